@@ -1,0 +1,1 @@
+"""Durable state: definitions, epochs, the commit path and snapshots."""

@@ -1,0 +1,1 @@
+"""The Python client. It imports nothing heavy, so that commands start quickly."""

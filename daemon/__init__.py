@@ -1,0 +1,1 @@
+"""The process: its life, configuration, wire protocol and metrics endpoint."""

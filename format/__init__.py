@@ -1,0 +1,1 @@
+"""The container format: Arrow arrays to bytes and back."""

@@ -1,0 +1,1 @@
+"""Files and watched folders to Arrow batches."""

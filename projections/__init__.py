@@ -1,0 +1,1 @@
+"""Writes rows to all of a table's projections, and routes reads to the cheapest."""

@@ -1,0 +1,1 @@
+"""SQL: the dialect, statements, rewrite rules and the bridge to DuckDB."""

@@ -1,0 +1,1 @@
+"""What every part shares: threads, the memory budget, cancellation and the disk."""

@@ -1,0 +1,1 @@
+"""Runs a scan request over containers. It knows no catalog."""

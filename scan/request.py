@@ -1,0 +1,170 @@
+"""The scan request: plain, picklable data, and the one currency of the system.
+
+Expressions have DuckDB's meaning. A predicate keeps the rows for which it is true, so there is
+no NOT node: `negate` pushes it to the leaves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal, TypeAlias, assert_never
+
+import pyarrow as pa
+
+Comparison: TypeAlias = Literal["=", "<>", "<", "<=", ">", ">="]
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column, or with `path` one part of a nested or VARIANT column, read as `type`."""
+
+    id: int
+    type: pa.DataType = field(hash=False)
+    name: str = field(default="", compare=False)  # For messages and EXPLAIN only.
+    fill: pa.Scalar | None = field(default=None, compare=False)  # Where a container lacks it.
+    path: tuple[str | int, ...] = ()
+
+
+# A row's address in one scan: the index of its source << 32 | its position there.
+ROW_ID = Column(-1, pa.int64(), "rowid")
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    value: pa.Scalar = field(hash=False)
+
+    @property
+    def type(self) -> pa.DataType:
+        return self.value.type
+
+
+@dataclass(frozen=True, slots=True)
+class Arithmetic:
+    operator: Literal["+", "-", "*"]
+    left: Expression
+    right: Expression
+    type: pa.DataType = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    when: Predicate
+    then: Expression
+    otherwise: Expression
+    type: pa.DataType = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """Deterministic SQL of one column, which it calls `x`; run once per distinct value."""
+
+    sql: str
+    operand: Column
+    type: pa.DataType = field(hash=False)
+
+
+Expression: TypeAlias = Column | Constant | Arithmetic | Case | Apply
+
+
+@dataclass(frozen=True, slots=True)
+class Compare:
+    """A constant compared with a column stands on the right, in the column's type."""
+
+    operator: Comparison
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class In:
+    """`values` are in the operand's type and hold no NULL."""
+
+    operand: Column
+    values: pa.Array
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class IsNull:
+    operand: Expression
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class And:
+    terms: tuple[Predicate, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Or:
+    terms: tuple[Predicate, ...]
+
+
+Predicate: TypeAlias = Compare | In | IsNull | And | Or
+
+TRUE = And(())
+FALSE = Or(())
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    """`operand` is None for count(*)."""
+
+    function: Literal["count", "sum", "min", "max"]
+    operand: Expression | None = None
+    filter: Predicate = TRUE
+
+
+@dataclass(frozen=True, slots=True)
+class ScanRequest:
+    """Give `columns` of the rows that match; with `aggregates`, group by `columns` first.
+
+    The output has one column per entry of `columns`, then one per aggregate. `limit` is a hint:
+    at least that many rows come back if that many match.
+    """
+
+    columns: tuple[Expression, ...]
+    predicate: Predicate = TRUE
+    aggregates: tuple[Aggregate, ...] | None = None
+    limit: int | None = None
+
+
+_OPPOSITE: dict[Comparison, Comparison] = {
+    "=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">",
+}  # fmt: skip
+
+
+def negate(predicate: Predicate) -> Predicate:
+    """The predicate that is true where this one is false. Both stay unknown on the same rows."""
+    match predicate:
+        case Compare():
+            return replace(predicate, operator=_OPPOSITE[predicate.operator])
+        case In() | IsNull():
+            return replace(predicate, negated=not predicate.negated)
+        case And(terms):
+            return Or(tuple(map(negate, terms)))
+        case Or(terms):
+            return And(tuple(map(negate, terms)))
+        case _:
+            assert_never(predicate)
+
+
+def conjuncts(predicate: Predicate) -> Iterator[Predicate]:
+    if isinstance(predicate, And):
+        for term in predicate.terms:
+            yield from conjuncts(term)
+    else:
+        yield predicate
+
+
+def columns_of(node: object) -> Iterator[Column]:
+    """Every column that a request, predicate or expression reads, repeats included."""
+    if isinstance(node, Column):
+        yield node
+    elif isinstance(node, tuple):
+        for part in node:
+            yield from columns_of(part)
+    elif isinstance(node, ScanRequest | Aggregate | Expression | Predicate):
+        for part in fields(node):
+            yield from columns_of(getattr(node, part.name))

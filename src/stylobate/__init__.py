@@ -1,0 +1,3 @@
+"""Stylobate, a column-store daemon."""
+
+__version__ = "0.1.0"

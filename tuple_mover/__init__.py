@@ -1,0 +1,1 @@
+"""Background upkeep of containers: a pure policy and the tasks that carry it out."""
