@@ -7,6 +7,7 @@ Arrow's list, struct and map over canonical types.
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stylobate.errors import UnsupportedError
 
@@ -121,7 +122,27 @@ def conform(array: Any, type_: pa.DataType) -> Any:
         return pa.ExtensionArray.from_storage(type_, conform(array, type_.storage_type))
     if pa.types.is_dictionary(array.type):
         return conform(array.dictionary, type_).take(array.indices)
+    if pa.types.is_nested(type_):
+        return _conform_nested(array, type_)
     return array.cast(type_)
+
+
+def _conform_nested(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Level by level, since Arrow's own cast stops at extension types."""
+    nulls = array.is_null() if array.null_count else None
+    if pa.types.is_struct(type_):
+        children = [conform(array.field(field.name), field.type) for field in type_]
+        return pa.StructArray.from_arrays(children, fields=list(type_), mask=nulls)
+    if pa.types.is_map(type_):
+        array = array.cast(pa.list_(array.type.field(0)))
+    lengths = pc.list_value_length(array).fill_null(0).cast(pa.int32())
+    offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum_checked(lengths)])
+    elements = array.flatten()
+    if pa.types.is_map(type_):
+        keys = conform(elements.field(0), type_.key_type)
+        items = conform(elements.field(1), type_.item_type)
+        return pa.MapArray.from_arrays(offsets, keys, items, type_, mask=nulls)
+    return pa.ListArray.from_arrays(offsets, conform(elements, type_.value_type), type_, mask=nulls)
 
 
 def quote_name(name: str) -> str:
