@@ -1,0 +1,103 @@
+"""The one interface between file formats and everything that reads them.
+
+A reader cuts its file into pieces, cheaply and in order. Pieces are then parsed on all cores,
+each into one chunk of rows. A reader knows nothing of tables: it neither casts nor stops at a
+bad record, but says what it found and where.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stylobate.ingest.options import LoadOptions
+from stylobate.ingest.source import Source
+from stylobate.scan.request import TRUE, Predicate
+
+DOCUMENT_COLUMN = "__raw__"  # A schema with this VARIANT column asks for a flex table.
+_UNTYPED = {b"stylobate": b"untyped"}
+
+
+def untyped_field(name: str, type_: pa.DataType | None = None) -> pa.Field:
+    """A column of strings whose type is to be inferred, or taken from the table."""
+    return pa.field(name, type_ or pa.large_string(), metadata=_UNTYPED)
+
+
+def is_untyped(field: pa.Field) -> bool:
+    return bool(field.metadata == _UNTYPED)
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A place between two records: the bytes (as `Source.open` counts them) and lines before it."""
+
+    offset: int = 0
+    line: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A record that cannot be loaded. `line` counts from 1; in a binary file it is the row."""
+
+    line: int
+    reason: str
+    column: str | None = None
+    value: str | None = None
+    record: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    rows: pa.Table  # The wanted columns of the reader's schema, in its order.
+    lines: NDArray[np.int64] | None = None  # The line of each row, if the format has lines.
+    faults: Sequence[Fault] = ()  # Records that are left out of `rows`.
+    end: Position | None = None  # Where to go on from, if the reader `resumes`.
+    progress: float = 0.0  # The share of the file that is read with this chunk, from 0 to 1.
+
+
+Piece: TypeAlias = Callable[[], Chunk]  # Runs once, on any thread, while its reader is open.
+
+
+@dataclass(frozen=True, slots=True)
+class ReadRequest:
+    options: LoadOptions
+    memory_bytes: int = 64 << 20  # About the most that one chunk should hold.
+    spool_dir: str | None = None  # Where temporary files go.
+    table: pa.Schema | None = None  # The columns of the table being loaded, if it exists.
+    # These two concern a reader that `resumes`. With `growing`, a last record that may be
+    # incomplete is left for next time, and is no fault.
+    start: Position = Position()  # noqa: RUF009
+    growing: bool = False
+
+
+class Reader(ABC):
+    """One file in one format. A file that cannot be read at all raises `InputError`."""
+
+    def __init__(self, source: Source, request: ReadRequest) -> None:
+        self.source = source
+        self.request = request
+        self.options = request.options
+
+    @property
+    def resumes(self) -> bool:
+        """Whether records are lines, so that `start`, `growing` and `Chunk.end` apply."""
+        return False
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema:
+        """Any Arrow types. Empty if the file has no content yet."""
+
+    @abstractmethod
+    def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
+        """The file in order, with the `columns` at these ascending positions of the schema.
+
+        `predicate` is a hint whose column ids are positions too: rows that fail it may be left out.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the reader holds."""

@@ -1,0 +1,97 @@
+"""A file to read: its bytes, decompressed and as UTF-8, from the start as often as needed."""
+
+import codecs
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from stylobate.errors import InputError
+
+_CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_SKIP_BYTES = 1 << 20
+
+
+class UnreadableError(InputError):
+    """The daemon cannot open the file, or found another one at its path."""
+
+    sqlstate = "58P01"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Source:
+    """`name` is what the user calls the file: it is shown in messages and hints at the format."""
+
+    name: str
+    location: str | pa.Buffer  # A path, or the bytes themselves.
+    size_bytes: int  # As stored. What is appended later is not read.
+    inode: tuple[int, int] | None = None  # The device and number that the path must still have.
+    start: int = 0  # Where the file begins in a spool that holds several.
+
+    @classmethod
+    def at_path(cls, path: str, name: str | None = None) -> "Source":
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            raise UnreadableError(f"cannot read {path}: {error.strerror}") from error
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableError(f"cannot read {path}: it is not a regular file")
+        return cls(name or path, path, status.st_size, (status.st_dev, status.st_ino))
+
+    @classmethod
+    def in_memory(cls, name: str, content: bytes) -> "Source":
+        return cls(name, pa.py_buffer(content), len(content))
+
+    def stored(self) -> pa.NativeFile:
+        """The file that holds the stored bytes. It is not mapped, since it may be truncated."""
+        if not isinstance(self.location, str):
+            return pa.BufferReader(self.location)
+        try:
+            file = pa.OSFile(os.fsencode(self.location))
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else error
+            raise UnreadableError(f"cannot read {self.name}: {reason}") from error
+        status = os.fstat(file.fileno())
+        if self.inode not in (None, (status.st_dev, status.st_ino)):
+            file.close()
+            raise UnreadableError(f"{self.name} was replaced while it was being read")
+        return file
+
+    def compression(self) -> str | None:
+        with self.stored() as file:
+            return _codec_of(file.read_at(min(4, self.size_bytes), self.start))
+
+    @contextmanager
+    def open(self, offset: int = 0, encoding: str | None = None) -> Iterator[pa.NativeFile]:
+        """A stream of the decompressed bytes, turned from `encoding` into UTF-8 if one is given.
+
+        `offset` counts the bytes of that stream.
+        """
+        transcodes = encoding is not None and codecs.lookup(encoding).name != "utf-8"
+        with self.stored() as file:
+            codec = _codec_of(file.read_at(min(4, self.size_bytes), self.start))
+            seek = 0 if codec or transcodes else min(offset, self.size_bytes)
+            stream = file.get_stream(self.start + seek, self.size_bytes - seek)
+            if codec:
+                stream = pa.CompressedInputStream(stream, codec)
+            if transcodes:
+                stream = pa.transcoding_input_stream(stream, encoding, "utf-8")
+            while seek < offset and (skipped := stream.read(min(offset - seek, _SKIP_BYTES))):
+                seek += len(skipped)
+            yield stream
+
+    def head(self, size_bytes: int, encoding: str | None = None) -> bytes:
+        with self.open(encoding=encoding) as stream:
+            return bytes(stream.read(size_bytes))
+
+    def text_encoding(self, chosen: str | None) -> str | None:
+        """The user's choice, else UTF-16 where a byte-order mark says so, else None for UTF-8."""
+        marked = self.head(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        return chosen or ("utf-16" if marked else None)
+
+
+def _codec_of(magic: bytes) -> str | None:
+    return next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)
