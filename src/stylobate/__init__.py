@@ -1,3 +1,6 @@
-"""Stylobate, a column-store daemon."""
+"""Stylobate, a column-store daemon. `connect` is the way in from Python."""
 
+from stylobate.client import connect
+
+__all__ = ["__version__", "connect"]
 __version__ = "0.1.0"
