@@ -1,0 +1,1 @@
+"""The embedded DuckDB, which stores nothing and reaches no file."""

@@ -1,0 +1,37 @@
+"""Types on their way into and out of DuckDB."""
+
+import pyarrow as pa
+
+from stylobate.errors import UnsupportedError
+from stylobate.format.types import JSON, VARIANT, canonical_type, conform, is_list
+
+
+def engine_type(type_: pa.DataType) -> pa.DataType:
+    """The type in which DuckDB sees a canonical type: a VARIANT is its JSON text there."""
+    if pa.types.is_map(type_):
+        return pa.map_(type_.key_type, engine_type(type_.item_type))
+    if is_list(type_):
+        return pa.list_(engine_type(type_.value_type))
+    if pa.types.is_struct(type_):
+        return pa.struct([(field.name, engine_type(field.type)) for field in type_])
+    return JSON if type_ == VARIANT else type_
+
+
+def _result_type(type_: pa.DataType) -> pa.DataType:
+    try:
+        return canonical_type(type_)
+    except UnsupportedError:
+        return type_
+
+
+def result_schema(exported: pa.Schema) -> pa.Schema:
+    """Canonical types for what DuckDB exported, where there are any."""
+    return pa.schema([(field.name, _result_type(field.type)) for field in exported])
+
+
+def conform_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """The batch in exactly this schema, matched by position."""
+    if batch.schema == schema:
+        return batch
+    columns = [conform(*pair) for pair in zip(batch.columns, schema.types, strict=True)]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -1,0 +1,103 @@
+"""The database as one object: the store, the tuple mover, DuckDB and background services."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+
+from stylobate.catalog.options import StoreOptions
+from stylobate.query import metrics
+from stylobate.query.bridge.database import Database
+from stylobate.query.cache import TextCache
+from stylobate.query.extensions import Extensions, Service
+from stylobate.query.history import History
+from stylobate.query.parsing import Prepared
+from stylobate.query.registry import EXTENSIONS
+from stylobate.query.select.analysis import Analysis
+from stylobate.query.session import Session
+from stylobate.query.settings import Settings
+
+
+class Engine:
+    """Thread-safe. Make one with `open`."""
+
+    def __init__(self, data_dir: Path, options: StoreOptions, extensions: Extensions) -> None:
+        self.data_dir = data_dir
+        self.options = options
+        self.extensions = extensions
+        self.started_at = time.time()
+        self.history = History()
+        self.statements: TextCache[Prepared] = TextCache()
+        self.analyses: TextCache[Analysis] = TextCache()
+        self.schemas: TextCache[pa.Schema] = TextCache()
+        self.sessions: dict[int, Session] = {}
+        self.services: dict[str, Service] = {}
+        self._session_ids = itertools.count(1)
+        with ExitStack() as parts:
+            self.store = None
+            # SQL can read this folder, so it holds nothing but DuckDB's own spill files.
+            spill_dir = data_dir / "spill"
+            shutil.rmtree(spill_dir, ignore_errors=True)
+            self.database = Database(extensions, spill_dir, options.memory.query_bytes)
+            parts.callback(self.database.close)
+            self._parts = parts.pop_all()
+
+    @classmethod
+    def open(
+        cls,
+        data_dir: Path,
+        options: StoreOptions | None = None,
+        *,
+        run_mover: bool = True,
+        extensions: Extensions = EXTENSIONS,
+    ) -> Engine:
+        """Lock and recover the data directory. Without `run_mover`, tasks run only on request."""
+        engine = cls(data_dir, options or StoreOptions(), extensions)
+        try:
+            for name, start in extensions.services.items():
+                engine.services[name] = start(engine)
+        except BaseException:
+            engine.close()
+            raise
+        return engine
+
+    def open_session(
+        self,
+        user: str,
+        *,
+        is_superuser: bool = False,
+        settings: Mapping[str, str] | None = None,
+        on_notice: Callable[[str], None] = lambda message: None,
+    ) -> Session:
+        """`settings` are as SET takes them; an unknown name or a bad value is an error."""
+        initial = Settings()
+        for name, text in (settings or {}).items():
+            initial = initial.changed(name, text)
+        session = Session(self, next(self._session_ids), user, is_superuser, initial, on_notice)
+        self.sessions[session.id] = session
+        metrics.SESSIONS.inc()
+        return session
+
+    def forget(self, session: Session) -> None:
+        if self.sessions.pop(session.id, None) is not None:
+            metrics.SESSIONS.dec()
+
+    def close(self) -> None:
+        """Stop everything. No thread may be inside a session: cancel and join them first."""
+        while self.services:
+            self.services.popitem()[1].close()
+        for session in list(self.sessions.values()):
+            session.close()
+        self._parts.close()
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

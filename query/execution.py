@@ -1,0 +1,127 @@
+"""One run of one statement: all that its code may reach."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
+from stylobate.errors import DeniedError, InputError, UnsupportedError
+from stylobate.query.history import Usage
+from stylobate.query.result import CopyChannel
+from stylobate.query.tokens import TableName
+from stylobate.runtime.cancel import CancelToken
+
+if TYPE_CHECKING:
+    from stylobate.projections.transaction import Transaction
+    from stylobate.projections.view import View
+    from stylobate.query.select.tables import ScanRecord
+
+    from stylobate.query.session import Session
+
+VIEW_KIND = "view"  # The catalog's kind of object under which views are kept.
+
+
+class Execution:
+    def __init__(
+        self, session: Session, parameters: Sequence[object], channel: CopyChannel | None = None
+    ) -> None:
+        self.session = session
+        self.engine = session.engine
+        self.settings = session.settings
+        self.parameters = parameters
+        self.channel = channel
+        self.cancel = CancelToken()
+        self.scans: list[ScanRecord] = []  # For EXPLAIN and sys.queries.
+        self.epoch: int | None = None  # AT EPOCH sets it, before anything is read.
+        self._view: View | None = None
+        self._closers: list[Callable[[], object]] = []
+        if timeout_ms := self.settings.statement_timeout:
+            reason = "canceling statement due to statement timeout"
+            timer = threading.Timer(timeout_ms / 1000, self.cancel.cancel, [reason])
+            timer.daemon = True
+            timer.start()
+            self.on_close(timer.cancel)
+
+    @property
+    def view(self) -> View:
+        """The statement's snapshot, taken on first use. Never keep it in a cache."""
+        if self._view is None:
+            self._view = self.session.block.view(self.epoch)
+        return self._view
+
+    @property
+    def transaction(self) -> Transaction:
+        """The transaction to write in. The session commits it or rolls it back."""
+        transaction = self.session.block.for_writing()
+        transaction.cancel = self.cancel
+        return transaction
+
+    def refresh_view(self) -> None:
+        """Let `view` show what was written or committed since it was taken."""
+        self._view = None
+
+    def find_table(self, name: TableName) -> TableDef | None:
+        return self.view.find_table(name.name, name.schema or DEFAULT_SCHEMA)
+
+    def table(self, name: TableName) -> TableDef:
+        """A stored table, or an error that names the nearest."""
+        if found := self.find_table(name):
+            return found
+        if self.view.get_object(VIEW_KIND, name.name.lower()) is not None:
+            raise InputError(f'"{name}" is a view, not a table', "42809")
+        if f"{name.schema}.{name.name.lower()}" in self.engine.extensions.system_tables:
+            raise DeniedError(f'"{name}" is a system table, which cannot be changed')
+        return self.view.table(name.name, name.schema or DEFAULT_SCHEMA)
+
+    def locked_table(self, name: TableName) -> TableDef:
+        """A table from which no one else can delete, with `view` taken after the lock."""
+        locked = None
+        while (table := self.table(name)).id != locked:
+            self.transaction.lock(table)
+            self.refresh_view()
+            locked = table.id
+        return table
+
+    def check_new_name(self, name: TableName) -> None:
+        """Refuse a name that no new table or view can have."""
+        if name.schema not in ("", DEFAULT_SCHEMA):
+            raise UnsupportedError(f'cannot create "{name}": tables live in the schema public')
+        kinds = self.engine.extensions.relation_kinds
+        objects = (self.view.get_object(kind, name.name.lower()) for kind in kinds)
+        if self.find_table(name) or any(found is not None for found in objects):
+            raise InputError(f'relation "{name.name}" already exists', "42P07")
+
+    def relation_names(self) -> Iterator[str]:
+        """Names to suggest for a typo."""
+        yield from (table.name for table in self.view.tables())
+        for kind in self.engine.extensions.relation_kinds:
+            yield from self.view.objects(kind)
+        yield from self.engine.extensions.system_tables
+
+    def require_superuser(self, action: str) -> None:
+        if not self.session.is_superuser:
+            raise DeniedError(f"only the superuser may {action}")
+
+    def notice(self, message: str) -> None:
+        """Tell the client now, while the statement runs."""
+        self.session.on_notice(message)
+
+    def usage(self) -> Usage:
+        if not self.scans:
+            return Usage()
+        return Usage(
+            ",".join(dict.fromkeys(scan.projection for scan in self.scans)),
+            sum(scan.stats.rows_scanned for scan in self.scans),
+            sum(scan.stats.bytes_read for scan in self.scans),
+        )
+
+    def on_close(self, closer: Callable[[], object]) -> None:
+        """Call `closer` when the statement ends, however it ends; the last added runs first."""
+        self._closers.append(closer)
+
+    def close(self) -> None:
+        while self._closers:
+            self._closers.pop()()
+        self._view = None

@@ -1,0 +1,77 @@
+"""The shapes of the things that plug into the engine. `registry.py` lists them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from stylobate.catalog.definitions import TableDef
+from stylobate.query.relations import Relation, SystemTable, ViewText
+from stylobate.query.statement import StatementParser
+from stylobate.query.tokens import TableName
+
+if TYPE_CHECKING:
+    from stylobate.query.engine import Engine
+    from stylobate.query.execution import Execution
+    from stylobate.query.select.binding import Query
+
+# Gives None for a name that is not its own.
+Resolver: TypeAlias = Callable[["Execution", TableName], Relation | ViewText | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    """DuckDB's SQL, and relations that it names, which hide tables of the same name."""
+
+    sql: str
+    relations: Mapping[TableName, Relation] = field(default_factory=dict)
+
+
+# Sees every query's text before DuckDB does, on every run: so it must give None quickly for text
+# that is none of its business, and cache its own parsing.
+Lowering: TypeAlias = Callable[["Execution", str], Lowered | None]
+
+# Gives a query with the same rows, in which richer scans do part of the work; or None.
+Rewrite: TypeAlias = Callable[["Execution", "Query"], "Query | None"]
+
+# Gets a batch in the table's schema on its way in, and gives one in the same schema.
+RowHook: TypeAlias = Callable[["Execution", TableDef, pa.RecordBatch], pa.RecordBatch]
+
+
+@dataclass(frozen=True, slots=True)
+class SessionFunction:
+    """A SQL function that needs the session: `call(execution, *arguments)`.
+
+    Arguments arrive as text or None, and `str` of the outcome is cast to the type `returns`.
+    A function that is not volatile may be called once for the whole statement.
+    """
+
+    call: Callable[..., object]
+    returns: str = "VARCHAR"
+    arities: tuple[int, ...] = (0,)
+    volatile: bool = False
+
+
+class Service(Protocol):
+    """Background work, started when it is made."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Extensions:
+    statements: Mapping[tuple[str, ...], StatementParser]
+    system_tables: Mapping[str, SystemTable | ViewText]
+    resolvers: tuple[Resolver, ...]
+    relation_kinds: tuple[str, ...]
+    row_hooks: tuple[RowHook, ...]
+    lowerings: tuple[Lowering, ...]
+    rewrites: tuple[Rewrite, ...]
+    functions: Mapping[str, SessionFunction]
+    macros: Mapping[str, str]
+    setups: tuple[Callable[[DuckDBPyConnection], None], ...]
+    services: Mapping[str, Callable[[Engine], Service]]

@@ -1,0 +1,80 @@
+"""From one statement's text to its parsed form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from stylobate.errors import suggest_nearest
+from stylobate.query.errors import SqlError
+from stylobate.query.statement import Statement, StatementParser
+from stylobate.query.tokens import Tokens, token_at, tokenize
+
+_KEYWORDS_MAX = 5
+_PARAMETERS_MAX = 65_535
+# Statements of DuckDB or PostgreSQL that are refused as unsupported, and not as typos.
+_KNOWN_ELSEWHERE = {
+    "ATTACH", "CALL", "COMMENT", "DETACH", "DO", "EXPORT", "GRANT", "IMPORT", "INSTALL", "LISTEN",
+    "LOAD", "LOCK", "NOTIFY", "PRAGMA", "REVOKE", "USE",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """Holds no resources, and stays valid through any change to the catalog."""
+
+    sql: str
+    statement: Statement
+    parameter_count: int
+
+
+def prepare(sql: str, parsers: Mapping[tuple[str, ...], StatementParser]) -> Prepared:
+    numbered, parameter_count = _number_parameters(sql)
+    return Prepared(sql, parse_statement(Tokens(numbered), parsers), parameter_count)
+
+
+def parse_statement(
+    tokens: Tokens, parsers: Mapping[tuple[str, ...], StatementParser]
+) -> Statement:
+    token = tokens.next
+    keys = [token.key]
+    while token.kind == "word" and len(keys) < _KEYWORDS_MAX:
+        token = token_at(tokens.sql, token.end)
+        keys.append(token.key)
+    for length in range(len(keys), 0, -1):
+        if parser := parsers.get(tuple(keys[:length])):
+            statement = parser(tokens)
+            tokens.expect_end()
+            return statement
+    raise _unknown(tokens, keys, parsers)
+
+
+def _unknown(
+    tokens: Tokens, keys: list[str], parsers: Mapping[tuple[str, ...], StatementParser]
+) -> SqlError:
+    if keys[0] in _KNOWN_ELSEWHERE:
+        return tokens.error(f"{keys[0]} is not supported", "0A000")
+    firsts = {words[0] for words in parsers}
+    if keys[0] in firsts:
+        start = " ".join(keys[: 4 if keys[1:3] == ["OR", "REPLACE"] else 2]).strip()
+        hint = suggest_nearest(start, (" ".join(words) for words in parsers))
+        return tokens.error(f"{start} is not supported{hint}", "0A000")
+    hint = suggest_nearest(keys[0], firsts)
+    return tokens.error(f'syntax error at or near "{tokens.next.text[:40]}"{hint}')
+
+
+def _number_parameters(sql: str) -> tuple[str, int]:
+    """The text with each `?` as `$n`, since its parts run apart; and the highest number."""
+    if "$" not in sql and "?" not in sql:
+        return sql, 0
+    pieces = []
+    position = highest = 0
+    for token in tokenize(sql):
+        if token.text == "?":
+            highest += 1
+            pieces += [sql[position : token.start], f"${highest} "]
+            position = token.end
+        elif token.kind == "parameter":
+            highest = max(highest, int(token.text[1:12]))
+        if highest > _PARAMETERS_MAX:
+            message = f"a statement takes at most {_PARAMETERS_MAX} parameters"
+            raise SqlError(message, "54000", sql, token.start)
+    return "".join([*pieces, sql[position:]]), highest

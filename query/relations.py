@@ -1,0 +1,72 @@
+"""What a name in FROM can stand for."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from stylobate.scan.request import Column, Predicate
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+
+class Relation(ABC):
+    """Rows that one statement may read any number of times, from any thread."""
+
+    columns: tuple[Column, ...]  # With distinct names and canonical types.
+
+    def estimate_rows(self) -> int | None:
+        return None
+
+    def accepts(self, predicate: Predicate) -> bool:
+        """Whether `read` would give all the matches and only them. If not, DuckDB filters."""
+        return False
+
+    @abstractmethod
+    def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
+        """These columns, by position, of the rows that match all that was accepted."""
+
+
+def columns_of_schema(schema: pa.Schema) -> tuple[Column, ...]:
+    """Columns whose ids are their positions."""
+    return tuple(Column(index, field.type, field.name) for index, field in enumerate(schema))
+
+
+class ArrowRelation(Relation):
+    """Rows in memory."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.columns = columns_of_schema(rows.schema)
+        self._rows = rows
+
+    def estimate_rows(self) -> int:
+        return len(self._rows)
+
+    def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
+        return iter(self._rows.select([column.id for column in columns]).to_batches())
+
+
+@dataclass(frozen=True, slots=True)
+class ViewText:
+    """A name that stands for a query."""
+
+    sql: str
+    column_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class SystemTable:
+    """`rows` gives tuples in the order of `columns`, and hides what the user may not see."""
+
+    columns: dict[str, pa.DataType]
+    rows: Callable[[Execution], Iterator[tuple[object, ...]]]
+
+    def open(self, execution: Execution) -> Relation:
+        values = list(zip(*self.rows(execution), strict=True)) or [()] * len(self.columns)
+        arrays = [pa.array(*pair) for pair in zip(values, self.columns.values(), strict=True)]
+        return ArrowRelation(pa.table(arrays, list(self.columns)))

@@ -1,0 +1,1 @@
+"""The SELECT path: analyse the text, bind its tables, run it."""

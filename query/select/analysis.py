@@ -1,0 +1,160 @@
+"""What a query's text names, according to DuckDB's own parser; and the sandbox's allow-list."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from stylobate.errors import DeniedError, LimitError, UnsupportedError
+from stylobate.query.bridge.database import GATEWAYS, Database
+from stylobate.query.bridge.failures import from_report
+from stylobate.query.errors import SqlError
+from stylobate.query.tokens import TableName, Tokens, tokenize
+
+Node: TypeAlias = dict[str, Any]
+
+_NOWHERE = 2**64 - 1
+_QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
+_TABLE_FUNCTIONS = {
+    "duckdb_functions", "duckdb_keywords", "duckdb_types", "generate_series", "icu_calendar_names",
+    "json_each", "json_tree", "pg_timezone_names", "range", "repeat", "repeat_row",
+    "test_all_types", "unnest",
+}  # fmt: skip
+# These reach the database that all sessions share, or another session.
+_DENIED_FUNCTIONS = {*GATEWAYS.values(), "json_serialize_plan", "write_log", "pg_get_viewdef"}
+_PIVOT_STOPS = {",", "IN", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"}
+
+
+class TableReference(NamedTuple):
+    name: TableName
+    position: int | None  # In characters.
+    has_alias: bool
+
+
+@dataclass(slots=True)
+class Analysis:
+    tables: list[TableReference] = field(default_factory=list)  # Those that are no CTE.
+    functions: set[str] = field(default_factory=set)  # And bare names, such as current_user.
+    parameters: set[str] = field(default_factory=set)
+    qualified_columns: list[tuple[TableName, int]] = field(default_factory=list)  # a.b.c
+
+
+def parse(database: Database, sql: str) -> tuple[Node, list[int]]:
+    """DuckDB's tree, and the byte offsets at which filler went into the text that it describes."""
+    encoded = sql.encode()
+    gaps = _pivot_gaps(sql) if "PIVOT" in sql.upper() else []
+    pieces = [encoded[start:end] for start, end in zip([0, *gaps], [*gaps, None], strict=True)]
+    text = _FILLER.join(pieces).decode()
+    with database.connection(sql) as connection:
+        serialize = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)"
+        report = json.loads(connection.cursor.execute(serialize, [text]).fetchall()[0][0])
+    if report["error"] and report["error_type"] == "parser":
+        raise from_report("parser", report["error_message"], report, text)
+    if report["error"] or len(report.get("statements", ())) != 1:
+        raise SqlError("expected one query here", sql=sql, position=0)
+    return report["statements"][0], gaps
+
+
+_FILLER = b" IN (0)"
+
+
+def _pivot_gaps(sql: str) -> list[int]:
+    """Where PIVOT ... ON lacks a list of values, without which DuckDB gives no tree."""
+    gaps = []
+    for token in tokenize(sql):
+        if token.key in ("PIVOT", "PIVOT_WIDER"):
+            tokens = Tokens(sql, token.end)
+            if tokens.next.kind in ("word", "quoted", "string") or tokens.at("("):
+                tokens.text_until({"ON"})
+            more = tokens.accept("ON")
+            while more:
+                tokens.text_until(_PIVOT_STOPS)
+                if tokens.at("IN"):
+                    tokens.text_until(_PIVOT_STOPS - {"IN"})
+                else:
+                    gaps.append(len(sql[: tokens.previous_end].encode()))
+                more = tokens.accept(",")
+    return sorted(gaps)
+
+
+def analyse(database: Database, sql: str) -> Analysis:
+    """Refuses any query that could write, or read anything but relations and values."""
+    try:
+        tree, gaps = parse(database, sql)
+        walker = _Walker(sql, gaps)
+        walker.visit(tree, frozenset())
+    except RecursionError:
+        raise LimitError("the query is nested too deeply", "54001") from None
+    return walker.found
+
+
+class _Walker:
+    def __init__(self, sql: str, gaps: list[int]) -> None:
+        self.found = Analysis()
+        self._encoded = sql.encode()
+        self._gaps = gaps
+
+    def visit(self, root: Node, ctes: frozenset[str]) -> None:
+        pending: list[Any] = [root]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, list):
+                pending.extend(reversed(node))
+            elif isinstance(node, dict):
+                if node is not root and "cte_map" in node:
+                    self.visit(node, ctes)
+                    continue
+                if "cte_map" in node:
+                    ctes = self._enter_query(node, ctes)
+                self._note(node, ctes)
+                pending.extend(part for key, part in reversed(node.items()) if key != "cte_map")
+
+    def _enter_query(self, node: Node, ctes: frozenset[str]) -> frozenset[str]:
+        if node["type"] not in _QUERY_NODES:
+            kind = node["type"].partition("_")[0]
+            raise UnsupportedError(f"{kind} inside a query is not supported; run it on its own")
+        for entry in node["cte_map"].get("map", ()):
+            self.visit(entry["value"], ctes)
+            ctes |= {entry["key"].lower()}
+        return ctes | {node["cte_name"].lower()} if "cte_name" in node else ctes
+
+    def _note(self, node: Node, ctes: frozenset[str]) -> None:
+        kind = node.get("type")
+        if kind == "BASE_TABLE":
+            name = TableName(node.get("schema_name", "").lower(), node.get("table_name", ""))
+            if name.name.lower() not in ctes or name.schema not in ("", "recurring"):
+                self.found.tables.append(TableReference(name, self._place(node), "alias" in node))
+        elif kind == "TABLE_FUNCTION":
+            function = node["function"].get("function_name", "").lower()
+            if function not in _TABLE_FUNCTIONS:
+                raise DeniedError(
+                    f"table function {function} is not available; read files with COPY or "
+                    f"FROM 'path'. These are: {', '.join(sorted(_TABLE_FUNCTIONS))}"
+                )
+        elif kind == "SHOW_REF" and "query" not in node:
+            raise UnsupportedError("SHOW inside a query is not supported; read sys.tables")
+        elif kind == "COLUMN_REF":
+            self._note_column(node)
+        elif kind == "VALUE_PARAMETER":
+            self.found.parameters.add(node["identifier"])
+        elif "function_name" in node:
+            function = node["function_name"].lower()
+            if function in _DENIED_FUNCTIONS:
+                raise DeniedError(f"function {function} is not available")
+            self.found.functions.add(function)
+
+    def _note_column(self, node: Node) -> None:
+        parts = node.get("column_names", ())
+        if len(parts) == 1:
+            self.found.functions.add(parts[0].lower())
+        elif len(parts) > 2 and (position := self._place(node)) is not None:
+            self.found.qualified_columns.append((TableName(parts[0].lower(), parts[1]), position))
+
+    def _place(self, node: Node) -> int | None:
+        offset = node.get("query_location", _NOWHERE)
+        if offset == _NOWHERE:
+            return None
+        for gap in self._gaps:
+            offset -= len(_FILLER) if offset > gap else 0
+        return len(self._encoded[:offset].decode())

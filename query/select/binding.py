@@ -1,0 +1,146 @@
+"""Gives each name in a query its meaning for one statement.
+
+The user's text stays as it is, with two exceptions. A view is replaced by its query. A name
+with a schema becomes one identifier, since DuckDB knows relations by bare names only:
+`sys.queries` reads `"sys.queries" AS "queries"`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from stylobate.errors import LimitError, suggest_nearest
+from stylobate.format.types import quote_name
+from stylobate.query.errors import SqlError
+from stylobate.query.relations import Relation, SystemTable, ViewText
+from stylobate.query.select.analysis import Analysis, TableReference, analyse
+from stylobate.query.tokens import TableName, Tokens
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from stylobate.query.execution import Execution
+
+_VIEW_DEPTH_MAX = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """DuckDB's SQL, ready to run. `relations` goes by lower-case name."""
+
+    sql: str
+    relations: Mapping[str, Relation]
+    functions: frozenset[str] = frozenset()
+    parameters: frozenset[str] = frozenset()  # "1" for $1.
+
+    @property
+    def depends_on_text_alone(self) -> bool:
+        """Whether the text and the relations' columns settle the result's names and types."""
+        return not self.parameters and "PIVOT" not in self.sql.upper()
+
+
+def resolve(execution: Execution, name: TableName) -> Relation | ViewText | None:
+    extensions = execution.engine.extensions
+    system = extensions.system_tables.get(f"{name.schema or 'pg_catalog'}.{name.name.lower()}")
+    if system is not None:
+        return system.open(execution) if isinstance(system, SystemTable) else system
+    for resolver in extensions.resolvers:
+        if (found := resolver(execution, name)) is not None:
+            return found
+    return None
+
+
+def bind(
+    execution: Execution, sql: str, given: Mapping[TableName, Relation] | None = None
+) -> Query:
+    """Lower, check and resolve a query. Relations that are `given` hide those of their names."""
+    binder = _Binder(execution)
+    text = binder.expand(sql, given or {}, depth=0)
+    return Query(text, binder.relations, frozenset(binder.functions), frozenset(binder.parameters))
+
+
+class _Binder:
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self._resolved: dict[TableName, Relation | ViewText | None] = {}
+        self.relations: dict[str, Relation] = {}
+        self.functions: set[str] = set()
+        self.parameters: set[str] = set()
+
+    def expand(self, sql: str, given: Mapping[TableName, Relation], depth: int) -> str:
+        if depth > _VIEW_DEPTH_MAX:
+            raise LimitError(f"views nest more than {_VIEW_DEPTH_MAX} deep, or in a circle")
+        engine = self._execution.engine
+        for lowering in engine.extensions.lowerings:
+            if (lowered := lowering(self._execution, sql)) is not None:
+                sql, given = lowered.sql, {**given, **lowered.relations}
+        analysis = engine.analyses.get(sql, lambda: analyse(engine.database, sql))
+        self.functions |= analysis.functions
+        self.parameters |= analysis.parameters
+        edits = {}
+        for reference in analysis.tables:
+            found = given.get(reference.name) or self._find(reference, sql)
+            if text := self._replacement(reference, found, depth):
+                start, end = _span(reference, sql)
+                edits[start] = (end, text)
+        return _edited(sql, edits | _unqualified_columns(analysis, sql)) if edits else sql
+
+    def _find(self, reference: TableReference, sql: str) -> Relation | ViewText:
+        name = reference.name
+        if name not in self._resolved:
+            self._resolved[name] = resolve(self._execution, name)
+        if (found := self._resolved[name]) is None:
+            hint = suggest_nearest(str(name), self._execution.relation_names())
+            message = f'relation "{name}" does not exist{hint}'
+            raise SqlError(message, "42P01", sql, reference.position)
+        return found
+
+    def _replacement(
+        self, reference: TableReference, found: Relation | ViewText, depth: int
+    ) -> str | None:
+        name = reference.name
+        alias = "" if reference.has_alias else f" AS {quote_name(name.name)}"
+        if isinstance(found, ViewText):
+            text = f"({self.expand(found.sql, {}, depth + 1)}\n)"
+            if found.column_names:
+                columns = ", ".join(map(quote_name, found.column_names))
+                text = f"(SELECT * FROM {text} AS {quote_name(name.name)}({columns}))"
+            return text + alias
+        # Inside a view the schema is spelled out, so that no outer CTE captures the name.
+        spelled = f"{name.schema or 'public'}.{name.name}" if name.schema or depth else name.name
+        key = spelled.lower()
+        while self.relations.setdefault(key, found) is not found:
+            key += "_"
+        return None if key == name.name.lower() and key.isascii() else quote_name(key) + alias
+
+
+def _span(reference: TableReference, sql: str) -> tuple[int, int]:
+    if reference.position is None:
+        raise SqlError(f'write "SELECT * FROM {reference.name}" in place of the name', "0A000")
+    tokens = Tokens(sql, reference.position)
+    tokens.take()
+    while tokens.accept("."):
+        tokens.take()
+    return reference.position, tokens.previous_end
+
+
+def _unqualified_columns(analysis: Analysis, sql: str) -> dict[int, tuple[int, str]]:
+    """Edits that make `t.a` of `public.t.a`."""
+    tables = {(name.schema or "public", name.name.lower()) for name, _, _ in analysis.tables}
+    edits = {}
+    for name, position in analysis.qualified_columns:
+        if (name.schema, name.name.lower()) in tables:
+            tokens = Tokens(sql, position)
+            tokens.take()
+            edits[position] = (tokens.next.end, "")
+    return edits
+
+
+def _edited(sql: str, edits: Mapping[int, tuple[int, str]]) -> str:
+    pieces = []
+    position = 0
+    for start, (end, text) in sorted(edits.items()):
+        pieces += [sql[position:start], text]
+        position = end
+    return "".join([*pieces, sql[position:]])
