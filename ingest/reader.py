@@ -7,7 +7,7 @@ bad record, but says what it found and where.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -16,15 +16,16 @@ from numpy.typing import NDArray
 
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.source import Source
+from stylobate.ingest.spelling import Spelling, possible_spellings
 from stylobate.scan.request import TRUE, Predicate
 
 DOCUMENT_COLUMN = "__raw__"  # A schema with this VARIANT column asks for a flex table.
 _UNTYPED = {b"stylobate": b"untyped"}
 
 
-def untyped_field(name: str, type_: pa.DataType | None = None) -> pa.Field:
+def untyped_field(name: str) -> pa.Field:
     """A column of strings whose type is to be inferred, or taken from the table."""
-    return pa.field(name, type_ or pa.large_string(), metadata=_UNTYPED)
+    return pa.field(name, pa.large_string(), metadata=_UNTYPED)
 
 
 def is_untyped(field: pa.Field) -> bool:
@@ -58,8 +59,17 @@ class Chunk:
     end: Position | None = None  # Where to go on from, if the reader `resumes`.
     progress: float = 0.0  # The share of the file that is read with this chunk, from 0 to 1.
 
+    def keeping(self, mask: NDArray[np.bool_]) -> "Chunk":
+        lines = None if self.lines is None else self.lines[mask]
+        return replace(self, rows=self.rows.filter(mask), lines=lines)
+
 
 Piece: TypeAlias = Callable[[], Chunk]  # Runs once, on any thread, while its reader is open.
+
+
+def ready(chunk: Chunk) -> Piece:
+    """A piece for a format that can only be parsed in order."""
+    return lambda: chunk
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +80,7 @@ class ReadRequest:
     table: pa.Schema | None = None  # The columns of the table being loaded, if it exists.
     # These two concern a reader that `resumes`. With `growing`, a last record that may be
     # incomplete is left for next time, and is no fault.
-    start: Position = Position()  # noqa: RUF009
+    start: Position = Position()
     growing: bool = False
 
 
@@ -86,6 +96,21 @@ class Reader(ABC):
     def resumes(self) -> bool:
         """Whether records are lines, so that `start`, `growing` and `Chunk.end` apply."""
         return False
+
+    @property
+    def names_columns(self) -> bool:
+        """False if the schema's names are made up, so that columns go by position."""
+        return True
+
+    @property
+    def spellings(self) -> tuple[Spelling, ...]:
+        """The ways in which this file might write numbers and dates, the likeliest first."""
+        return possible_spellings(self.options)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user should be told about how the file was read."""
+        return ()
 
     @property
     @abstractmethod

@@ -2,7 +2,9 @@
 
 import codecs
 import os
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +14,8 @@ import pyarrow as pa
 from stylobate.errors import InputError
 
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
-_SKIP_BYTES = 1 << 20
+_STEP_BYTES = 1 << 20
+_USUAL_COMPRESSION = 4
 
 
 class UnreadableError(InputError):
@@ -29,7 +32,6 @@ class Source:
     location: str | pa.Buffer  # A path, or the bytes themselves.
     size_bytes: int  # As stored. What is appended later is not read.
     inode: tuple[int, int] | None = None  # The device and number that the path must still have.
-    start: int = 0  # Where the file begins in a spool that holds several.
 
     @classmethod
     def at_path(cls, path: str, name: str | None = None) -> "Source":
@@ -60,9 +62,26 @@ class Source:
             raise UnreadableError(f"{self.name} was replaced while it was being read")
         return file
 
-    def compression(self) -> str | None:
+    def seekable(self, spool_dir: str | None) -> pa.NativeFile:
+        """The decompressed bytes, for formats that are read from the end."""
+        file = self.stored()
+        if not self._codec(file):
+            file.seek(0)
+            return file
+        file.close()
+        with tempfile.NamedTemporaryFile(dir=spool_dir) as spool, self.open() as stream:
+            shutil.copyfileobj(stream, spool, _STEP_BYTES)
+            spool.flush()
+            return pa.OSFile(spool.name)
+
+    def size_estimate(self) -> int:
+        """About how many bytes `open` gives, for progress reports."""
         with self.stored() as file:
-            return _codec_of(file.read_at(min(4, self.size_bytes), self.start))
+            return max(1, self.size_bytes * (_USUAL_COMPRESSION if self._codec(file) else 1))
+
+    def _codec(self, file: pa.NativeFile) -> str | None:
+        magic = file.read_at(min(4, self.size_bytes), 0)
+        return next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)
 
     @contextmanager
     def open(self, offset: int = 0, encoding: str | None = None) -> Iterator[pa.NativeFile]:
@@ -72,14 +91,14 @@ class Source:
         """
         transcodes = encoding is not None and codecs.lookup(encoding).name != "utf-8"
         with self.stored() as file:
-            codec = _codec_of(file.read_at(min(4, self.size_bytes), self.start))
+            codec = self._codec(file)
             seek = 0 if codec or transcodes else min(offset, self.size_bytes)
-            stream = file.get_stream(self.start + seek, self.size_bytes - seek)
+            stream = file.get_stream(seek, self.size_bytes - seek)
             if codec:
                 stream = pa.CompressedInputStream(stream, codec)
             if transcodes:
                 stream = pa.transcoding_input_stream(stream, encoding, "utf-8")
-            while seek < offset and (skipped := stream.read(min(offset - seek, _SKIP_BYTES))):
+            while seek < offset and (skipped := stream.read(min(offset - seek, _STEP_BYTES))):
                 seek += len(skipped)
             yield stream
 
@@ -91,7 +110,3 @@ class Source:
         """The user's choice, else UTF-16 where a byte-order mark says so, else None for UTF-8."""
         marked = self.head(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         return chosen or ("utf-16" if marked else None)
-
-
-def _codec_of(magic: bytes) -> str | None:
-    return next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)

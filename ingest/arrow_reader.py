@@ -1,0 +1,55 @@
+"""Reads Arrow IPC, as a file (Feather) or as a stream."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+
+from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
+from stylobate.ingest.source import Source
+from stylobate.scan.request import TRUE, Predicate
+
+_FILE_MAGIC = b"ARROW1"
+_CHUNK_BYTES = 8 << 20
+
+
+class ArrowReader(Reader):
+    def __init__(self, source: Source, request: ReadRequest) -> None:
+        super().__init__(source, request)
+        self._file = source.seekable(request.spool_dir)
+        self._is_stream = self._file.read_at(len(_FILE_MAGIC), 0) != _FILE_MAGIC
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _open(self) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:
+        self._file.seek(0)
+        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(self._file)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self._open().schema
+
+    def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
+        ipc = self._open()
+        batches = ipc if self._is_stream else map(ipc.get_batch, range(ipc.num_record_batches))
+        done_bytes = 0
+        for rows in _gathered(batches):
+            done_bytes += rows.get_total_buffer_size()
+            rows = rows.select(columns)
+            rows.validate(full=True)  # IPC is taken on trust, and kernels check no bounds.
+            yield ready(Chunk(rows, progress=min(1.0, done_bytes / self._file.size())))
+
+
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Small batches go together, since each chunk has a fixed cost."""
+    held: list[pa.RecordBatch] = []
+    held_bytes = 0
+    for batch in batches:
+        held.append(batch)
+        held_bytes += batch.get_total_buffer_size()
+        if held_bytes >= _CHUNK_BYTES:
+            yield pa.Table.from_batches(held)
+            held, held_bytes = [], 0
+    if held:
+        yield pa.Table.from_batches(held)

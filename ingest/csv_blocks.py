@@ -1,0 +1,121 @@
+"""Cuts delimited text into blocks of whole records, so that Arrow can parse them side by side."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stylobate.errors import InputError, LimitError
+from stylobate.ingest.csv_layout import Layout
+from stylobate.ingest.reader import Position
+from stylobate.runtime.kernels import kernel
+
+RECORD_BYTES_MAX = 256 << 20
+_LF, _CR = 10, 13
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    text: NDArray[np.uint8]
+    starts: NDArray[np.int64]  # Where each record begins in `text`.
+    lines: NDArray[np.int64]
+    end: Position
+
+    def records(self) -> Iterator[bytes]:
+        stops = [*self.starts[1:], len(self.text)]
+        return (self.text[a:b].tobytes() for a, b in zip(self.starts, stops, strict=True))
+
+
+def cut_blocks(
+    stream: pa.NativeFile, at: Position, layout: Layout, block_bytes: int, growing: bool
+) -> Iterator[Block]:
+    """Read on from `at`. If the file is `growing`, a record is whole only with its line end."""
+    marks = (ord(layout.delimiter), ord(layout.quote or "\0"), ord(layout.escape or "\0"))
+    rest = np.empty(0, np.uint8)
+    exhausted = False
+    while not exhausted:
+        if len(rest) > RECORD_BYTES_MAX:
+            raise LimitError(
+                f"the record at line {at.line + 1} is longer than {RECORD_BYTES_MAX >> 20} MB; "
+                "is a quote left open?"
+            )
+        text = _new_array(len(rest) + max(block_bytes, len(rest)), np.uint8)
+        text[: len(rest)] = rest
+        size = len(rest) + stream.readinto(text[len(rest) :])
+        exhausted = size < len(text)
+        final = exhausted and not growing
+        starts, lines = _new_array(size + 1, np.int64), _new_array(size + 1, np.int64)
+        count, cut, line = _find_records(
+            text[:size], *marks, layout.width == 1, final, at.line, starts, lines
+        )
+        rest = text[cut:size]
+        at = Position(at.offset + cut, line)
+        if cut:
+            yield Block(text[:cut], starts[:count].copy(), lines[:count].copy(), at)
+    if len(rest) and not growing:
+        raise InputError(f"the record at line {at.line + 1} opens a quote that is never closed")
+
+
+def _new_array(length: int, dtype: type) -> NDArray[Any]:
+    """From Arrow's pool, which keeps its pages mapped from block to block."""
+    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
+
+
+@kernel(
+    "UniTuple(int64, 3)(uint8[::1], uint8, uint8, uint8, boolean, boolean, int64,"
+    " int64[::1], int64[::1])"
+)
+def _find_records(
+    text: NDArray[np.uint8],
+    delimiter: int,
+    quote: int,
+    escape: int,
+    keeps_empty: bool,
+    final: bool,
+    line: int,
+    starts: NDArray[np.int64],
+    lines: NDArray[np.int64],
+) -> tuple[int, int, int]:
+    """Give the count of whole records, and the offset and line count after the last of them.
+
+    As in Arrow's parser, a quote opens only at the start of a field. 0 stands for no such mark.
+    """
+    special = np.zeros(256, np.bool_)
+    special[_LF] = special[_CR] = special[quote] = special[escape] = True
+    special[0] = False
+    size = len(text)
+    count = start = index = 0
+    start_line = line
+    quoted = False
+    while index < size:
+        byte = text[np.uint64(index)]
+        index += 1
+        if not special[byte]:
+            continue
+        if byte == escape:
+            index += 1
+        elif byte == quote:
+            if not quoted:
+                quoted = index - 1 == start or text[index - 2] == delimiter
+            elif index < size and text[index] == quote:
+                index += 1
+            else:
+                quoted = False
+        else:
+            filled = index - 1 > start
+            if byte == _CR and index == size and not final:
+                break
+            if byte == _CR and index < size and text[index] == _LF:
+                index += 1
+            line += 1
+            if not quoted:
+                starts[count], lines[count] = start, start_line + 1
+                count += filled or keeps_empty
+                start, start_line = index, line
+    if final and start < size and not quoted:
+        starts[count], lines[count] = start, start_line + 1
+        return count + 1, size, line
+    return count, start, start_line

@@ -1,0 +1,155 @@
+"""Reads delimited text, as untyped columns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from stylobate.ingest.csv_blocks import Block, cut_blocks
+from stylobate.ingest.csv_layout import NOT_UTF8, Layout, find_layout
+from stylobate.ingest.reader import Chunk, Fault, Piece, Reader, untyped_field
+from stylobate.ingest.spelling import Spelling, possible_spellings
+from stylobate.scan.request import TRUE, Predicate
+
+_HEAD_BYTES = 64 << 10
+_HEAD_BYTES_MAX = 16 << 20
+_HEAD_LINES = 20
+_BLOCK_BYTES = 4 << 20
+
+
+class CsvReader(Reader):
+    @cached_property
+    def _encoding(self) -> str | None:
+        return self.source.text_encoding(self.options.encoding)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        size = _HEAD_BYTES
+        lines_wanted = _HEAD_LINES + (self.options.skip or 0)
+        while len(head := self.source.head(size, self._encoding)) == size < _HEAD_BYTES_MAX:
+            if head.count(b"\n") + head.count(b"\r") > lines_wanted * 2:
+                break
+            size *= 4
+        is_whole = len(head) < size and not self.request.growing
+        if not is_whole:
+            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+        table = self.request.table
+        return find_layout(head, is_whole, self.options, None if table is None else table.names)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema(map(untyped_field, self._layout.names))
+
+    @property
+    def resumes(self) -> bool:
+        return True
+
+    @property
+    def names_columns(self) -> bool:
+        return self._layout.named
+
+    @property
+    def spellings(self) -> tuple[Spelling, ...]:
+        return possible_spellings(self.options, decimal_commas=self._layout.delimiter == ";")
+
+    @property
+    def notes(self) -> Sequence[str]:
+        if not (title_lines := self._layout.title_lines):
+            return ()
+        return [f"took what stands above line {title_lines + 1} for a title; --skip 0 loads it"]
+
+    def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
+        start = max(self.request.start, self._layout.body, key=lambda position: position.offset)
+        size = self.source.size_estimate()
+        block_bytes = min(_BLOCK_BYTES, self.request.memory_bytes // 4, max(size + 1, _HEAD_BYTES))
+        with self.source.open(start.offset, self._encoding) as stream:
+            for block in cut_blocks(stream, start, self._layout, block_bytes, self.request.growing):
+                yield partial(self._parse, block, columns, min(1.0, block.end.offset / size))
+
+    def _parse(self, block: Block, columns: Sequence[int], progress: float) -> Chunk:
+        try:
+            chunk = Chunk(self._split(pa.py_buffer(block.text)), block.lines)
+        except pa.ArrowInvalid:
+            chunk = self._parse_around_faults(block)
+        chunk = self._without_overflow(chunk)
+        if self._layout.width > 1 and not self.options.literal:
+            chunk = _without_empty_rows(chunk)
+        rows = chunk.rows.select(columns)
+        if columns:
+            rows = rows.rename_columns([self._layout.names[column] for column in columns])
+        return replace(chunk, rows=rows, end=block.end, progress=progress)
+
+    def _split(self, text: pa.Buffer, misfits: list[csv.InvalidRow] | None = None) -> pa.Table:
+        def note_misfit(row: csv.InvalidRow) -> str:
+            assert misfits is not None
+            misfits.append(row)
+            return "skip"
+
+        layout = self._layout
+        names = [str(position) for position in range(layout.width)]
+        if not text.size:
+            return pa.schema(map(untyped_field, names)).empty_table()
+        return csv.read_csv(
+            pa.BufferReader(text),
+            csv.ReadOptions(use_threads=False, block_size=text.size + 1, column_names=names),
+            csv.ParseOptions(
+                delimiter=layout.delimiter,
+                quote_char=layout.quote or False,
+                escape_char=layout.escape or False,
+                newlines_in_values=True,
+                ignore_empty_lines=layout.width > 1,
+                invalid_row_handler=None if misfits is None else note_misfit,
+            ),
+            csv.ConvertOptions(
+                check_utf8=bool(np.frombuffer(text, np.uint8).max() > 127),
+                default_column_type=pa.large_string(),
+                null_values=[self.options.null or ""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=layout.quotes_all,
+            ),
+        )
+
+    def _parse_around_faults(self, block: Block) -> Chunk:
+        faults = []
+        records, lines = [], []
+        for record, line in zip(block.records(), block.lines.tolist(), strict=True):
+            try:
+                record.decode()
+            except UnicodeDecodeError:
+                shown = record.decode(errors="backslashreplace").rstrip("\r\n")
+                faults.append(Fault(line, NOT_UTF8, record=shown))
+            else:
+                records.append(record)
+                lines.append(line)
+        misfits: list[csv.InvalidRow] = []
+        rows = self._split(pa.py_buffer(b"".join(records)), misfits)
+        for row in misfits:
+            if self.options.literal or row.text.strip(self._layout.delimiter + " \t"):
+                reason = f"expected {row.expected_columns} fields, found {row.actual_columns}"
+                faults.append(Fault(lines[row.number - 1], reason, record=row.text))
+        kept = np.delete(np.array(lines, np.int64), [row.number - 1 for row in misfits])
+        return Chunk(rows, kept, faults)
+
+    def _without_overflow(self, chunk: Chunk) -> Chunk:
+        """Set aside rows with a value where the first lines had only trailing delimiters."""
+        count = len(self._layout.names)
+        for position in range(count, self._layout.width):
+            trimmed = pc.utf8_trim_whitespace(chunk.rows.column(position))
+            filled = pc.not_equal(trimmed, "").fill_null(False).to_numpy()
+            assert chunk.lines is not None
+            reason = f"expected {count} fields, found more"
+            faults = [Fault(line, reason) for line in chunk.lines[filled].tolist()]
+            if faults:
+                chunk = replace(chunk.keeping(~filled), faults=[*chunk.faults, *faults])
+        return chunk
+
+
+def _without_empty_rows(chunk: Chunk) -> Chunk:
+    """Spreadsheets save an empty row as a line of delimiters."""
+    if not all(column.null_count for column in chunk.rows.columns):
+        return chunk
+    return chunk.keeping(reduce(pc.or_, map(pc.is_valid, chunk.rows.columns)).to_numpy())

@@ -1,0 +1,144 @@
+"""Reads Parquet, one row group to a core, and skips the groups that statistics rule out."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
+from stylobate.ingest.source import Source
+from stylobate.scan.request import TRUE, And, Column, Compare, Constant, In, IsNull, Or, Predicate
+
+_NANOSECOND_RANGE_MS = (1 << 63) // 1_000_000
+_VALUE_BYTES = 16  # Dictionary pages hide a group's decoded size, so each value counts this too.
+
+
+class ParquetReader(Reader):
+    def __init__(self, source: Source, request: ReadRequest) -> None:
+        super().__init__(source, request)
+        self._file = source.seekable(request.spool_dir)
+        self._metadata = pq.read_metadata(self._file)
+
+    def close(self) -> None:
+        self._file.close()
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self._open(self._int96_unit).schema_arrow
+
+    def _open(self, int96_unit: str) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            self._file,
+            metadata=self._metadata,
+            coerce_int96_timestamp_unit=int96_unit,
+            page_checksum_verification=True,
+            binary_type=pa.large_binary(),
+            pre_buffer=False,
+            buffer_size=1 << 20,
+        )
+
+    @cached_property
+    def _int96_unit(self) -> str:
+        """Nanoseconds wrap silently outside 1677 to 2262, so such files get microseconds."""
+        names = [leaf.path for leaf in self._metadata.schema if leaf.physical_type == "INT96"]
+        for batch in self._open("ms").iter_batches(columns=names) if names else ():
+            for column in batch.columns:
+                if pa.types.is_timestamp(column.type):
+                    farthest = pc.max(pc.abs(column.cast(pa.int64()))).as_py() or 0
+                    if farthest >= _NANOSECOND_RANGE_MS:
+                        return "us"
+        return "ns"
+
+    def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
+        leaves = [leaf for column in columns for leaf in self._leaves[column]]
+        count = self._metadata.num_row_groups
+        for index in range(count):
+            group = self._metadata.row_group(index)
+            if not self._may_match(group, predicate):
+                continue
+            size_bytes = group.num_rows * _VALUE_BYTES * len(leaves) + sum(
+                group.column(leaf).total_uncompressed_size for leaf in leaves
+            )
+            if size_bytes <= self.request.memory_bytes:
+                yield partial(self._read_group, index, leaves, (index + 1) / count)
+                continue
+            step = max(1, group.num_rows * self.request.memory_bytes // size_bytes // 2)
+            done = 0
+            for batch in self._open(self._int96_unit).reader.iter_batches(step, [index], leaves):
+                done += batch.num_rows
+                progress = (index + done / group.num_rows) / count
+                yield ready(Chunk(pa.Table.from_batches([batch]), progress=progress))
+
+    def _read_group(self, index: int, leaves: list[int], progress: float) -> Chunk:
+        reader = self._open(self._int96_unit).reader
+        return Chunk(reader.read_row_group(index, leaves, use_threads=False), progress=progress)
+
+    @cached_property
+    def _leaves(self) -> list[range]:
+        """The file's leaf columns under each field. Names will not do: they may repeat."""
+        leaves = []
+        start = 0
+        for field in self.schema:
+            leaves.append(range(start, start := start + _leaf_count(field.type)))
+        return leaves
+
+    def _may_match(self, group: pq.RowGroupMetaData, predicate: Predicate) -> bool:
+        match predicate:
+            case And(terms):
+                return all(self._may_match(group, term) for term in terms)
+            case Or(terms):
+                return any(self._may_match(group, term) for term in terms)
+            case IsNull(Column() as column, negated) if found := self._statistics(group, column):
+                return not found.has_null_count or found.null_count != negated * group.num_rows
+            case Compare(operator, Column() as column, Constant(value)) if value.is_valid:
+                return _may_hold(self._bounds(group, column), operator, value)
+            case In(column, values, False):
+                bounds = self._bounds(group, column)
+                return any(_may_hold(bounds, "=", value) for value in values)
+        return True
+
+    def _statistics(self, group: pq.RowGroupMetaData, column: Column) -> pq.Statistics | None:
+        if column.path or pa.types.is_nested(self.schema.field(column.id).type):
+            return None
+        return group.column(self._leaves[column.id].start).statistics
+
+    def _bounds(self, group: pq.RowGroupMetaData, column: Column) -> tuple[Any, Any] | None:
+        """Floats have none: their statistics leave out NaN, which SQL sorts highest."""
+        found = self._statistics(group, column)
+        stored = self.schema.field(column.id).type
+        if found is None or not found.has_min_max:
+            return None
+        if pa.types.is_temporal(stored) and stored == column.type:
+            return found.min_raw, found.max_raw
+        if found.logical_type.type == "STRING" and column.type == pa.large_string():
+            return found.min_raw, found.max_raw
+        exact = pa.types.is_integer(stored) or pa.types.is_decimal(stored)
+        same = exact and (pa.types.is_integer(column.type) or pa.types.is_decimal(column.type))
+        return (found.min, found.max) if same else None
+
+
+def _leaf_count(type_: pa.DataType) -> int:
+    if isinstance(type_, pa.BaseExtensionType):
+        return _leaf_count(type_.storage_type)
+    return sum(_leaf_count(type_.field(child).type) for child in range(type_.num_fields)) or 1
+
+
+def _may_hold(bounds: tuple[Any, Any] | None, operator: str, constant: pa.Scalar) -> bool:
+    if bounds is None:
+        return True
+    low, high = bounds
+    value = constant.value if pa.types.is_temporal(constant.type) else constant.as_py()
+    value = value.encode() if isinstance(value, str) else value
+    return bool(
+        {
+            "=": low <= value <= high,
+            "<>": not low == value == high,
+            "<": low < value,
+            "<=": low <= value,
+            ">": high > value,
+            ">=": high >= value,
+        }[operator]
+    )
