@@ -1,0 +1,155 @@
+"""Turns a flat column into *codes*: small unsigned integers that sort as its values do.
+
+Codes count from 0, and NULL is the code after the last. A `Linear` coding is a frame of
+reference with a step; otherwise a code indexes a sorted dictionary.
+
+    values  1500  NULL  1700  1500        Linear(base=1500, step=200), two codes
+    codes      0     2     1     0
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numba import uint64
+from numpy.typing import NDArray
+
+from stylobate.format.ordinals import (
+    Mask,
+    Ordinals,
+    from_buffers,
+    to_bytes,
+    to_ordinals,
+    valid_mask,
+)
+from stylobate.runtime.kernels import kernel
+
+_WORD = 1 << 64
+_SAMPLE_VALUES = 8192
+_DICTIONARY_SHARE_MAX = 0.6  # Strings with more distinct values than this per row stay plain.
+_DICTIONARY_SAVING_MIN = 0.25
+_SMALL_STRING_COUNT = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    base: int
+    step: int
+
+    def ordinals(self, codes: NDArray[np.unsignedinteger[Any]]) -> Ordinals:
+        ordinals = codes.astype(np.uint64)
+        if self.step != 1:
+            ordinals *= self.step
+        ordinals += self.base % _WORD
+        return ordinals.view(np.int64)
+
+
+@dataclass(frozen=True, slots=True)
+class Coding:
+    codes: NDArray[np.uint64]
+    code_count: int  # Also NULL's code.
+    linear: Linear | None = None
+    dictionary: pa.Array | None = None  # Sorted int64 ordinals, or byte strings.
+
+
+def code_column(array: pa.Array, hint: str = "AUTO") -> Coding | None:
+    """The coding that suits storage, or None for strings that are best left plain."""
+    valid = valid_mask(array)
+    ordinals = to_ordinals(array)
+    if ordinals is None:
+        strings = to_bytes(array)
+        if hint == "ZSTD" or (hint == "AUTO" and not _strings_repeat(strings)):
+            return None
+        return dictionary_coding(strings)
+    present = ordinals if valid is None else ordinals[valid]
+    if not len(present):
+        return Coding(np.zeros(len(array), np.uint64), 0, Linear(0, 1))
+    low, high, step, ascending = _measure(present)
+    if pa.types.is_floating(array.type):
+        step = 1
+    code_count = (high - low) // step + 1
+    no_code_for_null = valid is not None and code_count == _WORD
+    pays = hint == "AUTO" and not ascending and _dictionary_pays(present, code_count)
+    if pays or no_code_for_null or hint == "DICTIONARY":
+        return dictionary_coding(from_buffers(pa.int64(), len(array), valid, ordinals))
+    return _linear_coding(ordinals, valid, Linear(low, step), code_count)
+
+
+def order_codes(array: pa.Array) -> Coding:
+    """The quickest coding of any flat column, for sorting and for columns held in memory."""
+    return code_column(array, "BITPACK") or dictionary_coding(to_bytes(array))
+
+
+def dictionary_coding(physical: pa.Array) -> Coding:
+    encoded = physical.dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    ranks = np.empty(len(order) + 1, np.uint64)
+    ranks[order] = np.arange(len(order), dtype=np.uint64)
+    ranks[-1] = len(order)
+    indices = encoded.indices.fill_null(len(order)) if physical.null_count else encoded.indices
+    codes = pa.array(ranks).take(indices).to_numpy()
+    return Coding(codes, len(order), dictionary=encoded.dictionary.take(order))
+
+
+def estimate_distinct(values: pa.Array) -> float:
+    """The number of distinct values, from how many a sample sees once or twice (Chao, 1984)."""
+    if len(values) <= _SAMPLE_VALUES:
+        return float(len(values.unique()))
+    # Evenly spaced rows would never see the repeats inside short runs.
+    rows = np.unique(np.random.default_rng(0).integers(0, len(values), _SAMPLE_VALUES))
+    counts = values.take(rows).value_counts().field("counts").to_numpy()
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    unseen = once * (once - 1) / (2 * (twice + 1))
+    # Expected distinct values among all rows, if the unseen ones are equally likely.
+    draws = (len(values) - len(rows)) * once / len(rows)
+    return float(len(counts) + (unseen * -math.expm1(-draws / unseen) if unseen else 0))
+
+
+def _strings_repeat(strings: pa.Array) -> bool:
+    count = len(strings) - strings.null_count
+    if count <= _SMALL_STRING_COUNT:
+        return True
+    present = strings.drop_null() if strings.null_count else strings
+    return bool(estimate_distinct(present) <= count * _DICTIONARY_SHARE_MAX)
+
+
+def _dictionary_pays(ordinals: Ordinals, code_count: int) -> bool:
+    width_bits = math.log2(code_count)
+    if width_bits <= 8:
+        return False
+    distinct = estimate_distinct(pa.array(ordinals))
+    code_bits = math.log2(distinct)
+    entry_bits = (width_bits - code_bits + 2) * distinct / len(ordinals)
+    return code_bits + entry_bits < width_bits * (1 - _DICTIONARY_SAVING_MIN)
+
+
+def _linear_coding(
+    ordinals: Ordinals, valid: Mask | None, linear: Linear, code_count: int
+) -> Coding:
+    codes = (ordinals - linear.base).view(np.uint64)
+    if linear.step != 1:
+        codes //= linear.step
+    if valid is not None:
+        codes[~valid] = code_count
+    return Coding(codes, code_count, linear)
+
+
+@kernel("Tuple((int64, int64, uint64, boolean))(ro(int64))", eager=True)
+def _measure(ordinals: Ordinals) -> tuple[int, int, int, bool]:
+    """The least and greatest value, the step that all are apart by, and whether they ascend."""
+    low = high = ordinals[0]
+    descents = 0
+    for row in range(uint64(1), uint64(len(ordinals))):
+        low, high = min(low, ordinals[row]), max(high, ordinals[row])
+        descents += ordinals[row] < ordinals[row - uint64(1)]
+    step = uint64(high - low)
+    for row in range(len(ordinals)):
+        if step <= 1:
+            break
+        rest = uint64(ordinals[row] - low) % step
+        while rest:
+            step, rest = rest, step % rest
+    return low, high, max(step, uint64(1)), descents == 0

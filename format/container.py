@@ -1,0 +1,218 @@
+"""Reads a container: the footer at once, a column's metadata and pages when they are needed."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from stylobate.errors import CorruptionError
+from stylobate.format import framing
+from stylobate.format.cache import PageCache, Shelf
+from stylobate.format.coding import Linear, order_codes
+from stylobate.format.encodings.packed import Words
+from stylobate.format.encodings.pages import CodePages, read_strings
+from stylobate.format.encodings.stream import PageReader
+from stylobate.format.framing import ByteSource
+from stylobate.format.leaves import (
+    BLOCK_ROWS,
+    CodedLeaf,
+    Leaf,
+    PlainLayout,
+    PlainLeaf,
+    StringPage,
+    count_of,
+)
+from stylobate.format.ordinals import contiguous
+from stylobate.format.shredding import assemble, shred
+from stylobate.format.types import type_from_json
+
+__all__ = ["ByteSource", "Container"]
+
+
+class Container:
+    """Immutable rows in columns, which go by id. Safe to share between threads."""
+
+    name: str
+    row_count: int
+    properties: Mapping[str, Any]
+    column_types: Mapping[int, pa.DataType]
+    shelf: Shelf  # For what scans derive from this container.
+
+    @staticmethod
+    def open(source: ByteSource, name: str, cache: PageCache) -> "Container":
+        return _StoredContainer(source, name, cache)
+
+    @staticmethod
+    def in_memory(columns: Mapping[int, pa.Array | pa.ChunkedArray]) -> "Container":
+        return _MemoryContainer(columns)
+
+    def layout(self, column_id: int) -> Any:
+        """How the column is split into leaves; None if it is flat."""
+        raise NotImplementedError
+
+    def leaf(self, column_id: int, index: int = 0) -> Leaf:
+        raise NotImplementedError
+
+    def read(self, column_id: int, start: int = 0, stop: int | None = None) -> pa.Array:
+        """A range of a column's rows, without caching them."""
+        raise NotImplementedError
+
+    def describe(self, column_id: int) -> tuple[str, int]:
+        """The column's encodings and its size in bytes."""
+        raise NotImplementedError
+
+    def verify(self) -> None:
+        """Check every byte against its checksum."""
+
+
+class _MemoryContainer(Container):
+    def __init__(self, columns: Mapping[int, pa.Array | pa.ChunkedArray]) -> None:
+        self.name = "in memory"
+        (self.row_count,) = {len(column) for column in columns.values()}
+        self.properties = {}
+        self.column_types = {column_id: column.type for column_id, column in columns.items()}
+        self.shelf = Shelf(None)
+        self._columns = dict(columns)
+
+    def layout(self, column_id: int) -> Any:
+        return self._shredded(column_id)[0]
+
+    def leaf(self, column_id: int, index: int = 0) -> Leaf:
+        def code() -> Leaf:
+            array = self._shredded(column_id)[1][index]
+            return CodedLeaf.in_memory(array.type, order_codes(array))
+
+        return self.shelf.get((column_id, index), code)
+
+    def read(self, column_id: int, start: int = 0, stop: int | None = None) -> pa.Array:
+        return contiguous(self._columns[column_id][start:stop])
+
+    def describe(self, column_id: int) -> tuple[str, int]:
+        return "none", self._columns[column_id].nbytes
+
+    def _shredded(self, column_id: int) -> tuple[Any, list[pa.Array]]:
+        return self.shelf.get(column_id, lambda: shred(self.read(column_id)))
+
+
+class _StoredContainer(Container):
+    def __init__(self, source: ByteSource, name: str, cache: PageCache) -> None:
+        self.name = name
+        self.shelf = Shelf(cache)
+        self._source = source
+        self._metadata: dict[int, Any] = {}
+        self._leaves: dict[tuple[int, int], Leaf] = {}
+        with _naming_damage(f"container {name}"):
+            footer = framing.read_footer(source)
+            self.row_count, self.properties = footer["rows"], footer["properties"]
+            self._entries = {entry["id"]: entry for entry in footer["columns"]}
+            _require(0 <= self.row_count <= framing.ROW_COUNT_MAX, "the row count is impossible")
+
+    @cached_property
+    def column_types(self) -> Mapping[int, pa.DataType]:  # type: ignore[override]
+        with _naming_damage(f"container {self.name}"):
+            return {key: type_from_json(entry["type"]) for key, entry in self._entries.items()}
+
+    def layout(self, column_id: int) -> Any:
+        return self._column(column_id)["layout"]
+
+    def leaf(self, column_id: int, index: int = 0) -> Leaf:
+        if (leaf := self._leaves.get((column_id, index))) is None:
+            column, place = self._column(column_id), self._place(column_id)
+            with _naming_damage(place):
+                leaf = _open_leaf(self._source, column["leaves"][index], place, self.shelf.cache)
+                is_whole = column["layout"] is not None or leaf.row_count == self.row_count
+                _require(is_whole, "the column's row count is not the container's")
+            leaf = self._leaves.setdefault((column_id, index), leaf)
+        return leaf
+
+    def read(self, column_id: int, start: int = 0, stop: int | None = None) -> pa.Array:
+        stop = self.row_count if stop is None else min(stop, self.row_count)
+        return assemble(
+            self.column_types[column_id],
+            self.layout(column_id),
+            lambda index, first, end: self.leaf(column_id, index).read(first, end),
+            start,
+            stop,
+        )
+
+    def describe(self, column_id: int) -> tuple[str, int]:
+        return self._entries[column_id]["encoding"], self._entries[column_id]["bytes"]
+
+    def verify(self) -> None:
+        with _naming_damage(f"container {self.name}"):
+            framing.read_footer(self._source)
+        for column_id, entry in self._entries.items():
+            with _naming_damage(self._place(column_id)):
+                for leaf in framing.read_metadata(self._source, entry["metadata"])["leaves"]:
+                    for extent in leaf["pages"] + leaf.get("dictionary", {}).get("pages", []):
+                        framing.read_extent(self._source, extent)
+
+    def _column(self, column_id: int) -> Any:
+        if column_id not in self._metadata:
+            extent = self._entries[column_id]["metadata"]
+            with _naming_damage(self._place(column_id)):
+                self._metadata[column_id] = framing.read_metadata(self._source, extent)
+        return self._metadata[column_id]
+
+    def _place(self, column_id: int) -> str:
+        return f"container {self.name}, column {column_id}"
+
+
+def _open_leaf(source: ByteSource, stored: Any, place: str, cache: PageCache | None) -> Leaf:
+    type_, row_count, pages = type_from_json(stored["type"]), stored["rows"], stored["pages"]
+    page_rows = stored.get("page_rows", BLOCK_ROWS)
+    _require(
+        page_rows > 0
+        and BLOCK_ROWS % page_rows == 0
+        and len(pages) == count_of(row_count, page_rows)
+        and len(stored["blocks"]) == count_of(row_count, BLOCK_ROWS),
+        "pages and blocks do not cover the rows",
+    )
+
+    def open_page(page: int) -> tuple[PageReader, int]:
+        reader = PageReader(framing.read_extent(source, pages[page]))
+        return reader, min(page_rows, row_count - page * page_rows)
+
+    if "page_bytes" in stored:
+
+        def read_page(page: int) -> StringPage:
+            with _naming_damage(f"{place}, page {page}"):
+                return read_strings(*open_page(page), stored["page_bytes"][page])
+
+        bounds = [(bytes.fromhex(low), bytes.fromhex(high), n) for low, high, n in stored["blocks"]]
+        layout = PlainLayout(page_rows, stored["page_bytes"], bounds)
+        return PlainLeaf(type_, row_count, layout, read_page, cache)
+
+    code_count = stored["codes"]
+    linear = Linear(*stored["linear"]) if "linear" in stored else None
+    codec = CodePages(type_, linear, code_count)
+
+    def read_block(block: int) -> Words:
+        with _naming_damage(f"{place}, page {block}"):
+            return codec.read(*open_page(block), stored["blocks"][block][2])
+
+    def read_dictionary() -> pa.Array:
+        with _naming_damage(place):
+            entries = _open_leaf(source, stored["dictionary"], f"{place}'s dictionary", None)
+            _require(entries.row_count == code_count, "the dictionary has the wrong size")
+        return entries.read(0, code_count)
+
+    blocks = [(low, high, nulls) for low, high, nulls in stored["blocks"]]
+    coding = linear or read_dictionary
+    return CodedLeaf(type_, row_count, code_count, coding, blocks, read_block, cache)
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise CorruptionError(otherwise)
+
+
+@contextmanager
+def _naming_damage(place: str) -> Iterator[None]:
+    """Say where the damage is. Metadata of the wrong shape counts as damage too."""
+    try:
+        yield
+    except (CorruptionError, LookupError, TypeError, ValueError, OverflowError) as error:
+        raise CorruptionError(f"{place} is damaged: {error}; run `stylobate check`") from error

@@ -1,0 +1,1 @@
+"""Page codecs. Floats, strings and validity all end in the one integer pipeline."""

@@ -1,0 +1,273 @@
+"""A *leaf* is one flat column of a container, in the form that kernels read.
+
+A coded leaf is one array of 1, 2, 4 or 8-byte codes; a plain leaf is one array of byte strings.
+Either is allocated whole and filled a page at a time, as scans ask for blocks.
+"""
+
+import bisect
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numba import uint64
+from numpy.typing import NDArray
+
+from stylobate.format.cache import PageCache, Shelf
+from stylobate.format.coding import Coding, Linear, dictionary_coding
+from stylobate.format.encodings.packed import Words
+from stylobate.format.ordinals import (
+    Key,
+    Mask,
+    Ordinals,
+    from_buffers,
+    from_bytes,
+    from_ordinals,
+    key_bytes,
+)
+from stylobate.format.types import BLOB
+from stylobate.runtime.kernels import kernel
+
+VECTOR_ROWS = 1024
+BLOCK_ROWS = 64 * VECTOR_ROWS
+BOUND_BYTES_MAX = 48  # A plain leaf's bounds are cut to this many bytes.
+
+StringPage: TypeAlias = tuple[Mask | None, NDArray[np.int64], NDArray[np.uint8]]
+BlockStats: TypeAlias = tuple[int, int, int]  # Least code, greatest code, NULLs.
+
+_serials = itertools.count()
+
+
+def count_of(row_count: int, unit_rows: int) -> int:
+    """How many blocks, pages or vectors hold this many rows."""
+    return -(-row_count // unit_rows)
+
+
+class Codes:
+    """A coded leaf's rows, and the least and greatest code of each vector, NULL's included."""
+
+    def __init__(self, row_count: int, code_max: int) -> None:
+        self.array = np.empty(row_count, np.min_scalar_type(code_max))
+        self.zones = np.empty(2 * count_of(row_count, VECTOR_ROWS), np.uint64)
+        self.missing = set(range(count_of(row_count, BLOCK_ROWS)))
+        self.nbytes = self.array.nbytes + self.zones.nbytes
+        self.address, self.zones_address = self.array.ctypes.data, self.zones.ctypes.data
+
+    def fill(self, block: int, codes: Words) -> None:
+        start = block * BLOCK_ROWS
+        self.array[start : start + len(codes)] = codes
+        _find_zones(codes, self.zones[2 * start // VECTOR_ROWS :])
+        self.missing.discard(block)
+
+
+class CodedLeaf:
+    def __init__(
+        self,
+        type_: pa.DataType,
+        row_count: int,
+        code_count: int,
+        coding: Linear | Callable[[], pa.Array],
+        blocks: list[BlockStats],
+        read_block: Callable[[int], Words],
+        cache: PageCache | None,
+    ) -> None:
+        self.type = type_
+        self.row_count = row_count
+        self.code_count = code_count  # Also NULL's code.
+        self.linear = coding if isinstance(coding, Linear) else None
+        self.blocks = blocks
+        self.null_count = sum(nulls for _, _, nulls in blocks)
+        self.read_block = read_block
+        self.shelf = Shelf(cache)
+        self.serial = next(_serials)  # Names this leaf in cache keys.
+        self._coding = coding
+
+    @classmethod
+    def in_memory(cls, type_: pa.DataType, coding: Coding) -> "CodedLeaf":
+        blocks = block_statistics(coding)
+        has_nulls = any(nulls for _, _, nulls in blocks)
+        row_count, dictionary = len(coding.codes), coding.dictionary
+        codes = Codes(row_count, max(0, coding.code_count - 1 + has_nulls))
+        for block in range(len(blocks)):
+            codes.fill(block, coding.codes[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS])
+
+        def read_block(block: int) -> Words:
+            return codes.array[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS].astype(np.uint64)
+
+        source = coding.linear or (lambda: dictionary)
+        leaf = cls(type_, row_count, coding.code_count, source, blocks, read_block, None)
+        leaf.shelf.get("codes", lambda: codes)
+        return leaf
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.codes().nbytes + (0 if self.linear else self.dictionary.nbytes))
+
+    @property
+    def dictionary(self) -> pa.Array:
+        """The sorted values in physical form: int64 ordinals or byte strings."""
+        assert not isinstance(self._coding, Linear)
+        return self.shelf.get("dictionary", self._coding)
+
+    def codes(self) -> Codes:
+        """The cached codes, whose `missing` blocks the caller must `load` before reading them."""
+        return self.shelf.get("codes", self._allocate)
+
+    def load(self, codes: Codes, block: int) -> None:
+        codes.fill(block, self.read_block(block))
+
+    def rank(self, key: Key, *, inclusive: bool) -> int:
+        """How many codes stand for values below `key`, or with `inclusive` not above it."""
+        if self.linear is not None:
+            assert isinstance(key, int)
+            below = (key - self.linear.base - (not inclusive)) // self.linear.step + 1
+            return min(max(below, 0), self.code_count)
+        entries = self.dictionary
+        if entries.type == BLOB:
+            key = key_bytes(key)
+        search = bisect.bisect_right if inclusive else bisect.bisect_left
+        return search(range(self.code_count), key, key=lambda code: entries[code].as_py())
+
+    def ordinal_table(self) -> Ordinals | None:
+        """Each dictionary code's ordinal, NULL's being the least; None for byte strings."""
+        if (entries := self.dictionary).type == BLOB:
+            return None
+        return self.shelf.get(
+            "ordinals", lambda: np.append(entries.to_numpy(), entries[0].as_py() if entries else 0)
+        )
+
+    def decode(self, codes: NDArray[np.unsignedinteger[Any]]) -> pa.Array:
+        valid = codes != self.code_count if self.null_count else None
+        if self.linear is not None:
+            return from_ordinals(self.linear.ordinals(codes), valid, self.type)
+        if (ordinals := self.ordinal_table()) is not None:
+            return from_ordinals(ordinals.take(codes), valid, self.type)
+        indices = from_buffers(pa.from_numpy_dtype(codes.dtype), len(codes), valid, codes)
+        return from_bytes(self.dictionary.take(indices), self.type)
+
+    def read(self, start: int, stop: int) -> pa.Array:
+        """A range of rows, without caching them."""
+        first = start // BLOCK_ROWS
+        blocks = [self.read_block(block) for block in range(first, count_of(stop, BLOCK_ROWS))]
+        codes = blocks[0] if len(blocks) == 1 else np.concatenate([np.empty(0, np.uint64), *blocks])
+        return self.decode(codes[start - first * BLOCK_ROWS : stop - first * BLOCK_ROWS])
+
+    def _allocate(self) -> Codes:
+        return Codes(self.row_count, max(0, self.code_count - 1 + bool(self.null_count)))
+
+
+class Strings:
+    """A plain leaf's rows. Only those in pages that are not `missing` may be read."""
+
+    def __init__(self, row_count: int, page_rows: int, page_sizes: list[int], nulls: bool) -> None:
+        self._page_rows = page_rows
+        self._page_starts = [0, *itertools.accumulate(page_sizes)]
+        self.offsets = np.zeros(row_count + 1, np.int64)
+        self.offsets[-1] = self._page_starts[-1]
+        # Kernels read whole words, which may reach past the last string.
+        self.data = np.empty(self._page_starts[-1] + 64, np.uint8)
+        self.valid = np.ones(row_count, np.bool_) if nulls else None
+        self.missing = set(range(len(page_sizes)))
+        self.nbytes = self.offsets.nbytes + self.data.nbytes
+        self._unmasked = from_buffers(BLOB, row_count, None, self.offsets, self.data)
+
+    def fill(self, page: int, content: StringPage) -> None:
+        valid, ends, text = content
+        row, byte = page * self._page_rows, self._page_starts[page]
+        self.offsets[row] = byte
+        np.add(ends, byte, out=self.offsets[row + 1 : row + 1 + len(ends)])
+        self.data[byte : byte + len(text)] = text
+        if valid is not None and self.valid is not None:
+            self.valid[row : row + len(ends)] = valid
+        self.missing.discard(page)
+
+    def select(self, rows: slice | NDArray[np.integer[Any]]) -> pa.Array:
+        valid = None if self.valid is None else self.valid[rows]
+        if isinstance(rows, slice):
+            offsets = self.offsets[rows.start : rows.stop + 1]
+            return from_buffers(BLOB, len(offsets) - 1, valid, offsets, self.data)
+        return self._unmasked.take(pa.array(rows, mask=None if valid is None else ~valid))
+
+
+@dataclass(frozen=True, slots=True)
+class PlainLayout:
+    page_rows: int
+    page_sizes: list[int]
+    blocks: list[tuple[bytes, bytes, int]]  # The least and greatest value, cut short; NULLs.
+
+
+class PlainLeaf:
+    def __init__(
+        self,
+        type_: pa.DataType,
+        row_count: int,
+        layout: PlainLayout,
+        read_page: Callable[[int], StringPage],
+        cache: PageCache | None,
+    ) -> None:
+        self.type = type_
+        self.row_count = row_count
+        self.layout = layout
+        self.null_count = sum(nulls for _, _, nulls in layout.blocks)
+        self.shelf = Shelf(cache)
+        self._read_page = read_page
+
+    def strings(self) -> Strings:
+        """The cached rows, whose `missing` pages the caller must `load` before reading them."""
+        return self.shelf.get("strings", lambda: self._allocate(0, len(self.layout.page_sizes)))
+
+    def load(self, strings: Strings, page: int) -> None:
+        strings.fill(page, self._read_page(page))
+
+    def coded(self) -> CodedLeaf:
+        """The same rows with a dictionary, for work that needs codes."""
+        return self.shelf.get(
+            "coded",
+            lambda: CodedLeaf.in_memory(
+                self.type, dictionary_coding(self.read_bytes(0, self.row_count))
+            ),
+        )
+
+    def read(self, start: int, stop: int) -> pa.Array:
+        """A range of rows, without caching them."""
+        return from_bytes(self.read_bytes(start, stop), self.type)
+
+    def read_bytes(self, start: int, stop: int) -> pa.Array:
+        page_rows = self.layout.page_rows
+        first, end = start // page_rows, count_of(stop, page_rows)
+        strings = self._allocate(first, end)
+        for page in range(first, end):
+            strings.fill(page - first, self._read_page(page))
+        return strings.select(slice(start - first * page_rows, stop - first * page_rows))
+
+    def _allocate(self, first_page: int, end_page: int) -> Strings:
+        page_rows, sizes = self.layout.page_rows, self.layout.page_sizes[first_page:end_page]
+        row_count = min(self.row_count, end_page * page_rows) - first_page * page_rows
+        return Strings(row_count, page_rows, sizes, bool(self.null_count))
+
+
+Leaf: TypeAlias = CodedLeaf | PlainLeaf
+
+
+def block_statistics(coding: Coding) -> list[BlockStats]:
+    blocks = []
+    for start in range(0, len(coding.codes), BLOCK_ROWS):
+        codes = coding.codes[start : start + BLOCK_ROWS]
+        low, high, null_count = int(codes.min()), int(codes.max()), 0
+        if high == coding.code_count:
+            present = codes[codes != high]
+            high, null_count = int(present.max(initial=0)), len(codes) - len(present)
+        blocks.append((low, high, null_count))
+    return blocks
+
+
+@kernel("void(ro(uint64), uint64[::1])", eager=True)
+def _find_zones(codes: Words, zones: Words) -> None:
+    for vector in range((len(codes) + VECTOR_ROWS - 1) // VECTOR_ROWS):
+        start = vector * VECTOR_ROWS
+        low = high = codes[start]
+        for row in range(uint64(start), uint64(min(len(codes), start + VECTOR_ROWS))):
+            low, high = min(low, codes[row]), max(high, codes[row])
+        zones[2 * vector], zones[2 * vector + 1] = low, high

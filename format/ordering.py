@@ -1,0 +1,78 @@
+"""Sorting rows in DuckDB's order, NULLs last, by packing the keys' codes into words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stylobate.format.coding import order_codes
+from stylobate.format.encodings.packed import Words
+from stylobate.format.ordinals import contiguous
+from stylobate.runtime.pool import parallel_map
+
+
+def sort_indices(
+    keys: Sequence[pa.Array | pa.ChunkedArray], descending: Sequence[bool] = ()
+) -> NDArray[np.int64] | None:
+    """The stable order of the rows by flat `keys`, or None if they are in order already."""
+    if not keys or len(keys[0]) < 2:
+        return None
+    directions = descending or [False] * len(keys)
+    return sort_codes(parallel_map(_key_codes, list(zip(keys, directions, strict=True))))
+
+
+def sort_codes(keys: Sequence[Words]) -> NDArray[np.int64] | None:
+    """`sort_indices` for keys that are codes already."""
+    row_count = len(keys[0])
+    index_bits = row_count.bit_length()
+    words = _pack_words(keys, 64 - index_bits)
+    if _ascend(words):
+        return None
+    # Each pass sorts a word with the row's position below it, which is stable, and lets numpy
+    # use its vectorised sort of plain values.
+    positions = np.arange(row_count, dtype=np.uint64)
+    order = None
+    for word in reversed(words):
+        tagged = (word if order is None else word.take(order)) << np.uint64(index_bits)
+        tagged |= positions
+        tagged.sort()
+        tagged &= (1 << index_bits) - 1
+        order = tagged.view(np.int64) if order is None else order.take(tagged.view(np.int64))
+    return order
+
+
+def _key_codes(key: tuple[pa.Array | pa.ChunkedArray, bool]) -> Words:
+    column, descending = key
+    coding = order_codes(contiguous(column))
+    if not descending or not coding.code_count:
+        return coding.codes
+    last = np.uint64(coding.code_count - 1)
+    return np.where(coding.codes > last, coding.codes, last - coding.codes)
+
+
+def _pack_words(keys: Sequence[Words], word_bits: int) -> list[Words]:
+    """The keys' bits end to end, most significant first, cut into words."""
+    words: list[Words] = []
+    free_bits = 0
+    for codes in keys:
+        width = left = int(codes.max()).bit_length()
+        while left:
+            taken = min(left, free_bits or word_bits)
+            left -= taken
+            part = codes if taken == width else (codes >> np.uint64(left)) & ((1 << taken) - 1)
+            if free_bits:
+                words[-1] = (words[-1] << np.uint64(taken)) | part
+            else:
+                words.append(part)
+            free_bits = (free_bits or word_bits) - taken
+    return words
+
+
+def _ascend(words: Sequence[Words]) -> bool:
+    tied: NDArray[np.bool_] | bool = True
+    for word in words:
+        if (tied & (word[1:] < word[:-1])).any():
+            return False
+        tied = tied & (word[1:] == word[:-1])
+    return True

@@ -1,0 +1,164 @@
+"""Encodes columns as the bytes of one container."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stylobate.errors import LimitError
+from stylobate.format import framing
+from stylobate.format.coding import Coding, code_column
+from stylobate.format.encodings.pages import CodePages, write_strings
+from stylobate.format.encodings.stream import PageWriter
+from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, block_statistics
+from stylobate.format.ordinals import contiguous, string_buffers, to_bytes
+from stylobate.format.shredding import shred
+from stylobate.format.types import BLOB, type_to_json
+from stylobate.runtime.pool import parallel_map
+
+ENCODING_HINTS = ("AUTO", "RLE", "DICTIONARY", "DELTA", "BITPACK", "ALP", "ZSTD")
+_PAGE_BYTES_TARGET = 2 << 20  # Long strings get pages of fewer rows, to stay near this.
+
+
+@dataclass(slots=True)
+class _EncodedLeaf:
+    metadata: dict[str, Any]
+    pages: list[tuple[bytes, int]] = field(default_factory=list)  # Each with its checksum.
+    used: set[str] = field(default_factory=set)
+    dictionary: "_EncodedLeaf | None" = None
+
+    def add(self, page: PageWriter) -> None:
+        data = b"".join(page.parts)
+        self.pages.append((data, zlib.crc32(data)))
+        self.used |= page.used
+
+
+class _Output:
+    def __init__(self) -> None:
+        self.parts = [framing.header()]
+        self.size_bytes = framing.HEADER_BYTES
+
+    def append(self, data: bytes, checksum: int) -> framing.Extent:
+        self.parts.append(data)
+        self.size_bytes += len(data)
+        return [self.size_bytes - len(data), len(data), checksum]
+
+    def append_leaf(self, leaf: _EncodedLeaf) -> dict[str, Any]:
+        metadata = leaf.metadata | {"pages": [self.append(*page) for page in leaf.pages]}
+        if leaf.dictionary is not None:
+            metadata["dictionary"] = self.append_leaf(leaf.dictionary)
+        return metadata
+
+
+def encode_container(
+    columns: Mapping[int, pa.Array | pa.ChunkedArray],
+    *,
+    properties: Mapping[str, Any] | None = None,
+    encodings: Mapping[int, str] | None = None,
+) -> list[bytes]:
+    """The file's parts, in order. `properties` are kept in the footer, for salvage."""
+    (row_count,) = {len(column) for column in columns.values()}
+    if row_count > framing.ROW_COUNT_MAX:
+        raise LimitError(f"a container holds at most {framing.ROW_COUNT_MAX} rows")
+
+    def encode(column_id: int) -> tuple[Any, list[_EncodedLeaf]]:
+        hint = (encodings or {}).get(column_id, "AUTO")
+        layout, leaves = shred(contiguous(columns[column_id]))
+        return layout, parallel_map(lambda leaf: _encode_leaf(leaf, hint), leaves)
+
+    # The largest go first, so that no core is left with one of them at the end.
+    column_ids = sorted(columns, key=lambda column_id: -columns[column_id].nbytes)
+    encoded = dict(zip(column_ids, parallel_map(encode, column_ids), strict=True))
+    output = _Output()
+    entries = []
+    for column_id, column in columns.items():
+        layout, leaves = encoded[column_id]
+        start = output.size_bytes
+        metadata = framing.dump_metadata(
+            {"layout": layout, "leaves": [output.append_leaf(leaf) for leaf in leaves]}
+        )
+        extent = output.append(metadata, zlib.crc32(metadata))
+        used = set().union(*(leaf.used for leaf in leaves))
+        entries.append(
+            {
+                "id": column_id,
+                "type": type_to_json(column.type),
+                "metadata": extent,
+                "bytes": output.size_bytes - start,
+                "encoding": _describe(used),
+            }
+        )
+    footer = framing.dump_metadata(
+        {"rows": row_count, "properties": dict(properties or {}), "columns": entries}
+    )
+    return [*output.parts, footer, framing.trailer(footer)]
+
+
+def _describe(used: set[str]) -> str:
+    steps = ("dictionary", "alp", "rle", "delta", "bitpack", "plain", "zstd")
+    return "+".join(step for step in steps if step in used) or "constant"
+
+
+def _encode_leaf(array: pa.Array, hint: str) -> _EncodedLeaf:
+    coding = code_column(array, hint)
+    if coding is None:
+        return _encode_plain(to_bytes(array), array.type)
+    return _encode_coded(coding, array.type, hint)
+
+
+def _encode_coded(coding: Coding, type_: pa.DataType, hint: str) -> _EncodedLeaf:
+    blocks = block_statistics(coding)
+    leaf = _EncodedLeaf(
+        {
+            "type": type_to_json(type_),
+            "rows": len(coding.codes),
+            "codes": coding.code_count,
+            "blocks": blocks,
+        }
+    )
+    pages = CodePages(type_, coding.linear, coding.code_count)
+    for block, (_, _, null_count) in enumerate(blocks):
+        codes = coding.codes[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS]
+        leaf.add(pages.write(codes, null_count, hint))
+    if coding.linear is not None:
+        leaf.metadata["linear"] = [coding.linear.base, coding.linear.step]
+    else:
+        assert coding.dictionary is not None
+        leaf.used.add("dictionary")
+        is_text = coding.dictionary.type == BLOB
+        leaf.dictionary = _encode_leaf(coding.dictionary, "ZSTD" if is_text else "DELTA")
+    return leaf
+
+
+def _encode_plain(strings: pa.Array, type_: pa.DataType) -> _EncodedLeaf:
+    offsets, _ = string_buffers(strings)
+    page_rows = BLOCK_ROWS
+    bytes_per_row = int(offsets[-1] - offsets[0]) / max(1, len(strings))
+    while page_rows > 1 and page_rows * bytes_per_row > _PAGE_BYTES_TARGET:
+        page_rows //= 2
+    pages = [strings.slice(start, page_rows) for start in range(0, len(strings), page_rows)]
+    blocks = [strings.slice(start, BLOCK_ROWS) for start in range(0, len(strings), BLOCK_ROWS)]
+    leaf = _EncodedLeaf(
+        {
+            "type": type_to_json(type_),
+            "rows": len(strings),
+            "page_rows": page_rows,
+            "page_bytes": [pc.sum(pc.binary_length(page)).as_py() or 0 for page in pages],
+            "blocks": [_string_bounds(block) for block in blocks],
+        },
+        used={"plain"},
+    )
+    for page in parallel_map(write_strings, pages):
+        page.used &= {"zstd"}  # The rest describes the lengths.
+        leaf.add(page)
+    return leaf
+
+
+def _string_bounds(strings: pa.Array) -> tuple[str, str, int]:
+    low, high = (
+        (bound or b"")[:BOUND_BYTES_MAX].hex() for bound in pc.min_max(strings).as_py().values()
+    )
+    return low, high, strings.null_count
