@@ -94,18 +94,24 @@ def dictionary_coding(physical: pa.Array) -> Coding:
     return Coding(codes, len(order), dictionary=encoded.dictionary.take(order))
 
 
-def estimate_distinct(values: pa.Array) -> float:
-    """The number of distinct values, from how many a sample sees once or twice (Chao, 1984)."""
-    if len(values) <= _SAMPLE_VALUES:
-        return float(len(values.unique()))
-    # Evenly spaced rows would never see the repeats inside short runs.
-    rows = np.unique(np.random.default_rng(0).integers(0, len(values), _SAMPLE_VALUES))
-    counts = values.take(rows).value_counts().field("counts").to_numpy()
+def estimate_distinct(values: pa.Array, row_count: int | None = None) -> float:
+    """Distinct values in `row_count` rows, of which `values` are all or a sample.
+
+    It goes by how many values a sample sees once or twice (Chao, 1984).
+    """
+    row_count = len(values) if row_count is None else row_count
+    if len(values) > _SAMPLE_VALUES:
+        # Evenly spaced rows would never see the repeats inside short runs.
+        rows = np.sort(np.random.default_rng(0).integers(0, len(values), _SAMPLE_VALUES))
+        values = values.take(rows[np.append(True, rows[1:] != rows[:-1])])
+    counts = values.value_counts().field("counts").to_numpy()
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     unseen = once * (once - 1) / (2 * (twice + 1))
-    # Expected distinct values among all rows, if the unseen ones are equally likely.
-    draws = (len(values) - len(rows)) * once / len(rows)
-    return float(len(counts) + (unseen * -math.expm1(-draws / unseen) if unseen else 0))
+    if not unseen:
+        return float(len(counts))
+    # The share of the unseen values that the other rows hold, if all are equally likely.
+    draws = max(0, row_count - len(values)) * once / len(values)
+    return float(len(counts) - unseen * math.expm1(-draws / unseen))
 
 
 def _strings_repeat(strings: pa.Array) -> bool:

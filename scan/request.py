@@ -12,6 +12,8 @@ from typing import Literal, TypeAlias, assert_never
 
 import pyarrow as pa
 
+from stylobate.scan.vectors import Relation
+
 Comparison: TypeAlias = Literal["=", "<>", "<", "<=", ">", ">="]
 
 
@@ -41,7 +43,9 @@ class Constant:
 
 @dataclass(frozen=True, slots=True)
 class Arithmetic:
-    operator: Literal["+", "-", "*"]
+    """On integers and decimals, or with a DOUBLE result on any numbers; only that may divide."""
+
+    operator: Literal["+", "-", "*", "/"]
     left: Expression
     right: Expression
     type: pa.DataType = field(hash=False)
@@ -57,14 +61,39 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Apply:
-    """Deterministic SQL of one column, which it calls `x`; run once per distinct value."""
+    """Deterministic SQL of one value, which it calls `x`; run once per distinct value.
+
+    A `grain` promises that the result is the same from one multiple of that many stored units up
+    to the next, as the hour of a timestamp is.
+    """
 
     sql: str
-    operand: Column
+    operand: Expression
     type: pa.DataType = field(hash=False)
+    grain: int = 1
 
 
-Expression: TypeAlias = Column | Constant | Arithmetic | Case | Apply
+@dataclass(frozen=True, slots=True, eq=False)
+class Lookup:
+    """An equi-join to a relation whose first columns are its keys. NULL matches nothing."""
+
+    keys: tuple[Expression, ...]
+    relation: Relation
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    """A column of the one row that a lookup finds, or NULL. Repeated keys are declined."""
+
+    lookup: Lookup
+    position: int
+
+    @property
+    def type(self) -> pa.DataType:
+        return self.lookup.relation.vectors[self.position].form.type
+
+
+Expression: TypeAlias = Column | Constant | Arithmetic | Case | Apply | Attribute
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +109,25 @@ class Compare:
 class In:
     """`values` are in the operand's type and hold no NULL."""
 
-    operand: Column
+    operand: Expression
     values: pa.Array
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Like:
+    """Text that is `parts` joined by any characters: LIKE with only `%` as a wildcard."""
+
+    operand: Column
+    parts: tuple[str, ...]
+    negated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    """Whether a lookup finds a row. It is never unknown."""
+
+    lookup: Lookup
     negated: bool = False
 
 
@@ -101,7 +147,7 @@ class Or:
     terms: tuple[Predicate, ...]
 
 
-Predicate: TypeAlias = Compare | In | IsNull | And | Or
+Predicate: TypeAlias = Compare | In | Like | Matches | IsNull | And | Or
 
 TRUE = And(())
 FALSE = Or(())
@@ -109,11 +155,22 @@ FALSE = Or(())
 
 @dataclass(frozen=True, slots=True)
 class Aggregate:
-    """`operand` is None for count(*)."""
+    """`operand` is None for count(*). `any` is for an operand that the group's keys determine."""
 
-    function: Literal["count", "sum", "min", "max"]
+    function: Literal["count", "count_distinct", "sum", "min", "max", "any"]
     operand: Expression | None = None
     filter: Predicate = TRUE
+
+    @property
+    def type(self) -> pa.DataType:
+        """Exact sums are decimals of 38 digits."""
+        if self.operand is None or self.function in ("count", "count_distinct"):
+            return pa.int64()
+        if self.function != "sum":
+            return self.operand.type
+        if pa.types.is_floating(self.operand.type):
+            return pa.float64()
+        return pa.decimal128(38, getattr(self.operand.type, "scale", 0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +187,7 @@ class ScanRequest:
     limit: int | None = None
 
 
+_NODES = ScanRequest | Aggregate | Lookup | Expression | Predicate
 _OPPOSITE: dict[Comparison, Comparison] = {
     "=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">",
 }  # fmt: skip
@@ -140,7 +198,7 @@ def negate(predicate: Predicate) -> Predicate:
     match predicate:
         case Compare():
             return replace(predicate, operator=_OPPOSITE[predicate.operator])
-        case In() | IsNull():
+        case In() | Like() | Matches() | IsNull():
             return replace(predicate, negated=not predicate.negated)
         case And(terms):
             return Or(tuple(map(negate, terms)))
@@ -165,6 +223,6 @@ def columns_of(node: object) -> Iterator[Column]:
     elif isinstance(node, tuple):
         for part in node:
             yield from columns_of(part)
-    elif isinstance(node, ScanRequest | Aggregate | Expression | Predicate):
+    elif isinstance(node, _NODES):
         for part in fields(node):
             yield from columns_of(getattr(node, part.name))

@@ -1,0 +1,135 @@
+"""Instructions that load a column: as ordinals, or as ids that all containers share."""
+
+import math
+from collections.abc import Sequence
+
+from stylobate.format.leaves import CodedLeaf, PlainLeaf
+from stylobate.format.ordinals import has_ordinals
+from stylobate.format.types import BLOB
+from stylobate.scan.context import Declined
+from stylobate.scan.dictionaries import shared_dictionary
+from stylobate.scan.opcodes import Merge, Op
+from stylobate.scan.parts import Loader, Part
+from stylobate.scan.program import Ids, Program, Register, Value, signed
+from stylobate.scan.request import Column
+from stylobate.scan.vectors import Form
+
+_PLAIN_ROWS_MAX = 1 << 18  # More unique text than this costs more to code than to hand over.
+_DENSE_RANGE_MAX = 1 << 16  # A wider range is worth a dictionary's extra lookup.
+
+
+def is_mostly_plain(column: Column, parts: Sequence[Part]) -> bool:
+    leaves = [part.leaf(column) for part in parts]
+    plain_rows = sum(leaf.row_count for leaf in leaves if isinstance(leaf, PlainLeaf))
+    return plain_rows * 2 > sum(leaf.row_count for leaf in leaves)
+
+
+def holds_ordinals(column: Column, parts: Sequence[Part]) -> bool:
+    return has_ordinals(column.type) and all(
+        isinstance(leaf := part.leaf(column), CodedLeaf)
+        and (leaf.linear is not None or leaf.dictionary.type != BLOB)
+        for part in parts
+    )
+
+
+def load_value(program: Program, column: Column, parts: Sequence[Part]) -> Value:
+    leaves = _coded_leaves(column, parts)
+    valid = _validity(program, column, leaves)
+    if not holds_ordinals(column, parts):
+        ids = _dictionary_ids(program, column, leaves)
+        return Value(ids.form, ids.register, valid)
+
+    def bind(part: Part, loader: Loader) -> tuple[int, ...]:
+        leaf = part.coded_leaf(column)
+        if leaf.linear is not None:
+            return *_codes(leaf, part, loader), signed(leaf.linear.step), leaf.linear.base
+        return *_codes(leaf, part, loader), 1, 0, loader.hold(leaf.ordinal_table())
+
+    return Value(Form(column.type, *_bounds(leaves)), program.emit_bound(Op.LOAD, bind), valid)
+
+
+def load_ids(program: Program, column: Column, parts: Sequence[Part]) -> Ids | None:
+    """Ids that are denser than the values, or that cost no more to load; None if there are none."""
+    leaves = _coded_leaves(column, parts)
+    if not holds_ordinals(column, parts):
+        return _dictionary_ids(program, column, leaves)
+    low, high = _bounds(leaves)
+    if all(leaf.linear is None for leaf in leaves) and high - low > _DENSE_RANGE_MAX:
+        return _dictionary_ids(program, column, leaves)
+    if any(leaf.linear is None for leaf in leaves):
+        return None
+    lines = [(leaf.linear, leaf.code_count) for leaf in leaves if leaf.linear and leaf.code_count]
+    steps = (line.step for line, code_count in lines if code_count > 1)
+    step = math.gcd(*steps, *(line.base - low for line, _ in lines)) or 1
+    size = (high - low) // step + 1
+
+    def bind(part: Part, loader: Loader) -> tuple[int, ...]:
+        leaf = part.coded_leaf(column)
+        assert leaf.linear is not None
+        factor, offset = leaf.linear.step // step, (leaf.linear.base - low) // step
+        return *_codes(leaf, part, loader), signed(factor), signed(offset)
+
+    valid = _validity(program, column, leaves)
+    register = program.or_else(program.emit_bound(Op.LOAD, bind), valid, size)
+    return Ids(Form(column.type, low, high), register, size, valid is not None, step)
+
+
+def range_operands(
+    leaf: CodedLeaf, first: int, end: int, part: Part, loader: Loader
+) -> tuple[int, ...]:
+    """TEST's operands, but for the last, for the codes from `first` up to `end`."""
+    if first >= end or (first == 0 and end >= leaf.code_count + bool(leaf.null_count)):
+        return 0, 0, first < end, 0, 0
+    codes = loader.codes(leaf, part.blocks)
+    span = signed(end - first - 1)
+    return codes.address, codes.array.itemsize, signed(first), span, codes.zones_address
+
+
+def _coded_leaves(column: Column, parts: Sequence[Part]) -> list[CodedLeaf]:
+    if (
+        is_mostly_plain(column, parts)
+        and sum(part.container.row_count for part in parts) > _PLAIN_ROWS_MAX
+    ):
+        raise Declined(f"{column.name} has too many distinct values for a dictionary")
+    return [part.coded_leaf(column) for part in parts]
+
+
+def _codes(leaf: CodedLeaf, part: Part, loader: Loader) -> tuple[int, int]:
+    codes = loader.codes(leaf, part.blocks)
+    return codes.address, codes.array.itemsize
+
+
+def _validity(program: Program, column: Column, leaves: list[CodedLeaf]) -> Register | None:
+    def bind(part: Part, loader: Loader) -> tuple[int, ...]:
+        leaf = part.coded_leaf(column)
+        return *range_operands(leaf, 0, leaf.code_count, part, loader), Merge.SET
+
+    return program.emit_bound(Op.TEST, bind) if any(leaf.null_count for leaf in leaves) else None
+
+
+def _bounds(leaves: list[CodedLeaf]) -> tuple[int, int]:
+    ends: list[int] = []
+    for leaf in leaves:
+        if leaf.code_count and leaf.linear is not None:
+            ends += leaf.linear.base, leaf.linear.base + leaf.linear.step * (leaf.code_count - 1)
+        elif leaf.code_count:
+            ends += leaf.dictionary[0].as_py(), leaf.dictionary[-1].as_py()
+    return min(ends, default=0), max(ends, default=0)
+
+
+def _dictionary_ids(program: Program, column: Column, leaves: list[CodedLeaf]) -> Ids:
+    if any(leaf.linear is not None for leaf in leaves) or (
+        len({leaf.dictionary.type for leaf in leaves if has_ordinals(column.type)}) > 1
+    ):
+        raise Declined(f"{column.name} has numbers of more than 64 bits")
+    dictionary = shared_dictionary(leaves)
+
+    def bind(part: Part, loader: Loader) -> tuple[int, ...]:
+        leaf = part.coded_leaf(column)
+        table = dictionary.ids[leaf.serial]
+        return *_codes(leaf, part, loader), 1, 0, 0 if table is None else loader.hold(table)
+
+    size = len(dictionary.entries)
+    form = Form(column.type, 0, max(0, size - 1), dictionary.entries)
+    nullable = any(leaf.null_count for leaf in leaves)
+    return Ids(form, program.emit_bound(Op.LOAD, bind), size, nullable)

@@ -1,0 +1,269 @@
+"""Compiles a request's expressions and predicates to the vector machine's instructions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar, assert_never
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.format.ordinals import INT64_MIN, has_ordinals, to_ordinals
+from stylobate.format.types import BLOB
+from stylobate.scan import checks, columns, numbers
+from stylobate.scan.context import Declined, ScanContext
+from stylobate.scan.lookup_tables import tabulate
+from stylobate.scan.lookups import KeyIndex, gather
+from stylobate.scan.opcodes import Merge, Op
+from stylobate.scan.parts import Part
+from stylobate.scan.program import Ids, Program, Register, Value
+from stylobate.scan.ranges import RangeFinder, is_range_test, range_count, tested_column
+from stylobate.scan.request import (
+    ROW_ID,
+    And,
+    Apply,
+    Arithmetic,
+    Attribute,
+    Case,
+    Column,
+    Compare,
+    Constant,
+    Expression,
+    In,
+    IsNull,
+    Like,
+    Lookup,
+    Matches,
+    Or,
+    Predicate,
+)
+from stylobate.scan.vectors import Form, Relation, Vector
+
+Known = TypeVar("Known")
+
+_QUOTIENT_MAX = 1 << 50
+
+
+class Compiler:
+    def __init__(self, parts: Sequence[Part], finder: RangeFinder, context: ScanContext) -> None:
+        self.program = Program()
+        self.parts = parts
+        self.row_count = sum(part.row_count for part in parts)
+        self._finder = finder
+        self._context = context
+        self._indexes: dict[Lookup, KeyIndex] = {}
+        self._matched: set[Lookup] = set()  # Every selected row finds a row in these.
+        self._tables: dict[Apply, Vector] = {}
+
+    def filter(self, terms: Sequence[Predicate]) -> None:
+        """Keep the visible rows that pass. Range tests go first, on whole vectors at once."""
+        program, mask = self.program, None
+        simple = [t for t in terms if is_range_test(t) and tested_column(t) != ROW_ID]
+        for test in simple:
+            checks.skip_vectors(program, test, self._finder)
+        for test in simple:
+            if range_count(test) == 1:
+                mask = checks.check_ranges(program, test, self._finder, into=mask)
+        if any(part.hidden is not None for part in self.parts):
+            mask = checks.check_visible(program, into=mask)
+        for test in simple:
+            if range_count(test) > 1:
+                mask = program.both(mask, self.mask(test))
+        if mask is not None:
+            program.narrow(mask)
+        for term in terms:
+            if not any(term is test for test in simple):
+                self._filter_by(term)
+
+    def mask(self, predicate: Predicate) -> Register:
+        """Where the predicate is true."""
+        return self._once(id(predicate), lambda: (predicate, self._mask(predicate)))[1]
+
+    def value(self, expression: Expression) -> Value:
+        return self._once(("value", expression), lambda: self._value(expression))
+
+    def ids(self, expression: Expression) -> Ids:
+        """Numbers that are equal exactly where the expression's values are."""
+        is_float = pa.types.is_floating(expression.type)
+        return self._once(("ids", expression), lambda: self._ids(expression, equating=is_float))
+
+    def comparable(self, expression: Expression) -> Value:
+        value = self.value(expression)
+        if value.form.fetch is not None:
+            raise Declined("a joined value has too many distinct values for a dictionary")
+        return value
+
+    def validity(self, expression: Expression) -> Register | None:
+        """Where the expression is not NULL; None if that is everywhere."""
+        if not isinstance(expression, Column) or expression == ROW_ID:
+            return self.comparable(expression).valid
+        if not any(part.leaf(expression).null_count for part in self.parts):
+            return None
+        return self._once(("valid", expression), lambda: self.mask(IsNull(expression, True)))
+
+    def _once(self, key: object, compute: Callable[[], Known]) -> Known:
+        if (found := self.program.known.get(key)) is None:
+            found = self.program.known[key] = compute()
+        return found
+
+    def _filter_by(self, term: Predicate) -> None:
+        if isinstance(term, Matches) and not term.negated:
+            lookup, key = term.lookup, term.lookup.keys[0]
+            if _is_plain_integer(key) and len(lookup.keys) == 1:
+                assert isinstance(key, Column)
+                index = self._indexes[lookup] = KeyIndex(lookup.relation, [Form(key.type)])
+                index.skip_vectors(self.program, key)
+            self.program.narrow(self.mask(term))
+            self._matched.add(lookup)
+        else:
+            self.program.narrow(self.mask(term))
+
+    def _mask(self, predicate: Predicate) -> Register:
+        program = self.program
+        if is_range_test(predicate) and tested_column(predicate) != ROW_ID:
+            return checks.check_ranges(program, predicate, self._finder)
+        match predicate:
+            case And(terms) | Or(terms):
+                how = Merge.AND if isinstance(predicate, And) else Merge.OR
+                masks = [self.mask(term) for term in terms]
+                mask = masks[0] if masks else program.emit(Op.FILL_MASK, how == Merge.AND)
+                for other in masks[1:]:
+                    mask = program.emit(Op.MERGE_MASKS, mask, other, how)
+                return mask
+            case Compare(_, left, Constant() as right) if not has_ordinals(right.type):
+                return self._check_entries(predicate, self.value(left))
+            case Compare(operator, left, right):
+                sides = numbers.align(program, self.value(left), self.value(right))
+                return numbers.compare(program, operator, *sides)
+            case IsNull(operand, negated):
+                valid = self.validity(operand) or program.emit(Op.FILL_MASK, 1)
+                return valid if negated else program.invert(valid)
+            case Like():
+                return checks.check_entries(program, predicate, predicate.operand)
+            case In():
+                return self._is_listed(predicate)
+            case Matches(lookup, negated):
+                index, keys = self._probe(lookup)
+                found = index.matches(program, keys)
+                return program.invert(found) if negated else found
+            case _:
+                assert_never(predicate)
+
+    def _is_listed(self, test: In) -> Register:
+        operand = test.operand
+        if operand != ROW_ID and isinstance(operand, Column) and not (
+            columns.holds_ordinals(operand, self.parts) and to_ordinals(test.values) is not None
+        ):  # fmt: skip
+            return checks.check_entries(self.program, test, operand)
+        listed = Relation(len(test.values), [Vector.of_arrow(test.values)])
+        found = self.mask(Matches(Lookup((operand,), listed), test.negated))
+        return self.program.both(found, self.value(operand).valid) or found
+
+    def _check_entries(self, test: Compare, value: Value) -> Register:
+        entries = value.form.entries
+        if entries is None or value.form.type != test.right.type:
+            raise Declined("text is compared that has no dictionary")
+        table = self.program.hold(np.append(checks.check_strings(test, entries), False))
+        places = self.program.or_else(value.register, value.valid, len(entries))
+        return self.program.emit(Op.GATHER_MASK, places, table)
+
+    def _probe(self, lookup: Lookup) -> tuple[KeyIndex, list[Value]]:
+        keys = [
+            numbers.as_ordinal(self.program, self.comparable(key), equating=True)
+            for key in lookup.keys
+        ]
+        if lookup not in self._indexes:
+            self._indexes[lookup] = KeyIndex(lookup.relation, [key.form for key in keys])
+        return self._indexes[lookup], keys
+
+    def _value(self, expression: Expression) -> Value:
+        program = self.program
+        match expression:
+            case Column() if expression == ROW_ID:
+                register = program.emit_bound(Op.ROW_IDS, lambda part, _: [part.source_index << 32])
+                last = self.parts[-1].source_index if self.parts else 0
+                return Value(Form(ROW_ID.type, 0, (last + 1) << 32), register)
+            case Column():
+                return columns.load_value(program, expression, self.parts)
+            case Constant(scalar):
+                vector = Vector.of_arrow(pa.repeat(scalar, 1))
+                value = numbers.constant(program, scalar.type, vector.form.low)
+                if not scalar.is_valid:
+                    return Value(vector.form, value.register, program.emit(Op.FILL_MASK, 0))
+                return value if vector.form.is_ordinal else Value(vector.form, value.register)
+            case Arithmetic(operator, left, right, type_):
+                sides = self.value(left), self.value(right)
+                return numbers.calculate(program, operator, *sides, type_)
+            case Case():
+                return self._choose(expression)
+            case Apply():
+                return self._apply(expression)
+            case Attribute(lookup, position):
+                index, keys = self._probe(lookup)
+                vector = lookup.relation.vectors[position]
+                if vector.form.entries is not None and vector.form.entries.type != BLOB:
+                    vector = vector.comparable()
+                places = index.find(program, keys)
+                return gather(program, index.attribute(vector), places, lookup not in self._matched)
+            case _:
+                assert_never(expression)
+
+    def _choose(self, case: Case) -> Value:
+        program, when = self.program, self.mask(case.when)
+        arms = [
+            numbers.as_ordinal(program, numbers.convert(program, self.value(arm), case.type))
+            for arm in (case.then, case.otherwise)
+        ]
+        if not all(arm.form.is_ordinal for arm in arms):
+            raise Declined("a CASE chooses between texts of different columns")
+        then, otherwise = arms
+        valid = None
+        if then.valid or otherwise.valid:
+            chosen = (
+                program.both(when, then.valid),
+                program.both(program.invert(when), otherwise.valid),
+            )
+            valid = program.emit(Op.MERGE_MASKS, chosen[0] or 0, chosen[1] or 0, Merge.OR)
+        low, high = min(arm.form.low for arm in arms), max(arm.form.high for arm in arms)
+        register = program.emit(Op.CHOOSE, when, then.register, otherwise.register)
+        return Value(Form(case.type, low, high), register, valid)
+
+    def _apply(self, apply: Apply) -> Value:
+        if apply.grain > 1:
+            ids = self._grain_ids(self.comparable(apply.operand), apply.grain)
+        else:
+            ids = self._ids(apply.operand, equating=False)
+        if apply not in self._tables:
+            self._tables[apply] = tabulate(apply, ids, self.row_count, self._context)
+        return gather(self.program, self._tables[apply], ids.register, may_miss=False)
+
+    def _grain_ids(self, value: Value, grain: int) -> Ids:
+        low = value.form.low // grain * grain
+        size = (value.form.high - low) // grain + 1
+        if size > _QUOTIENT_MAX or size * grain >= -INT64_MIN or low < INT64_MIN:
+            raise Declined("times span too many units")
+        program = self.program
+        units = program.emit(Op.DIVIDE, program.affine(value.register, 1, -low), grain)
+        register = program.or_else(units, value.valid, size)
+        return Ids(replace(value.form, low=low), register, size, value.valid is not None, grain)
+
+    def _ids(self, expression: Expression, *, equating: bool) -> Ids:
+        program = self.program
+        if (
+            isinstance(expression, Column)
+            and not (equating or expression == ROW_ID)
+            and (ids := columns.load_ids(program, expression, self.parts))
+        ):
+            return ids
+        value = numbers.as_ordinal(program, self.comparable(expression), equating=equating)
+        form = value.form
+        if equating:  # No canonical float has the greatest ordinal, which leaves room for NULL.
+            form = replace(form, high=form.high - 1)
+        size = form.high - form.low + 1 if form.entries is None else len(form.entries)
+        if size + (value.valid is not None) > 1 << 64:
+            raise Declined("a key has every 64-bit value and NULL")
+        register = program.or_else(program.affine(value.register, 1, -form.low), value.valid, size)
+        return Ids(form, register, size, value.valid is not None)
+
+
+def _is_plain_integer(key: Expression) -> bool:
+    return isinstance(key, Column) and key != ROW_ID and pa.types.is_integer(key.type)

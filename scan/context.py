@@ -1,0 +1,34 @@
+"""What a scan is given besides its request."""
+
+from dataclasses import dataclass, field
+
+from stylobate.format.container import Container
+from stylobate.format.ordinals import Mask
+from stylobate.runtime.cancel import CancelToken
+from stylobate.runtime.memory import MemoryBudget
+
+
+class Declined(Exception):
+    """The scan cannot answer this request exactly on this data; the message says why."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Source:
+    container: Container
+    hidden: Mask | None = None  # Rows that the reader's snapshot does not have.
+
+
+@dataclass(slots=True)
+class ScanStats:
+    rows_scanned: int = 0  # Left after pruning.
+    bytes_read: int = 0
+    blocks_total: int = 0
+    blocks_pruned: int = 0
+
+
+@dataclass(slots=True)
+class ScanContext:
+    cancel: CancelToken = field(default_factory=CancelToken)
+    time_zone: str = "UTC"
+    memory_bytes: int = MemoryBudget().query_bytes
+    stats: ScanStats = field(default_factory=ScanStats)

@@ -1,0 +1,80 @@
+"""Runs a program over a scan's parts: few, long calls, about one for each worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
+from stylobate.format.ordinals import Ordinals
+from stylobate.runtime.pool import WORKER_COUNT, parallel_map
+from stylobate.scan import machine
+from stylobate.scan.context import Declined, ScanContext
+from stylobate.scan.opcodes import INSTRUCTION_WORDS, REGISTER_BYTES, State
+from stylobate.scan.parts import Loader, Part
+from stylobate.scan.program import Program
+from stylobate.scan.tables import Table
+
+_ROWS_PER_WORKER_MIN = 2 * BLOCK_ROWS  # Fewer are done before another thread has woken.
+_SAMPLE_VECTORS = 48
+
+
+def worker_count(row_count: int) -> int:
+    return max(1, min(WORKER_COUNT, row_count // _ROWS_PER_WORKER_MIN))
+
+
+@dataclass(frozen=True, slots=True)
+class Wave:
+    """As many parts as may be held in memory at once, bound and loaded."""
+
+    programs: Ordinals
+    items: Ordinals  # Program, start row, stop row.
+    register_count: int
+    context: ScanContext
+    loader: Loader
+
+    def run(self, tables: Sequence[Table], *, each_reads_all: bool = False) -> None:
+        """Each table's worker takes a run of the items, in order."""
+        count, items = len(tables), self.items
+
+        def work(worker: int) -> None:
+            first, end = worker * len(items) // count, (worker + 1) * len(items) // count
+            tables[worker].state[State.WORKER : State.ROWS_DONE + 1] = worker, count, 0, 0
+            self._fill(tables[worker], items if each_reads_all else items[first:end], count)
+
+        parallel_map(work, range(count))
+
+    def sample(self, table: Table) -> int:
+        """Run on a few vectors from all over the wave, and give how many rows those have."""
+        step = max(1, len(self.items) // _SAMPLE_VECTORS)
+        items = self.items[::step].copy()
+        items[:, 2] = np.minimum(items[:, 2], items[:, 1] + VECTOR_ROWS)
+        self._fill(table, items, 1)
+        return int((items[:, 2] - items[:, 1]).sum())
+
+    def _fill(self, table: Table, items: Ordinals, table_count: int) -> None:
+        registers = np.empty((self.register_count + 1) * REGISTER_BYTES, np.uint8)
+        cancel = self.context.cancel
+        while not machine.run(self.programs, items, table.state, registers, cancel.flag):
+            cancel.check()
+            if table.grown_bytes * table_count > 2 * self.context.memory_bytes:
+                raise Declined("the scan's result does not fit in memory")
+            table.grow()
+
+
+def waves(
+    program: Program, parts: Sequence[Part], context: ScanContext, row_count_max: int | None = None
+) -> Iterator[Wave]:
+    position = 0
+    while position < len(parts):
+        loader, words, items = Loader(context), [], []
+        while position < len(parts) and loader.held_bytes < context.memory_bytes // 2:
+            part = parts[position]
+            items += [(len(words), *part.span(block)) for block in part.blocks]
+            words.append(program.bind(part, loader))
+            position += 1
+            if row_count_max is not None and len(items) * BLOCK_ROWS >= row_count_max:
+                break
+        loader.load()
+        programs = np.array(words, np.int64).reshape(len(words), -1, INSTRUCTION_WORDS)
+        yield Wave(programs, np.array(items, np.int64), program.register_count, context, loader)

@@ -1,0 +1,40 @@
+"""Any deterministic SQL of one value is a table: DuckDB evaluates it for each distinct value."""
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.errors import InputError
+from stylobate.format.ordinals import contiguous
+from stylobate.runtime.pool import parallel_map
+from stylobate.scan.context import Declined, ScanContext
+from stylobate.scan.evaluate import evaluate
+from stylobate.scan.program import Ids, signed
+from stylobate.scan.request import Apply
+from stylobate.scan.vectors import Vector
+
+_CHUNK_VALUES = 1 << 15
+_FREE_VALUES = 1 << 16  # A range may always have this many; more only if rows outnumber them.
+_ROWS_PER_VALUE_MIN = 4
+
+
+def tabulate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> Vector:
+    """The result for each id, NULL's included if it occurs."""
+    if ids.form.entries is None and ids.size > max(_FREE_VALUES, row_count // _ROWS_PER_VALUE_MIN):
+        raise Declined(f"{apply.sql} would be evaluated for {ids.size} values")
+    numbers = np.arange(ids.size + ids.nullable)
+    valid = numbers < ids.size if ids.nullable else None
+    operands = Vector(ids.form, numbers * signed(ids.step) + ids.form.low, valid)
+
+    def run(start: int) -> pa.Array:
+        context.cancel.check()
+        values = operands.take(slice(start, start + _CHUNK_VALUES)).to_arrow()
+        return contiguous(evaluate([apply.sql], pa.table({"x": values}), context.time_zone)[0])
+
+    try:
+        results = pa.concat_arrays(parallel_map(run, range(0, len(numbers) or 1, _CHUNK_VALUES)))
+    except InputError as error:
+        # The value at fault may be one that no row has, or that a filter would have removed.
+        raise Declined(f"{apply.sql} fails for some value") from error
+    if results.type != apply.type or pa.types.is_nested(results.type):
+        raise Declined(f"{apply.sql} gives {results.type}")
+    return Vector.of_arrow(results)

@@ -1,0 +1,153 @@
+"""Instructions for arithmetic and comparison.
+
+Integers and decimals are scaled int64s. Bounds from statistics prove that no step overflows the
+register or the SQL type; where they cannot, the request is declined, and DuckDB has the last word.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.format.ordinals import INT64_MAX, INT64_MIN
+from stylobate.format.types import HUGEINT, sql_name
+from stylobate.scan.context import Declined
+from stylobate.scan.opcodes import Op
+from stylobate.scan.program import Program, Register, Value
+from stylobate.scan.request import Comparison
+from stylobate.scan.vectors import Form
+
+_EXACT_IN_DOUBLE = 1 << 53
+
+
+def is_exact_number(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(type_) or pa.types.is_decimal(type_) or type_ == HUGEINT)
+
+
+def scale_of(type_: pa.DataType) -> int:
+    return type_.scale if pa.types.is_decimal(type_) else 0  # type: ignore[no-any-return]
+
+
+def constant(program: Program, type_: pa.DataType, ordinal: int) -> Value:
+    register = program.emit(Op.CONSTANT, ordinal)
+    return Value(Form(type_, ordinal, ordinal), register, constant=ordinal)
+
+
+def exact_number(program: Program, value: Value, scale: int) -> Value:
+    """The value times 10**scale, as a plain int64."""
+    form = value.form
+    if not (is_exact_number(form.type) and form.is_ordinal and scale >= scale_of(form.type)):
+        raise Declined(f"{sql_name(form.type)} values are not small exact numbers")
+    offset = -INT64_MIN if pa.types.is_uint64(form.type) else 0
+    factor = 10 ** (scale - scale_of(form.type))
+    low, high = (form.low + offset) * factor, (form.high + offset) * factor
+    scaled = _checked(pa.decimal128(38, scale), low, high)
+    if value.constant is not None:
+        return constant(program, scaled.type, low)
+    return Value(scaled, program.affine(value.register, factor, offset * factor), value.valid)
+
+
+def float_bits(program: Program, value: Value) -> Value:
+    """The value as a DOUBLE, ready for arithmetic."""
+    if value.is_float_bits:
+        return value
+    if pa.types.is_floating(value.form.type):
+        register = program.emit(Op.ORDINAL_TO_FLOAT, value.register)
+    else:
+        scale = scale_of(value.form.type)
+        number = exact_number(program, value, scale)
+        if scale and (max(-number.form.low, number.form.high) > _EXACT_IN_DOUBLE or scale > 18):
+            raise Declined("a decimal has more digits than a DOUBLE")
+        register = program.emit(Op.TO_FLOAT, number.register, 10**scale)
+    return Value(Form(pa.float64(), INT64_MIN, INT64_MAX), register, value.valid, True)
+
+
+def as_ordinal(program: Program, value: Value, *, equating: bool = False) -> Value:
+    """The value in a form that sorts; with `equating`, equal floats are also the same."""
+    if not (value.is_float_bits or (equating and pa.types.is_floating(value.form.type))):
+        return value
+    register = program.emit(Op.FLOAT_TO_ORDINAL, float_bits(program, value).register, equating)
+    return Value(Form(value.form.type, INT64_MIN, INT64_MAX), register, value.valid)
+
+
+def convert(program: Program, value: Value, type_: pa.DataType) -> Value:
+    """An implicit cast, which changes no exact number."""
+    if value.form.type == type_:
+        return value
+    if pa.types.is_float64(type_):
+        return float_bits(program, value)
+    number = exact_number(program, value, scale_of(type_))
+    return replace(number, form=_checked(type_, number.form.low, number.form.high))
+
+
+def calculate(
+    program: Program, operator: str, left: Value, right: Value, type_: pa.DataType
+) -> Value:
+    valid = program.both(left.valid, right.valid)
+    if pa.types.is_float64(type_):
+        operands = (float_bits(program, side).register for side in (left, right))
+        register = program.emit(Op.FLOAT_MATH, *operands, "+-*/".index(operator))
+        return Value(Form(type_, INT64_MIN, INT64_MAX), register, valid, True)
+    scales = [scale_of(side.form.type) for side in (left, right)]
+    if operator != "*":
+        scales = [scale_of(type_)] * 2
+    elif sum(scales) != scale_of(type_):
+        raise Declined("a product is rounded")
+    left, right = exact_number(program, left, scales[0]), exact_number(program, right, scales[1])
+    register, ends = _multiply(program, left, right) if operator == "*" else _add(
+        program, left, right, 1 if operator == "+" else -1
+    )  # fmt: skip
+    return Value(_checked(type_, min(ends), max(ends)), register, valid)
+
+
+def align(program: Program, left: Value, right: Value) -> tuple[Value, Value]:
+    """Both values in one form, in which they compare as they do in SQL."""
+    types = left.form.type, right.form.type
+    if any(map(pa.types.is_float64, types)) or all(map(pa.types.is_floating, types)):
+        left, right = float_bits(program, left), float_bits(program, right)
+        return as_ordinal(program, left, equating=True), as_ordinal(program, right, equating=True)
+    if types[0] == types[1] and left.form.is_ordinal and right.form.is_ordinal:
+        return left, right
+    scale = max(map(scale_of, types))
+    return exact_number(program, left, scale), exact_number(program, right, scale)
+
+
+def compare(program: Program, operator: Comparison, left: Value, right: Value) -> Register:
+    """Where the comparison of two aligned values is true."""
+    if operator in (">", "<="):
+        left, right = right, left
+    equal, inverted = operator in ("=", "<>"), operator in ("<>", ">=", "<=")
+    mask = program.emit(Op.COMPARE, left.register, right.register, equal, inverted)
+    return program.both(mask, program.both(left.valid, right.valid)) or mask
+
+
+def _add(program: Program, left: Value, right: Value, sign: int) -> tuple[Register, list[int]]:
+    ends = [a + sign * b for a in _ends(left) for b in _ends(right)]
+    if right.constant is not None:
+        return program.affine(left.register, 1, sign * right.constant), ends
+    if left.constant is not None:
+        return program.affine(right.register, sign, left.constant), ends
+    return program.emit(Op.SCALE_ADD, right.register, sign, left.register), ends
+
+
+def _multiply(program: Program, left: Value, right: Value) -> tuple[Register, list[int]]:
+    ends = [a * b for a in _ends(left) for b in _ends(right)]
+    return program.emit(Op.MULTIPLY, left.register, right.register), ends
+
+
+def _ends(value: Value) -> tuple[int, int]:
+    return value.form.low, value.form.high
+
+
+def _checked(type_: pa.DataType, low: int, high: int) -> Form:
+    least, most = INT64_MIN, INT64_MAX
+    if pa.types.is_decimal(type_):
+        least, most = max(least, 1 - 10**type_.precision), min(most, 10**type_.precision - 1)
+    elif pa.types.is_integer(type_) and not pa.types.is_uint64(type_):
+        limits = np.iinfo(str(type_))
+        least, most = int(limits.min), int(limits.max)
+    elif type_ != HUGEINT:
+        raise Declined(f"there is no arithmetic on {sql_name(type_)} in the scan")
+    if low < least or high > most:
+        raise Declined(f"statistics cannot rule out an overflow of {sql_name(type_)}")
+    return Form(type_, low, high)

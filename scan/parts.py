@@ -1,0 +1,106 @@
+"""The share of a scan that falls in one container, and the pages that it must load."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from stylobate.format.container import Container
+from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Codes, Leaf, PlainLeaf, Strings
+from stylobate.format.ordinals import Mask
+from stylobate.runtime.pool import parallel_map
+from stylobate.scan.context import ScanContext
+from stylobate.scan.paths import flat_leaf
+from stylobate.scan.request import Column
+
+CodeRanges = list[tuple[int, int]]  # Half-open.
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    source_index: int
+    container: Container
+    hidden: Mask | None
+    blocks: list[int]
+    ranges: dict[int, CodeRanges] = field(default_factory=dict)  # By the id of a test.
+    _leaves: dict[Column, Leaf] = field(default_factory=dict)
+    _coded: dict[Column, CodedLeaf] = field(default_factory=dict)
+
+    def leaf(self, column: Column) -> Leaf:
+        if (leaf := self._leaves.get(column)) is None:
+            leaf = self._leaves[column] = flat_leaf(self.container, column)
+        return leaf
+
+    def coded_leaf(self, column: Column) -> CodedLeaf:
+        leaf = self.leaf(column)
+        if isinstance(leaf, CodedLeaf):
+            return leaf
+        if column not in self._coded:  # Held, since one rebuilt after eviction is another leaf.
+            self._coded[column] = leaf.coded()
+        return self._coded[column]
+
+    def span(self, block: int) -> tuple[int, int]:
+        return block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self.container.row_count)
+
+    @property
+    def row_count(self) -> int:
+        if not self.blocks:
+            return 0
+        start, stop = self.span(self.blocks[-1])
+        return (len(self.blocks) - 1) * BLOCK_ROWS + stop - start
+
+
+class Loader:
+    """Collects the pages that are needed, loads them on all cores, and keeps them alive."""
+
+    def __init__(self, context: ScanContext) -> None:
+        self._context = context
+        self._held: dict[int, Any] = {}
+        self._loads: dict[tuple[int, int], Callable[[], None]] = {}
+        self._jobs: list[Callable[[], None]] = []
+        self.held_bytes = 0
+
+    def codes(self, leaf: CodedLeaf, blocks: list[int]) -> Codes:
+        codes = self._held.get(id(leaf))
+        if codes is None:
+            codes = self._held[id(leaf)] = leaf.codes()
+            self._count(leaf, codes, len(blocks))
+        if codes.missing:
+            for block in codes.missing.intersection(blocks):
+                self._loads[id(leaf), block] = partial(leaf.load, codes, block)
+        return codes  # type: ignore[no-any-return]
+
+    def strings(self, leaf: PlainLeaf, blocks: list[int]) -> Strings:
+        strings = self._held.get(id(leaf))
+        if strings is None:
+            strings = self._held[id(leaf)] = leaf.strings()
+            self._count(leaf, strings, len(blocks))
+        if strings.missing:
+            per_block = BLOCK_ROWS // leaf.layout.page_rows
+            pages = (block * per_block + page for block in blocks for page in range(per_block))
+            for page in strings.missing.intersection(pages):
+                self._loads[id(leaf), page] = partial(leaf.load, strings, page)
+        return strings  # type: ignore[no-any-return]
+
+    def hold(self, array: Any) -> int:
+        """Keep a numpy array alive, and give its address."""
+        self._held[id(array)] = array
+        return array.ctypes.data  # type: ignore[no-any-return]
+
+    def after_loading(self, job: Callable[[], None]) -> None:
+        self._jobs.append(job)
+
+    def load(self) -> None:
+        for jobs in (list(self._loads.values()), self._jobs):
+            parallel_map(self._run, jobs)
+        self._loads, self._jobs = {}, []
+
+    def _run(self, job: Callable[[], None]) -> None:
+        self._context.cancel.check()
+        job()
+
+    def _count(self, leaf: Leaf, loaded: Codes | Strings, block_count: int) -> None:
+        self._held[id(loaded)] = leaf  # Its id is a key, so it must not be reused.
+        self.held_bytes += loaded.nbytes
+        share = min(1.0, block_count * BLOCK_ROWS / max(1, leaf.row_count))
+        self._context.stats.bytes_read += int(loaded.nbytes * share)

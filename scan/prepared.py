@@ -1,0 +1,57 @@
+"""The first half of every scan: prune the sources, and compile the filter."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from stylobate.format.ordinals import has_ordinals
+from stylobate.format.types import INTERVAL, JSON, VARIANT
+from stylobate.scan import columns, numbers
+from stylobate.scan.compiler import Compiler
+from stylobate.scan.context import ScanContext, Source
+from stylobate.scan.fetching import fetch
+from stylobate.scan.program import Value
+from stylobate.scan.pruning import prune
+from stylobate.scan.ranges import RangeFinder
+from stylobate.scan.request import ROW_ID, Column, Expression, Predicate
+
+
+def can_filter(type_: pa.DataType) -> bool:
+    """Whether the scan orders and equates values of this type as SQL does."""
+    return not pa.types.is_nested(type_) and type_ not in (INTERVAL, JSON, VARIANT)
+
+
+class PreparedScan:
+    def __init__(
+        self, predicate: Predicate, sources: Sequence[Source], context: ScanContext
+    ) -> None:
+        finder = RangeFinder()
+        self.sources, self.context = sources, context
+        self.parts, terms, blocks_total = prune(predicate, sources, finder)
+        self.compiler = Compiler(self.parts, finder, context)
+        self.program, self.row_count = self.compiler.program, self.compiler.row_count
+        self.keeps_all = not terms and all(part.hidden is None for part in self.parts)
+        context.stats.rows_scanned += self.row_count
+        context.stats.blocks_total += blocks_total
+        context.stats.blocks_pruned += blocks_total - sum(len(part.blocks) for part in self.parts)
+        if self.parts:
+            self.compiler.filter(terms)
+
+    def carry(self, expression: Expression) -> Value:
+        """A value to pass on. One that is dear to number travels as its row's id instead."""
+        if isinstance(expression, Column) and not self._is_cheap(expression):
+            row_id = self.compiler.value(ROW_ID)
+            fetcher = partial(fetch, expression, self.sources, self.context)
+            return replace(row_id, form=replace(row_id.form, type=expression.type, fetch=fetcher))
+        return numbers.as_ordinal(self.program, self.compiler.value(expression))
+
+    def _is_cheap(self, column: Column) -> bool:
+        if column == ROW_ID:
+            return True
+        if not can_filter(column.type):
+            return False
+        if has_ordinals(column.type):
+            return columns.holds_ordinals(column, self.parts)
+        return not columns.is_mostly_plain(column, self.parts)

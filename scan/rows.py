@@ -1,0 +1,111 @@
+"""Scans that give rows: as a stream of Arrow batches, or whole, as a relation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
+from stylobate.format.ordinals import Ordinals
+from stylobate.scan.execution import Wave, waves, worker_count
+from stylobate.scan.fetching import fetch_sorted
+from stylobate.scan.opcodes import Fold, Op
+from stylobate.scan.parts import Part
+from stylobate.scan.prepared import PreparedScan
+from stylobate.scan.program import Program, Register
+from stylobate.scan.request import ROW_ID, Column, Expression
+from stylobate.scan.tables import Table
+from stylobate.scan.vectors import Relation, Vector
+
+_BATCH_ROWS_MAX = 4 * BLOCK_ROWS
+_BATCH_VALUES_MAX = 1 << 21
+_WAVE_ROWS_MAX = 1 << 23  # Bounds the row ids that wait to be fetched.
+
+
+def stream_rows(
+    scan: PreparedScan, columns: Sequence[Column], limit: int | None
+) -> Iterator[tuple[int, list[pa.Array]]]:
+    """Each batch's row count and columns."""
+    batch_rows = min(_BATCH_ROWS_MAX, max(VECTOR_ROWS, _BATCH_VALUES_MAX // max(1, len(columns))))
+    for row_ids in _row_ids(scan, limit):
+        for start in range(0, len(row_ids), batch_rows):
+            scan.context.cancel.check()
+            wanted = row_ids[start : start + batch_rows][:limit]
+            yield len(wanted), fetch_sorted(columns, scan.sources, wanted, scan.context)
+            if limit is not None and (limit := limit - len(wanted)) <= 0:
+                return
+
+
+def collect_rows(scan: PreparedScan, expressions: Sequence[Expression]) -> Relation:
+    if not scan.parts:
+        return Relation(0, [Vector.deferred(pa.nulls(0, each.type)) for each in expressions])
+    values = [scan.carry(expression) for expression in expressions]
+    registers = [value.register for value in values]
+    registers += [scan.program.emit(Op.COUNT_MASK, v.valid) for v in values if v.valid is not None]
+    registers = list(dict.fromkeys(registers))
+    append_rows(scan.program, registers)
+    pieces = [
+        piece
+        for wave in waves(scan.program, scan.parts, scan.context)
+        for piece in _run(wave, len(registers), scan.keeps_all)
+    ]
+
+    def column(register: Register) -> Ordinals:
+        word = registers.index(register)
+        return np.concatenate([np.empty(0, np.int64), *(piece[:, word] for piece in pieces)])
+
+    vectors = [
+        Vector(
+            value.form,
+            column(value.register),
+            None
+            if value.valid is None
+            else column(scan.program.emit(Op.COUNT_MASK, value.valid)) != 0,
+        )
+        for value in values
+    ]
+    return Relation(sum(map(len, pieces)), vectors)
+
+
+def append_rows(program: Program, registers: Sequence[Register]) -> None:
+    """End the program by adding the registers to the worker's table, as one row for each row."""
+    slots = program.emit(Op.NEW_SLOTS)
+    for word, register in enumerate(registers):
+        program.emit(Op.ACCUMULATE, slots, register, word, Fold.STORE, target=0)
+
+
+def _run(wave: Wave, row_words: int, keeps_all: bool = False) -> list[Ordinals]:
+    row_count = len(wave.items) * BLOCK_ROWS
+    count = worker_count(row_count)
+    capacity = row_count // count + BLOCK_ROWS if keeps_all else min(row_count // 64, BLOCK_ROWS)
+    tables = [Table(row_words, capacity) for _ in range(count)]
+    wave.run(tables)
+    return [table.rows for table in tables]
+
+
+def _row_ids(scan: PreparedScan, limit: int | None) -> Iterator[Ordinals]:
+    if scan.keeps_all:
+        for part in scan.parts:
+            spans = [part.span(block) for block in part.blocks]
+            base = part.source_index << 32
+            while spans:
+                # A small limit must not pay for numbering a whole container.
+                taken, spans = spans[: 1 if limit else 4], spans[1 if limit else 4 :]
+                yield np.concatenate([np.arange(base + a, base + b) for a, b in taken])
+        return
+    append_rows(scan.program, [scan.compiler.value(ROW_ID).register])
+    for parts in [scan.parts] if limit is None else _growing(scan.parts):
+        for wave in waves(scan.program, parts, scan.context, _WAVE_ROWS_MAX):
+            pieces = _run(wave, 1)
+            yield pieces[0][:, 0] if len(pieces) == 1 else np.concatenate(pieces)[:, 0]
+
+
+def _growing(parts: Sequence[Part]) -> Iterator[Sequence[Part]]:
+    """One block first, then ever more, for a scan that may stop early."""
+    if parts:
+        first, *rest = parts
+        yield [replace(first, blocks=first.blocks[:1])]
+        if len(first.blocks) > 1:
+            yield [replace(first, blocks=first.blocks[1:])]
+        yield rest

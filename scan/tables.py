@@ -1,0 +1,54 @@
+"""A worker's output: rows of int64 words that grow as it goes, with a hash index if need be."""
+
+import numpy as np
+
+from stylobate.format.leaves import VECTOR_ROWS
+from stylobate.format.ordinals import Ordinals
+from stylobate.scan import machine
+from stylobate.scan.opcodes import REGISTER_BYTES, RESERVED_REGISTERS, State
+
+_GROWTH = 4
+
+
+class Table:
+    def __init__(self, row_words: int, capacity: int, *, indexed: bool = False) -> None:
+        self.state = np.zeros(State.BITMAPS, np.int64)
+        self.state[State.ROW_WORDS] = row_words
+        self.words = np.zeros((0, row_words), np.int64)
+        self.index = np.zeros(0, np.uint64) if indexed else None
+        self.bitmaps: list[Ordinals] = []
+        self.reserve(capacity + VECTOR_ROWS)
+
+    @property
+    def rows(self) -> Ordinals:
+        return self.words[: self.state[State.ROW_COUNT]]
+
+    @property
+    def grown_bytes(self) -> int:
+        """What the table would hold after growing once more."""
+        return _GROWTH * (self.words.nbytes + (0 if self.index is None else self.index.nbytes))
+
+    def grow(self) -> None:
+        self.reserve(_GROWTH * len(self.words))
+
+    def reserve(self, capacity: int) -> None:
+        if capacity <= len(self.words):
+            return
+        rows, self.words = self.rows, np.zeros((capacity, self.words.shape[1]), np.int64)
+        self.words[: len(rows)] = rows
+        self.state[State.TABLE], self.state[State.CAPACITY] = self.words.ctypes.data, capacity
+        if self.index is not None:
+            bits = (capacity * 3 // 2).bit_length()
+            old, self.index = self.index, np.zeros(1 << bits, np.uint64)
+            machine.reindex(old, self.index, bits)
+            self.state[State.INDEX], self.state[State.INDEX_BITS] = self.index.ctypes.data, bits
+
+    def add_bitmap(self, word_count: int) -> None:
+        self.bitmaps.append(np.zeros(word_count, np.int64))
+        self.state = np.append(self.state, self.bitmaps[-1].ctypes.data)
+
+    def absorb(self, rows: Ordinals, key_count: int, folds: Ordinals) -> None:
+        """Fold in rows of keys and partial results."""
+        self.reserve(len(self.rows) + len(rows))
+        registers = np.empty((RESERVED_REGISTERS + rows.shape[1]) * REGISTER_BYTES, np.uint8)
+        machine.absorb(rows, key_count, folds, self.state, registers)

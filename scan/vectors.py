@@ -1,0 +1,151 @@
+"""A scan's output before it is decoded, which can be joined to, cut down or scanned again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stylobate.format.cache import Shelf
+from stylobate.format.coding import Coding, Linear, dictionary_coding, order_codes
+from stylobate.format.container import Container
+from stylobate.format.leaves import CodedLeaf, Leaf
+from stylobate.format.ordinals import (
+    Mask,
+    Ordinals,
+    from_bytes,
+    from_ordinals,
+    to_bytes,
+    to_ordinals,
+    valid_mask,
+)
+from stylobate.format.types import BLOB
+from stylobate.scan.context import Source
+
+Rows = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """What an int64 between `low` and `high` stands for.
+
+    It is the value's ordinal; or its index in the sorted `entries`; or a ticket that `fetch`
+    exchanges for the value, and that says nothing about order or equality.
+    """
+
+    type: pa.DataType
+    low: int = 0
+    high: int = 0
+    entries: pa.Array | None = None
+    fetch: Callable[[Ordinals], pa.Array] | None = None
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.entries is None and self.fetch is None
+
+
+@dataclass(frozen=True, slots=True)
+class Vector:
+    form: Form
+    values: Ordinals  # Arbitrary at NULLs.
+    valid: Mask | None = None
+
+    @staticmethod
+    def of_ordinals(type_: pa.DataType, values: Ordinals, valid: Mask | None = None) -> "Vector":
+        present = values if valid is None else values[valid]
+        low, high = (int(present.min()), int(present.max())) if len(present) else (0, 0)
+        return Vector(Form(type_, low, high), values, valid)
+
+    @staticmethod
+    def of_arrow(array: pa.Array) -> "Vector":
+        """Values that can be compared and grouped."""
+        if (ordinals := to_ordinals(array)) is not None:
+            return Vector.of_ordinals(array.type, ordinals, valid_mask(array))
+        coding = dictionary_coding(to_bytes(array))
+        form = Form(array.type, 0, max(0, coding.code_count - 1), coding.dictionary)
+        return Vector(form, coding.codes.view(np.int64), valid_mask(array))
+
+    @staticmethod
+    def deferred(array: pa.Array) -> "Vector":
+        """Values that are only carried along."""
+        form = Form(array.type, 0, max(0, len(array) - 1), fetch=array.take)
+        return Vector(form, np.arange(len(array)))
+
+    def take(self, rows: Rows | slice) -> "Vector":
+        return Vector(
+            self.form, self.values[rows], None if self.valid is None else self.valid[rows]
+        )
+
+    def comparable(self) -> "Vector":
+        """The same values as ordinals, or failing that as indexes in sorted byte strings."""
+        entries = self.form.entries
+        if self.form.fetch is not None:
+            return Vector.of_arrow(self.to_arrow())
+        if entries is None or entries.type == BLOB:
+            return self
+        ordinals = entries.to_numpy() if len(entries) else np.zeros(1, np.int64)
+        form = Form(self.form.type, int(ordinals[0]), int(ordinals[-1]))
+        return Vector(form, ordinals.take(self.values, mode="clip"), self.valid)
+
+    def to_arrow(self) -> pa.Array:
+        form, nulls = self.form, None if self.valid is None else ~self.valid
+        if form.fetch is not None:
+            if self.valid is None:
+                return form.fetch(self.values)
+            places = pa.array(np.cumsum(self.valid) - 1, mask=nulls)
+            return form.fetch(self.values[self.valid]).take(places)
+        if form.entries is None or form.entries.type != BLOB:
+            return from_ordinals(self.comparable().values, self.valid, form.type)
+        return from_bytes(form.entries.take(pa.array(self.values, mask=nulls)), form.type)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Relation:
+    row_count: int
+    vectors: Sequence[Vector]
+
+    def take(self, rows: Rows) -> "Relation":
+        return Relation(len(rows), [vector.take(rows) for vector in self.vectors])
+
+    def to_arrow(self) -> list[pa.Array]:
+        return [vector.to_arrow() for vector in self.vectors]
+
+    def as_source(self) -> Source:
+        """Something to scan, in which a column's id is its position."""
+        return Source(RelationContainer(self))
+
+
+class RelationContainer(Container):
+    def __init__(self, relation: Relation) -> None:
+        self.name = "derived"
+        self.row_count = relation.row_count
+        self.vectors = relation.vectors
+        self.column_types = dict(enumerate(vector.form.type for vector in self.vectors))
+        self.shelf = Shelf(None)
+
+    def layout(self, column_id: int) -> Any:
+        return None
+
+    def leaf(self, column_id: int, index: int = 0) -> Leaf:
+        vector = self.vectors[column_id]
+        return self.shelf.get(
+            column_id, lambda: CodedLeaf.in_memory(vector.form.type, _coding(vector))
+        )
+
+    def read(self, column_id: int, start: int = 0, stop: int | None = None) -> pa.Array:
+        return self.vectors[column_id].take(slice(start, stop)).to_arrow()
+
+
+def _coding(vector: Vector) -> Coding:
+    form = vector.form
+    code_count = form.high - form.low + 1 if form.entries is None else len(form.entries)
+    if form.fetch is not None or code_count >= 1 << 63:
+        return order_codes(vector.to_arrow())
+    base = form.low if form.entries is None else 0
+    codes = (vector.values - base).view(np.uint64)
+    if vector.valid is not None:
+        codes[~vector.valid] = code_count
+    coding = Coding(codes, code_count, dictionary=form.entries)
+    return replace(coding, linear=Linear(base, 1)) if form.entries is None else coding
