@@ -1,0 +1,1 @@
+"""Lists, structs and maps as leaf columns with repetition and definition levels."""

@@ -1,0 +1,1 @@
+"""VARIANT: JSON text in memory, one typed leaf per path and kind on disk."""

@@ -1,0 +1,62 @@
+"""Moves between Arrow arrays and the numpy buffers that the kernels work on."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stylobate.format.types import VARCHAR
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Integers: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def text_buffers(strings: pa.Array) -> tuple[Bytes, Integers]:
+    """The bytes of a large string or binary array, and its offsets into them, which start at 0."""
+    _, offset_buffer, text_buffer = strings.buffers()
+    if len(strings) == 0:
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
+    text = np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return text, offsets - offsets[0] if offsets[0] else offsets
+
+
+def scratch(count: int, dtype: Any) -> NDArray[Any]:
+    """Like `np.empty`, from Arrow's pool, which reuses pages instead of faulting new ones in."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
+def from_buffers(type_: pa.DataType, valid: Mask, *buffers: NDArray[Any]) -> pa.Array:
+    bitmap = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(type_, len(valid), [bitmap, *map(pa.py_buffer, buffers)])
+
+
+def strings_from(text: Bytes, offsets: Integers, valid: Mask) -> pa.Array:
+    return from_buffers(VARCHAR, valid, offsets, text[: offsets[-1]])
+
+
+def valid_mask(array: pa.Array) -> Mask:
+    if array.null_count == 0:
+        return np.ones(len(array), np.bool_)
+    mask: Mask = array.is_valid().to_numpy(zero_copy_only=False)
+    return mask
+
+
+def offsets_of(lengths: NDArray[Any]) -> Integers:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spread(values: pa.Array, positions: NDArray[Any], count: int) -> pa.Array:
+    """`count` entries: `values` at `positions`, and NULL elsewhere."""
+    sources = np.full(count, -1, np.int64)
+    sources[positions] = np.arange(len(values))
+    return values.take(from_buffers(pa.int64(), sources >= 0, sources))
+
+
+def lists_from(offsets: Integers, elements: pa.Array, valid: Mask) -> pa.Array:
+    mask = None if valid.all() else pa.array(~valid)
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), elements, mask=mask)

@@ -1,0 +1,187 @@
+"""Kernels that turn chosen tokens into columns. Their callers size the outputs."""
+
+from typing import Any
+
+from stylobate.format.variant.intrinsics import copy_bytes
+from stylobate.format.variant.tokeniser import (
+    ARRAY,
+    BACKSLASH,
+    COLON,
+    COMMA,
+    END,
+    ESCAPED,
+    HEX_DIGITS,
+    INTEGER,
+    KEY,
+    KIND,
+    KIND_BITS,
+    LETTER_U,
+    MINUS,
+    NEXT,
+    OBJECT,
+    OVERRIDDEN,
+    SPACE,
+    START,
+    UNESCAPED,
+    ZERO,
+)
+from stylobate.format.variant.writer import ESCAPE_SIZES, ESCAPES
+from stylobate.runtime.kernels import helper, kernel
+
+_TOKENS = "int32[:, ::1]"
+
+
+@kernel(f"int64({_TOKENS}, ro(int32), uint8[::1], int64[::1], int64[::1])")
+def describe(tokens: Any, chosen: Any, kinds: Any, starts: Any, ends: Any) -> int:
+    """Give each token's kind and span. Returns the flags and kinds seen, one bit for each value."""
+    seen = 0
+    for index in range(len(chosen)):
+        token = chosen[index]
+        seen |= 1 << tokens[token, KIND]
+        kinds[index] = tokens[token, KIND] & KIND_BITS
+        starts[index], ends[index] = tokens[token, START], tokens[token, END]
+    return seen
+
+
+@kernel(f"int64({_TOKENS}, ro(int32), int64, int64[::1], int32[::1], int32[::1])")
+def list_children(
+    tokens: Any, chosen: Any, kind: int, offsets: Any, children: Any, keys: Any
+) -> int:
+    """The members or elements of the tokens that are of `kind`, with their keys' numbers."""
+    count = offsets[0] = 0
+    for index in range(len(chosen)):
+        parent = chosen[index]
+        child = parent + 1
+        while tokens[parent, KIND] == kind and child < tokens[parent, NEXT]:
+            children[count], keys[count] = child, tokens[child, KEY]
+            count += 1
+            child = tokens[child, NEXT]
+        offsets[index + 1] = count
+    return count
+
+
+@kernel("void(ro(int64), ro(int32), ro(int32), ro(uint16), uint16[::1], int32[:, ::1])")
+def place_members(
+    offsets: Any, members: Any, keys: Any, slot_of_key: Any, slots: Any, placed: Any
+) -> None:
+    """Put each member in `placed[its slot, its object]`, and note the slot."""
+    for parent in range(len(offsets) - 1):
+        for index in range(offsets[parent], offsets[parent + 1]):
+            slots[index] = slot_of_key[keys[index]]
+            placed[slots[index], parent] = members[index]
+
+
+@kernel("void(ro(uint8), ro(uint8), ro(int64), ro(int64), int64[::1])")
+def read_integers(text: Any, kinds: Any, starts: Any, ends: Any, values: Any) -> None:
+    for index in range(len(kinds)):
+        value = 0
+        if kinds[index] == INTEGER:
+            negative = text[starts[index]] == MINUS
+            for position in range(starts[index] + negative, ends[index]):
+                value = value * 10 + (text[position] - ZERO)
+            value = -value if negative else value
+        values[index] = value
+
+
+@helper
+def _code_unit(text: Any, position: int) -> int:
+    unit = 0
+    for index in range(position + 2, position + 6):
+        unit = unit << 4 | HEX_DIGITS[text[index]]
+    return unit
+
+
+@helper
+def _put_character(code: int, as_json: bool, out: Any, at: int) -> int:
+    if code < 0x80:
+        size: int = ESCAPE_SIZES[code] if as_json else 1
+        for index in range(size):
+            out[at + index] = ESCAPES[code, index] if as_json else code
+        return at + size
+    size = 2 if code < 0x800 else 3 if code < 0x10000 else 4
+    out[at] = 0xF00 >> size | code >> 6 * (size - 1)
+    for index in range(1, size):
+        out[at + index] = 0x80 | code >> 6 * (size - 1 - index) & 0x3F
+    return at + size
+
+
+@helper
+def _recode(text: Any, position: int, end: int, as_json: bool, out: Any, at: int) -> int:
+    """Copy valid string text, with its escapes decoded, or `as_json` with the fewest escapes."""
+    while position < end:
+        if text[position] != BACKSLASH:
+            out[at] = text[position]
+            at, position = at + 1, position + 1
+            continue
+        if text[position + 1] != LETTER_U:
+            code, position = int(UNESCAPED[text[position + 1]]), position + 2
+        else:
+            code, position = _code_unit(text, position), position + 6
+            if 0xD800 <= code < 0xDC00:
+                code = 0x10000 + (code - 0xD800 << 10) + _code_unit(text, position) - 0xDC00
+                position += 6
+        at = _put_character(code, as_json, out, at)
+    return at
+
+
+@kernel("void(ro(uint8), ro(boolean), ro(int64), ro(int64), int64, boolean, uint8[::1], int64[::1])")
+def copy_spans(
+    text: Any, valid: Any, starts: Any, ends: Any, trim: int, decode: bool, out: Any, offsets: Any
+) -> None:
+    """Copy the valid spans, less `trim` bytes at each end."""
+    at = offsets[0] = 0
+    for index in range(len(valid)):
+        if valid[index]:
+            start, end = starts[index] + trim, ends[index] - trim
+            if decode:
+                at = _recode(text, start, end, not decode, out, at)
+            else:
+                copy_bytes(out, at, text, start, end - start)
+                at += end - start
+        offsets[index + 1] = at
+
+
+@kernel(
+    f"void(ro(uint8), {_TOKENS}, ro(int32), ro(int64), ro(int64), int32[::1], uint8[::1],"
+    " int64[::1])"
+)
+def write_canonical(
+    text: Any,
+    tokens: Any,
+    roots: Any,
+    key_starts: Any,
+    key_ends: Any,
+    stack: Any,
+    out: Any,
+    offsets: Any,
+) -> None:
+    """Write each document with no white space, needless escape or overridden member."""
+    at = offsets[0] = 0
+    for index in range(len(roots)):
+        token, depth, separator = roots[index], 0, SPACE
+        while token < tokens[roots[index], NEXT]:
+            key, kind, start = tokens[token, KEY], tokens[token, KIND], tokens[token, START]
+            if key == OVERRIDDEN:
+                token = tokens[token, NEXT]
+                continue
+            if separator == COMMA:
+                out[at] = COMMA
+                at += 1
+            if key >= 0:
+                at = _recode(text, key_starts[key], key_ends[key], key >= 0, out, at) + 1
+                out[at - 1] = COLON
+            separator = COMMA
+            if kind in (OBJECT, ARRAY):
+                out[at], stack[depth] = text[start], token
+                at, depth, separator = at + 1, depth + 1, SPACE
+            elif kind & ESCAPED:
+                at = _recode(text, int(start), int(tokens[token, END]), kind > 0, out, at)
+            else:
+                copy_bytes(out, at, text, start, tokens[token, END] - start)
+                at += tokens[token, END] - start
+            token += 1
+            while depth and tokens[stack[depth - 1], NEXT] == token:
+                depth, separator = depth - 1, COMMA
+                out[at] = text[tokens[stack[depth], END] - 1]
+                at += 1
+        offsets[index + 1] = at

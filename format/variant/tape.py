@@ -1,0 +1,242 @@
+"""A batch of tokenised documents, and vectorised walks over it.
+
+A column of JSON values is a vector of token numbers, with 0 where there is no value.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stylobate.errors import InputError, LimitError
+from stylobate.format.types import VARCHAR
+from stylobate.format.variant import gather, tokeniser
+from stylobate.format.variant.buffers import (
+    Bytes,
+    Integers,
+    Mask,
+    from_buffers,
+    scratch,
+    strings_from,
+    text_buffers,
+    valid_mask,
+)
+from stylobate.format.variant.parts import KINDS, Parts
+from stylobate.format.variant.tokeniser import ARRAY, BOOLEAN, INTEGER, NULL, OBJECT, STRING
+
+Tokens: TypeAlias = NDArray[np.int32]
+
+# Small enough that a batch's text and tokens stay in the processor's cache.
+BATCH_BYTES = 4 << 20
+_KEY_SLOTS_INITIAL = 1 << 12
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why one document is not JSON; `position` counts bytes from the start of the batch's text."""
+
+    document: int
+    position: int
+    code: int
+
+    @property
+    def reason(self) -> str:
+        return tokeniser.FAULTS[self.code]
+
+    def error(self, place: str) -> InputError:
+        if self.code in (tokeniser.TOO_DEEP, tokeniser.TOO_LARGE):
+            return LimitError(f"{place}: {self.reason}")
+        return InputError(f"{place}: invalid JSON: {self.reason}", "22P02")
+
+
+class Children(NamedTuple):
+    """The members or elements of value `i` are `tokens[offsets[i] : offsets[i + 1]]`."""
+
+    offsets: Integers
+    tokens: Tokens
+    key_numbers: Tokens
+
+
+class Tape:
+    """The documents in spans of `text`. One that is not JSON has a fault, and the root 0.
+
+    Unless `is_canonical`, only `faults` and `canonical_text` may be used: see `parse`.
+    """
+
+    def __init__(self, text: Bytes, starts: Integers, ends: Integers) -> None:
+        self.text, self._starts, self._ends = text, starts, ends
+        # Tokens take two bytes each, except unclosed brackets, and empty spans take none.
+        sizes = ends - starts
+        sizes[sizes > tokeniser.DOCUMENT_BYTES_MAX] = 0
+        capacity = int(np.minimum(sizes, sizes // 2 + tokeniser.DEPTH_MAX + 1).sum()) + 1
+        self._tokens = scratch(capacity * tokeniser.TOKEN_FIELDS, np.int32).reshape(capacity, -1)
+        self._tokens[0] = 0
+        self._outcomes = np.empty(len(starts), np.int64)
+        key_slots = _KEY_SLOTS_INITIAL
+        while not self._tokenise(key_slots):
+            key_slots *= 16
+        self.roots: Tokens = np.maximum(self._outcomes, 0).astype(np.int32)
+
+    def _tokenise(self, key_slots: int) -> bool:
+        self._key_table = np.zeros((key_slots, 3), np.int32)
+        last_use = np.zeros((key_slots // 2, 2), np.int32)
+        state = np.zeros(4, np.int64)
+        state[tokeniser.TOKEN_COUNT] = 1
+        finished = tokeniser.tokenise(
+            self.text, self._starts, self._ends, self._tokens, self._key_table, last_use, state,
+            self._outcomes,
+        )  # fmt: skip
+        self._token_count = int(state[tokeniser.TOKEN_COUNT])
+        self.is_canonical = not state[tokeniser.IRREGULAR]
+        return finished
+
+    def faults(self, among: Mask | bool = True) -> list[Fault]:
+        failed = np.flatnonzero((self._outcomes < 0) & among)
+        return [Fault(int(at), *divmod(-int(self._outcomes[at]), 16)) for at in failed]
+
+    def canonical_text(self) -> pa.Array:
+        """Each document with no white space, needless escape or repeated key."""
+        valid = self.roots > 0
+        if self.is_canonical:
+            return self._copy(valid, self._starts, self._ends)
+        out = scratch(int((self._ends - self._starts)[valid].sum()), np.uint8)
+        offsets = scratch(len(valid) + 1, np.int64)
+        stack = np.empty(tokeniser.DEPTH_MAX, np.int32)
+        gather.write_canonical(
+            self.text, self._tokens, self.roots, *self._key_spans(), stack, out, offsets
+        )
+        return strings_from(out, offsets, valid)
+
+    @cached_property
+    def keys(self) -> pa.Array:
+        """Every different key, by number."""
+        starts, ends = self._key_spans()
+        return self._copy(np.ones(len(starts), np.bool_), starts, ends, trim=1, decode=True)
+
+    def children(self, values: Tokens, kind: int) -> Children:
+        """The members of the values that are an OBJECT, or the elements of each ARRAY."""
+        offsets = scratch(len(values) + 1, np.int64)
+        tokens, keys = scratch(self._token_count, np.int32), scratch(self._token_count, np.int32)
+        count = gather.list_children(self._tokens, values, kind, offsets, tokens, keys)
+        return Children(offsets, tokens[:count], keys[:count])
+
+    def fields(
+        self, members: Children, keys: list[str]
+    ) -> tuple[NDArray[np.uint16], NDArray[np.int32]]:
+        """Each member's slot (1 + its place in `keys`, or 0), and each key's column of values."""
+        places = pc.index_in(self.keys, pa.array(keys, VARCHAR)).fill_null(-1).to_numpy()
+        slots = np.empty(len(members.tokens), np.uint16)
+        placed = np.zeros((len(keys) + 1, len(members.offsets) - 1), np.int32)
+        gather.place_members(*members, (places + 1).astype(np.uint16), slots, placed)
+        return slots, placed[1:]
+
+    def step(self, values: Tokens, step: str | int) -> Tokens:
+        """Each value's member of that key, or its element at that index."""
+        found: Tokens
+        if isinstance(step, str):
+            found = self.fields(self.children(values, OBJECT), [step])[1][0]
+            return found
+        offsets, elements, _ = self.children(values, ARRAY)
+        positions, exists = element_positions(offsets, step)
+        found = np.zeros(len(values), np.int32)
+        found[exists] = elements[positions[exists]]
+        return found
+
+    def kinds(self, values: Tokens) -> Bytes:
+        return self._describe(values)[1]
+
+    def json(self, values: Tokens) -> pa.Array:
+        _, _, starts, ends = self._describe(values)
+        return self._copy(values > 0, starts, ends)
+
+    def parts(self, values: Tokens, without: tuple[int, ...] = ()) -> Parts:
+        """The values, split by kind."""
+        seen, kinds, starts, ends = self._describe(values)
+        escaped = bool(seen >> STRING + tokeniser.ESCAPED)
+        seen |= escaped << STRING
+        columns = {}
+        for kind in KINDS:
+            if not seen >> kind & 1 or kind in without:
+                continue
+            valid = kinds == kind
+            if kind == INTEGER:
+                integers = scratch(len(values), np.int64)
+                gather.read_integers(self.text, kinds, starts, ends, integers)
+                columns[kind] = from_buffers(pa.int64(), valid, integers)
+            elif kind in (NULL, BOOLEAN):
+                truths = np.packbits(self.text[starts] == tokeniser.LETTER_T, bitorder="little")
+                columns[kind] = from_buffers(pa.bool_(), valid, truths)
+            elif kind == STRING:
+                columns[kind] = self._copy(valid, starts, ends, trim=1, decode=escaped)
+            else:
+                columns[kind] = self._copy(valid, starts, ends)
+        return Parts(len(values), columns)
+
+    def _describe(self, values: Tokens) -> tuple[int, Bytes, Integers, Integers]:
+        kinds = np.empty(len(values), np.uint8)
+        starts, ends = np.empty((2, len(values)), np.int64)
+        return gather.describe(self._tokens, values, kinds, starts, ends), kinds, starts, ends
+
+    def _key_spans(self) -> tuple[Integers, Integers]:
+        used = self._key_table[self._key_table[:, tokeniser.KEY_START] > 0]
+        spans = np.empty((2, len(used)), np.int64)
+        spans[:, used[:, tokeniser.KEY_NUMBER]] = used[:, : tokeniser.KEY_NUMBER].T
+        return spans[0], spans[1]
+
+    def _copy(
+        self, valid: Mask, starts: Integers, ends: Integers, trim: int = 0, decode: bool = False
+    ) -> pa.Array:
+        out = scratch(int((ends - starts).dot(valid)), np.uint8)
+        offsets = scratch(len(valid) + 1, np.int64)
+        gather.copy_spans(self.text, valid, starts, ends, trim, decode, out, offsets)
+        return strings_from(out, offsets, valid)
+
+
+def element_positions(offsets: Integers, index: int) -> tuple[Integers, Mask]:
+    """Where each array's element `index` is, and whether it has one. Negative counts from the end."""
+    positions = (offsets[:-1] if index >= 0 else offsets[1:]) + max(-(2**40), min(index, 2**40))
+    return positions, (positions >= offsets[:-1]) & (positions < offsets[1:])
+
+
+def try_parse(documents: pa.Array) -> tuple[Tape, list[Fault]]:
+    """Tokenise a large string array as it stands. A fault's position counts from its document."""
+    text, offsets = text_buffers(documents)
+    valid = valid_mask(documents)
+    tape = Tape(text, offsets[:-1], np.where(valid, offsets[1:], offsets[:-1]))
+    return tape, [
+        Fault(fault.document, fault.position - int(offsets[fault.document]), fault.code)
+        for fault in tape.faults(valid)
+    ]
+
+
+def parse(documents: pa.Array) -> Tape:
+    """Tokenise a large string array into a canonical tape, or raise on its first fault."""
+    while True:  # At most thrice: keys spelt in two ways show as repeats only once respelt.
+        tape, faults = try_parse(documents)
+        if faults:
+            beginning = pc.utf8_slice_codeunits(documents[faults[0].document], 0, 40)
+            raise faults[0].error(f"byte {faults[0].position + 1} of {beginning.as_py()!r}")
+        if tape.is_canonical:
+            return tape
+        documents = tape.canonical_text()
+
+
+def batches(documents: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    """Cut a column of JSON text into large string arrays of about `BATCH_BYTES`; at least one."""
+    chunks = documents.chunks if isinstance(documents, pa.ChunkedArray) else [documents]
+    chunks = [chunk.storage if isinstance(chunk, pa.ExtensionArray) else chunk for chunk in chunks]
+    chunks = [chunk.cast(VARCHAR) for chunk in chunks] or [pa.array([], VARCHAR)]
+    if len(chunks) > 1 and documents.nbytes < len(chunks) * BATCH_BYTES // 8:
+        chunks = [pa.concat_arrays(chunks)]
+    pieces = []
+    for chunk in chunks:
+        _, offsets = text_buffers(chunk)
+        cuts = np.unique(np.searchsorted(offsets, range(0, max(offsets[-1], 1), BATCH_BYTES)))
+        pieces += [chunk[a:b] for a, b in zip(cuts, [*cuts[1:], len(chunk)], strict=True)]
+    return pieces
