@@ -21,14 +21,12 @@ from stylobate.format.variant.buffers import (
     Bytes,
     Integers,
     Mask,
-    from_buffers,
     scratch,
     strings_from,
     text_buffers,
     valid_mask,
 )
-from stylobate.format.variant.parts import KINDS, Parts
-from stylobate.format.variant.tokeniser import ARRAY, BOOLEAN, INTEGER, NULL, OBJECT, STRING
+from stylobate.format.variant.tokeniser import ARRAY, OBJECT
 
 Tokens: TypeAlias = NDArray[np.int32]
 
@@ -104,7 +102,7 @@ class Tape:
         """Each document with no white space, needless escape or repeated key."""
         valid = self.roots > 0
         if self.is_canonical:
-            return self._copy(valid, self._starts, self._ends)
+            return self.copy(valid, self._starts, self._ends)
         out = scratch(int((self._ends - self._starts)[valid].sum()), np.uint8)
         offsets = scratch(len(valid) + 1, np.int64)
         stack = np.empty(tokeniser.DEPTH_MAX, np.int32)
@@ -117,7 +115,7 @@ class Tape:
     def keys(self) -> pa.Array:
         """Every different key, by number."""
         starts, ends = self._key_spans()
-        return self._copy(np.ones(len(starts), np.bool_), starts, ends, trim=1, decode=True)
+        return self.copy(np.ones(len(starts), np.bool_), starts, ends, trim=1, decode=True)
 
     def children(self, values: Tokens, kind: int) -> Children:
         """The members of the values that are an OBJECT, or the elements of each ARRAY."""
@@ -148,37 +146,13 @@ class Tape:
         found[exists] = elements[positions[exists]]
         return found
 
-    def kinds(self, values: Tokens) -> Bytes:
-        return self._describe(values)[1]
+    def integers(self, kinds: Bytes, starts: Integers, ends: Integers) -> Integers:
+        integers = scratch(len(kinds), np.int64)
+        gather.read_integers(self.text, kinds, starts, ends, integers)
+        return integers
 
-    def json(self, values: Tokens) -> pa.Array:
-        _, _, starts, ends = self._describe(values)
-        return self._copy(values > 0, starts, ends)
-
-    def parts(self, values: Tokens, without: tuple[int, ...] = ()) -> Parts:
-        """The values, split by kind."""
-        seen, kinds, starts, ends = self._describe(values)
-        escaped = bool(seen >> STRING + tokeniser.ESCAPED)
-        seen |= escaped << STRING
-        columns = {}
-        for kind in KINDS:
-            if not seen >> kind & 1 or kind in without:
-                continue
-            valid = kinds == kind
-            if kind == INTEGER:
-                integers = scratch(len(values), np.int64)
-                gather.read_integers(self.text, kinds, starts, ends, integers)
-                columns[kind] = from_buffers(pa.int64(), valid, integers)
-            elif kind in (NULL, BOOLEAN):
-                truths = np.packbits(self.text[starts] == tokeniser.LETTER_T, bitorder="little")
-                columns[kind] = from_buffers(pa.bool_(), valid, truths)
-            elif kind == STRING:
-                columns[kind] = self._copy(valid, starts, ends, trim=1, decode=escaped)
-            else:
-                columns[kind] = self._copy(valid, starts, ends)
-        return Parts(len(values), columns)
-
-    def _describe(self, values: Tokens) -> tuple[int, Bytes, Integers, Integers]:
+    def describe(self, values: Tokens) -> tuple[int, Bytes, Integers, Integers]:
+        """A bit for each kind seen; then each value's kind, start and end."""
         kinds = np.empty(len(values), np.uint8)
         starts, ends = np.empty((2, len(values)), np.int64)
         return gather.describe(self._tokens, values, kinds, starts, ends), kinds, starts, ends
@@ -189,9 +163,10 @@ class Tape:
         spans[:, used[:, tokeniser.KEY_NUMBER]] = used[:, : tokeniser.KEY_NUMBER].T
         return spans[0], spans[1]
 
-    def _copy(
+    def copy(
         self, valid: Mask, starts: Integers, ends: Integers, trim: int = 0, decode: bool = False
     ) -> pa.Array:
+        """The valid spans of the text, less `trim` bytes at each end; `decode` undoes escapes."""
         out = scratch(int((ends - starts).dot(valid)), np.uint8)
         offsets = scratch(len(valid) + 1, np.int64)
         gather.copy_spans(self.text, valid, starts, ends, trim, decode, out, offsets)
