@@ -1,25 +1,78 @@
-"""Splits a column into flat leaves, and puts it together again."""
+"""Splits a column into flat leaves, and puts it, or one path into it, together again."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
 
-from stylobate.errors import UnsupportedError
-from stylobate.format.types import sql_name
+from stylobate.format.extents import ReadLeaf
+from stylobate.format.nested.assembly import Assembler
+from stylobate.format.nested.levels import Node, shred_nested
+from stylobate.format.steps import Path
+from stylobate.format.types import VARIANT
+from stylobate.format.variant.shredder import shred_variant
+from stylobate.format.variant.stored import Stored
+from stylobate.format.variant.tape import batches, parse
+from stylobate.format.variant.values import Convert, Values
 
-ReadLeaf = Callable[[int, int, int], pa.Array]  # Leaf index, start, stop.
 
-
-def shred(array: pa.Array) -> tuple[Any, list[pa.Array]]:
+def shred(array: pa.Array | pa.ChunkedArray) -> tuple[Any, list[pa.Array | pa.ChunkedArray]]:
     """The column's layout, which is JSON data, and its leaves. A flat column's layout is None."""
-    if pa.types.is_nested(array.type):
-        raise UnsupportedError(f"type {sql_name(array.type)} cannot be stored")
-    return None, [array]
+    leaves: list[Any] = []
+    if array.type == VARIANT:
+        return shred_variant(array, leaves), leaves
+    if not pa.types.is_nested(array.type):
+        return None, [array]
+    whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return shred_nested(whole, leaves, _add_leaves), leaves
+
+
+def _add_leaves(array: pa.Array, leaves: list[Any]) -> Node:
+    if array.type == VARIANT:
+        return shred_variant(array, leaves)
+    leaves.append(array)
+    return {"leaf": len(leaves) - 1}
+
+
+def as_documents(values: Values) -> pa.Array:
+    return pa.ExtensionArray.from_storage(VARIANT, values.json())
 
 
 def assemble(
-    type_: pa.DataType, layout: Any, read_leaf: ReadLeaf, start: int, stop: int
+    type_: pa.DataType,
+    layout: Any,
+    read_leaf: ReadLeaf,
+    start: int,
+    stop: int,
+    path: Path = (),
+    convert: Convert = as_documents,
 ) -> pa.Array:
-    """A range of the column's rows."""
-    return read_leaf(0, start, stop)
+    """A range of the column's rows, or of what is at `path` in them, reading no other leaves.
+
+    A path that ends in a VARIANT gives what `convert` makes of the values there.
+    """
+
+    def select(type_: pa.DataType, node: Node, path: Path, start: int, stop: int) -> pa.Array:
+        if type_ == VARIANT:
+            return Stored(node, read_leaf, start, stop).select(path, convert)
+        return read_leaf(node["leaf"], start, stop)
+
+    if pa.types.is_nested(type_):
+        return Assembler(read_leaf, select, start, stop).select(type_, layout, path)
+    return select(type_, layout or {"leaf": 0}, path, start, stop)
+
+
+def check_storable(array: pa.Array | pa.ChunkedArray) -> None:
+    """Raise what `shred` would, for rows that are committed before they are shredded."""
+    if isinstance(array, pa.ChunkedArray):
+        for chunk in array.chunks:
+            check_storable(chunk)
+    elif array.type == VARIANT:
+        for batch in batches(array):
+            parse(batch)
+    elif pa.types.is_map(array.type):
+        check_storable(array.cast(pa.list_(array.type.field(0))))
+    elif pa.types.is_struct(array.type):
+        for child in array.flatten():
+            check_storable(child)
+    elif pa.types.is_list(array.type):
+        check_storable(array.flatten())

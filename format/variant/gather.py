@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stylobate.format.variant.intrinsics import copy_bytes
+from stylobate.format.variant.intrinsics import copy_bytes, inlined
 from stylobate.format.variant.tokeniser import (
     ARRAY,
     BACKSLASH,
@@ -26,7 +26,7 @@ from stylobate.format.variant.tokeniser import (
     ZERO,
 )
 from stylobate.format.variant.writer import ESCAPE_SIZES, ESCAPES
-from stylobate.runtime.kernels import helper, kernel
+from stylobate.runtime.kernels import kernel
 
 _TOKENS = "int32[:, ::1]"
 
@@ -83,7 +83,7 @@ def read_integers(text: Any, kinds: Any, starts: Any, ends: Any, values: Any) ->
         values[index] = value
 
 
-@helper
+@inlined
 def _code_unit(text: Any, position: int) -> int:
     unit = 0
     for index in range(position + 2, position + 6):
@@ -91,7 +91,7 @@ def _code_unit(text: Any, position: int) -> int:
     return unit
 
 
-@helper
+@inlined
 def _put_character(code: int, as_json: bool, out: Any, at: int) -> int:
     if code < 0x80:
         size: int = ESCAPE_SIZES[code] if as_json else 1
@@ -105,7 +105,7 @@ def _put_character(code: int, as_json: bool, out: Any, at: int) -> int:
     return at + size
 
 
-@helper
+@inlined
 def _recode(text: Any, position: int, end: int, as_json: bool, out: Any, at: int) -> int:
     """Copy valid string text, with its escapes decoded, or `as_json` with the fewest escapes."""
     while position < end:
@@ -134,7 +134,7 @@ def copy_spans(
         if valid[index]:
             start, end = starts[index] + trim, ends[index] - trim
             if decode:
-                at = _recode(text, start, end, not decode, out, at)
+                at = _recode(text, start, end, False, out, at)
             else:
                 copy_bytes(out, at, text, start, end - start)
                 at += end - start
@@ -168,14 +168,14 @@ def write_canonical(
                 out[at] = COMMA
                 at += 1
             if key >= 0:
-                at = _recode(text, key_starts[key], key_ends[key], key >= 0, out, at) + 1
+                at = _recode(text, key_starts[key], key_ends[key], True, out, at) + 1
                 out[at - 1] = COLON
             separator = COMMA
             if kind in (OBJECT, ARRAY):
                 out[at], stack[depth] = text[start], token
                 at, depth, separator = at + 1, depth + 1, SPACE
             elif kind & ESCAPED:
-                at = _recode(text, int(start), int(tokens[token, END]), kind > 0, out, at)
+                at = _recode(text, start, tokens[token, END], True, out, at)
             else:
                 copy_bytes(out, at, text, start, tokens[token, END] - start)
                 at += tokens[token, END] - start

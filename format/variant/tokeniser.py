@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from stylobate.format.variant.intrinsics import LANES, count_plain, load_word
-from stylobate.runtime.kernels import helper, kernel
+from stylobate.format.variant.intrinsics import LANES, count_plain, inlined, load_word
+from stylobate.runtime.kernels import kernel
 
 DEPTH_MAX = 256
 DOCUMENT_BYTES_MAX = 256 << 20
@@ -69,12 +69,12 @@ UNESCAPED = np.zeros(256, np.uint8)
 UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
-@helper
+@inlined
 def _fault(code: int, position: int) -> int:
     return -(position * 16 + code)
 
 
-@helper
+@inlined
 def _skip_space(text: Any, position: int, end: int, state: Any) -> int:
     while position < end and text[position] <= SPACE and text[position] in (32, 10, 13, 9):
         position += 1
@@ -82,7 +82,7 @@ def _skip_space(text: Any, position: int, end: int, state: Any) -> int:
     return position
 
 
-@helper
+@inlined
 def _word(text: Any, position: int, size: int) -> int:
     """The first `size` bytes at `position`, at most eight, as one integer."""
     if position + 8 <= len(text):
@@ -94,7 +94,7 @@ def _word(text: Any, position: int, size: int) -> int:
     return word
 
 
-@helper
+@inlined
 def _code_unit(text: Any, position: int, end: int) -> int:
     """The value of the \\uXXXX at `position`; negative if there is none."""
     if position + 6 > end or text[position] != BACKSLASH or text[position + 1] != LETTER_U:
@@ -105,7 +105,7 @@ def _code_unit(text: Any, position: int, end: int) -> int:
     return unit
 
 
-@helper
+@inlined
 def _skip_escape(text: Any, position: int, end: int, state: Any) -> int:
     if position + 1 == end:
         return _fault(_ENDS_EARLY, end)
@@ -125,7 +125,7 @@ def _skip_escape(text: Any, position: int, end: int, state: Any) -> int:
     return _fault(_LONE_SURROGATE, position)
 
 
-@helper
+@inlined
 def _skip_utf8(text: Any, position: int, end: int) -> int:
     lead = text[position]
     size = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
@@ -141,7 +141,7 @@ def _skip_utf8(text: Any, position: int, end: int) -> int:
     return position + size
 
 
-@helper
+@inlined
 def _skip_string(text: Any, position: int, end: int, state: Any) -> int:
     """From just after the opening quote."""
     while position >= 0:
@@ -166,7 +166,7 @@ def _skip_string(text: Any, position: int, end: int, state: Any) -> int:
     return position
 
 
-@helper
+@inlined
 def _skip_digits(text: Any, start: int, end: int) -> int:
     position = start
     while position < end and ZERO <= text[position] <= _NINE:
@@ -174,7 +174,7 @@ def _skip_digits(text: Any, start: int, end: int) -> int:
     return position if position > start else _fault(_BAD_NUMBER, start)
 
 
-@helper
+@inlined
 def _skip_number(text: Any, start: int, end: int) -> tuple[int, int]:
     """Also gives the kind."""
     negative = text[start] == MINUS
@@ -197,7 +197,7 @@ def _skip_number(text: Any, start: int, end: int) -> tuple[int, int]:
     return position, INTEGER if negative else BIG
 
 
-@helper
+@inlined
 def _skip_scalar(text: Any, position: int, end: int, state: Any) -> tuple[int, int]:
     """Also gives the kind."""
     byte = text[position]
@@ -213,7 +213,7 @@ def _skip_scalar(text: Any, position: int, end: int, state: Any) -> tuple[int, i
     return _fault(_WANTS_VALUE, position), ABSENT
 
 
-@helper
+@inlined
 def _number_key(text: Any, start: int, end: int, keys: Any, state: Any) -> int:
     """The number of the key `text[start:end]`, quotes included; negative if `keys` is full."""
     mixed = 0
@@ -237,7 +237,7 @@ def _number_key(text: Any, start: int, end: int, keys: Any, state: Any) -> int:
     return number
 
 
-@helper
+@inlined
 def _skip_key(text: Any, start: int, end: int, keys: Any, state: Any) -> tuple[int, int]:
     """Reads a key and its colon. Also gives the key's number."""
     if start == end or text[start] != QUOTE:
@@ -254,7 +254,7 @@ def _skip_key(text: Any, start: int, end: int, keys: Any, state: Any) -> tuple[i
     return _skip_space(text, position + 1, end, state), key
 
 
-@helper
+@inlined
 def _override_repeats(tokens: Any, parent: int, last_use: Any, state: Any) -> None:
     """Of the members of a just-closed object that share a key, the last wins."""
     member = parent + 1
@@ -268,7 +268,7 @@ def _override_repeats(tokens: Any, parent: int, last_use: Any, state: Any) -> No
         member = tokens[member, NEXT]
 
 
-@helper
+@inlined
 def _read_document(
     text: Any, position: int, end: int, tokens: Any, keys: Any, last_use: Any, state: Any
 ) -> int:
