@@ -77,6 +77,13 @@ class Spans:
     def tokenise(self) -> Tape:
         return Tape(self.block.text, self.starts, self.ends)
 
+    def documents(self, file_name: str) -> pa.Array:
+        """Their canonical text, or an error that places the first fault."""
+        tape = self.tokenise()
+        for fault in tape.faults():
+            raise fault.error(self.block.place(file_name, fault.position))
+        return tape.canonical_text()
+
 
 class Splitter:
     def __init__(self, stream: pa.NativeFile, file_name: str, start: Position) -> None:
@@ -106,7 +113,7 @@ class Splitter:
             self._position = tail
             self._read_on()
 
-    def documents(self, records: Path) -> Iterator[Spans]:
+    def values(self, records: Path) -> Iterator[Spans]:
         """The elements of the array at `records` or at the top, else each value in the file."""
         if records:
             while self._peek() is not None:
@@ -124,8 +131,6 @@ class Splitter:
         more = self._peek() != CLOSE_BRACKET
         while more:
             spans, more = self._values(_SPANS_MAX, in_array=True)
-            if not more:
-                self._check(spans)  # A fault inside them comes before one that follows.
             yield spans
         self._expect(CLOSE_BRACKET, "',' or ']'")
 
@@ -147,7 +152,7 @@ class Splitter:
             if seen[-1] == path[depth]:
                 yield from self._descend(path, depth + 1)
             else:
-                self._check(self._values(1, in_array=False)[0])
+                self._value()
         if (count := seen.count(path[depth])) != 1:
             hint = suggest_nearest(str(path[depth]), map(str, seen))
             missing = f"there is no array at {path_text(path)}{hint}"
@@ -157,7 +162,7 @@ class Splitter:
     def _key(self) -> str:
         if self._peek() != QUOTE:
             raise self._error("invalid JSON: expected a key in double quotes")
-        key: str = json.loads(self._check(self._values(1, in_array=False)[0])[0].as_py())
+        key: str = json.loads(self._value().as_py())
         self._expect(COLON)
         return key
 
@@ -172,11 +177,8 @@ class Splitter:
                 return Spans(self._block, starts[:count], ends[:count]), comma
             self._read_on()
 
-    def _check(self, spans: Spans) -> pa.Array:
-        tape = spans.tokenise()
-        for fault in tape.faults():
-            raise fault.error(spans.block.place(self._file_name, fault.position))
-        return tape.canonical_text()
+    def _value(self) -> pa.Scalar:
+        return self._values(1, in_array=False)[0].documents(self._file_name)[0]
 
     def _peek(self) -> int | None:
         """Skip white space, and give the next byte unless the file ends."""
@@ -226,7 +228,7 @@ class Splitter:
 def is_whole_container(text: Bytes) -> bool:
     """Whether the text is exactly one object or array."""
     tape = Tape(text, np.array([0]), np.array([len(text)]))
-    return bool(tape.describe(tape.roots)[1][0] in (tokeniser.OBJECT, tokeniser.ARRAY))
+    return bool(tape.kinds(tape.roots)[0] in (tokeniser.OBJECT, tokeniser.ARRAY))
 
 
 @inlined

@@ -67,8 +67,7 @@ def select_tokens(tape: Tape, tokens: Tokens, path: Path, convert: Convert) -> p
         if step is Mark.EACH:
             offsets, elements, _ = tape.children(tokens, ARRAY)
             selected = select_tokens(tape, elements, path[depth + 1 :], convert)
-            return lists_from(offsets, selected, tape.describe(tokens)[1] == ARRAY)
-        assert isinstance(step, str | int)
+            return lists_from(offsets, selected, tape.kinds(tokens) == ARRAY)
         tokens = tape.step(tokens, step)
     return convert(Parsed(tape, tokens))
 

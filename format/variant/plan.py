@@ -87,7 +87,7 @@ class _Planner:
         plan = Plan()
         if depth >= self._limits.depth_max:
             return plan
-        kinds = self._tape.describe(values)[1]
+        kinds = self._tape.kinds(values)
         if self._is_common(np.count_nonzero(kinds == ARRAY), entries):
             elements = self._tape.children(values, ARRAY).tokens.copy()
             plan.element = self._open(elements, len(elements), depth + 1)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylobate.errors import InputError, LimitError
+from stylobate.format.steps import Step
 from stylobate.format.types import VARCHAR
 from stylobate.format.variant import gather, tokeniser
 from stylobate.format.variant.buffers import (
@@ -134,8 +135,9 @@ class Tape:
         gather.place_members(*members, (places + 1).astype(np.uint16), slots, placed)
         return slots, placed[1:]
 
-    def step(self, values: Tokens, step: str | int) -> Tokens:
+    def step(self, values: Tokens, step: Step) -> Tokens:
         """Each value's member of that key, or its element at that index."""
+        assert isinstance(step, str | int)
         found: Tokens
         if isinstance(step, str):
             found = self.fields(self.children(values, OBJECT), [step])[1][0]
@@ -145,6 +147,9 @@ class Tape:
         found = np.zeros(len(values), np.int32)
         found[exists] = elements[positions[exists]]
         return found
+
+    def kinds(self, values: Tokens) -> Bytes:
+        return self.describe(values)[1]
 
     def integers(self, kinds: Bytes, starts: Integers, ends: Integers) -> Integers:
         integers = scratch(len(kinds), np.int64)
