@@ -7,23 +7,26 @@ import pyarrow as pa
 from stylobate.format.extents import ReadLeaf
 from stylobate.format.nested.assembly import Assembler
 from stylobate.format.nested.levels import Node, shred_nested
+from stylobate.format.ordinals import contiguous
 from stylobate.format.steps import Path
 from stylobate.format.types import VARIANT
 from stylobate.format.variant.shredder import shred_variant
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.tape import batches, parse
 from stylobate.format.variant.values import Convert, Values
+from stylobate.runtime.pool import parallel_map
 
 
-def shred(array: pa.Array | pa.ChunkedArray) -> tuple[Any, list[pa.Array | pa.ChunkedArray]]:
+def shred(array: pa.Array | pa.ChunkedArray) -> tuple[Any, list[pa.Array]]:
     """The column's layout, which is JSON data, and its leaves. A flat column's layout is None."""
     leaves: list[Any] = []
     if array.type == VARIANT:
-        return shred_variant(array, leaves), leaves
-    if not pa.types.is_nested(array.type):
-        return None, [array]
-    whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    return shred_nested(whole, leaves, _add_leaves), leaves
+        layout = shred_variant(array, leaves)
+    elif pa.types.is_nested(array.type):
+        layout = shred_nested(contiguous(array), leaves, _add_leaves)
+    else:
+        return None, [contiguous(array)]
+    return layout, parallel_map(contiguous, leaves)
 
 
 def _add_leaves(array: pa.Array, leaves: list[Any]) -> Node:

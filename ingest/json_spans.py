@@ -267,7 +267,9 @@ def _after_value(text: Any, start: int) -> int:
     return position
 
 
-@kernel("Tuple((int64, int64, boolean))(ro(uint8), int64, boolean, boolean, int64[::1], int64[::1])")
+@kernel(
+    "Tuple((int64, int64, boolean))(ro(uint8), int64, boolean, boolean, int64[::1], int64[::1])"
+)
 def _split(
     text: Any, position: int, ended: bool, in_array: bool, starts: Any, ends: Any
 ) -> tuple[int, int, bool]:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stylobate.format import ordinals
 from stylobate.format.types import VARCHAR
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -15,12 +16,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 def text_buffers(strings: pa.Array) -> tuple[Bytes, Integers]:
     """The bytes of a large string or binary array, and its offsets into them, which start at 0."""
-    _, offset_buffer, text_buffer = strings.buffers()
-    if len(strings) == 0:
-        return np.empty(0, np.uint8), np.zeros(1, np.int64)
-    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
-    text = np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
-    return text, offsets - offsets[0] if offsets[0] else offsets
+    offsets, text = ordinals.string_buffers(strings)
+    return text[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
 
 
 def scratch(count: int, dtype: Any) -> NDArray[Any]:
@@ -29,8 +26,7 @@ def scratch(count: int, dtype: Any) -> NDArray[Any]:
 
 
 def from_buffers(type_: pa.DataType, valid: Mask, *buffers: NDArray[Any]) -> pa.Array:
-    bitmap = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    return pa.Array.from_buffers(type_, len(valid), [bitmap, *map(pa.py_buffer, buffers)])
+    return ordinals.from_buffers(type_, len(valid), None if valid.all() else valid, *buffers)
 
 
 def strings_from(text: Bytes, offsets: Integers, valid: Mask) -> pa.Array:
@@ -38,10 +34,8 @@ def strings_from(text: Bytes, offsets: Integers, valid: Mask) -> pa.Array:
 
 
 def valid_mask(array: pa.Array) -> Mask:
-    if array.null_count == 0:
-        return np.ones(len(array), np.bool_)
-    mask: Mask = array.is_valid().to_numpy(zero_copy_only=False)
-    return mask
+    mask = ordinals.valid_mask(array)
+    return np.ones(len(array), np.bool_) if mask is None else mask
 
 
 def offsets_of(lengths: NDArray[Any]) -> Integers:

@@ -124,7 +124,9 @@ def _recode(text: Any, position: int, end: int, as_json: bool, out: Any, at: int
     return at
 
 
-@kernel("void(ro(uint8), ro(boolean), ro(int64), ro(int64), int64, boolean, uint8[::1], int64[::1])")
+@kernel(
+    "void(ro(uint8), ro(boolean), ro(int64), ro(int64), int64, boolean, uint8[::1], int64[::1])"
+)
 def copy_spans(
     text: Any, valid: Any, starts: Any, ends: Any, trim: int, decode: bool, out: Any, offsets: Any
 ) -> None:

@@ -179,7 +179,7 @@ class Tape:
 
 
 def element_positions(offsets: Integers, index: int) -> tuple[Integers, Mask]:
-    """Where each array's element `index` is, and whether it has one. Negative counts from the end."""
+    """Where each array's element `index` is, and whether it has one; -1 is the last."""
     positions = (offsets[:-1] if index >= 0 else offsets[1:]) + max(-(2**40), min(index, 2**40))
     return positions, (positions >= offsets[:-1]) & (positions < offsets[1:])
 

@@ -36,7 +36,7 @@ class Shredded:
         layout, leaves = shred(array)
         self.type, self.count = array.type, len(array)
         self.layout = json.loads(json.dumps(layout))
-        self.leaves = [pa.chunked_array(leaf).combine_chunks() for leaf in leaves]
+        self.leaves = leaves
         self.touched = set()
 
     def read(self, start=0, stop=None, path=()):
