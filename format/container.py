@@ -13,6 +13,7 @@ from stylobate.format.cache import PageCache, Shelf
 from stylobate.format.coding import Linear, order_codes
 from stylobate.format.encodings.packed import Words
 from stylobate.format.encodings.pages import CodePages, read_strings
+from stylobate.format.encodings.relative import baseline
 from stylobate.format.encodings.stream import PageReader
 from stylobate.format.framing import ByteSource
 from stylobate.format.leaves import (
@@ -121,7 +122,12 @@ class _StoredContainer(Container):
         if (leaf := self._leaves.get((column_id, index))) is None:
             column, place = self._column(column_id), self._place(column_id)
             with _naming_damage(place):
-                leaf = _open_leaf(self._source, column["leaves"][index], place, self.shelf.cache)
+                stored, anchor = column["leaves"][index], None
+                if "anchor" in stored:
+                    followed = self._column(stored["anchor"])["leaves"][0]
+                    _require("anchor" not in followed, "a column follows one that follows another")
+                    anchor = self.leaf(stored["anchor"])
+                leaf = _open_leaf(self._source, stored, place, self.shelf.cache, anchor)
                 is_whole = column["layout"] is not None or leaf.row_count == self.row_count
                 _require(is_whole, "the column's row count is not the container's")
             leaf = self._leaves.setdefault((column_id, index), leaf)
@@ -160,7 +166,9 @@ class _StoredContainer(Container):
         return f"container {self.name}, column {column_id}"
 
 
-def _open_leaf(source: ByteSource, stored: Any, place: str, cache: PageCache | None) -> Leaf:
+def _open_leaf(
+    source: ByteSource, stored: Any, place: str, cache: PageCache | None, anchor: Leaf | None = None
+) -> Leaf:
     type_, row_count, pages = type_from_json(stored["type"]), stored["rows"], stored["pages"]
     page_rows = stored.get("page_rows", BLOCK_ROWS)
     _require(
@@ -191,7 +199,11 @@ def _open_leaf(source: ByteSource, stored: Any, place: str, cache: PageCache | N
 
     def read_block(block: int) -> Words:
         with _naming_damage(f"{place}, page {block}"):
-            return codec.read(*open_page(block), stored["blocks"][block][2])
+            page, count = open_page(block)
+            start, followed = block * BLOCK_ROWS, None
+            if anchor is not None and linear is not None:
+                followed = baseline(anchor.read(start, start + count), linear.step)
+            return codec.read(page, count, stored["blocks"][block][2], followed)
 
     def read_dictionary() -> pa.Array:
         with _naming_damage(place):

@@ -60,7 +60,8 @@ def _pack_words(keys: Sequence[Words], word_bits: int) -> list[Words]:
         while left:
             taken = min(left, free_bits or word_bits)
             left -= taken
-            part = codes if taken == width else (codes >> np.uint64(left)) & ((1 << taken) - 1)
+            mask = np.uint64((1 << taken) - 1)
+            part = codes if taken == width else (codes >> np.uint64(left)) & mask
             if free_bits:
                 words[-1] = (words[-1] << np.uint64(taken)) | part
             else:

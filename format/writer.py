@@ -12,6 +12,7 @@ from stylobate.errors import LimitError
 from stylobate.format import framing
 from stylobate.format.coding import Coding, code_column
 from stylobate.format.encodings.pages import CodePages, write_strings
+from stylobate.format.encodings.relative import baseline, choose_anchors
 from stylobate.format.encodings.stream import PageWriter
 from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, block_statistics
 from stylobate.format.ordinals import contiguous, string_buffers, to_bytes
@@ -21,6 +22,8 @@ from stylobate.runtime.pool import parallel_map
 
 ENCODING_HINTS = ("AUTO", "RLE", "DICTIONARY", "DELTA", "BITPACK", "ALP", "ZSTD")
 _PAGE_BYTES_TARGET = 2 << 20  # Long strings get pages of fewer rows, to stay near this.
+
+_Anchor = tuple[int, pa.Array | pa.ChunkedArray]  # The id and rows of a column that is followed.
 
 
 @dataclass(slots=True)
@@ -64,10 +67,16 @@ def encode_container(
     if row_count > framing.ROW_COUNT_MAX:
         raise LimitError(f"a container holds at most {framing.ROW_COUNT_MAX} rows")
 
+    anchors = choose_anchors(columns)
+
     def encode(column_id: int) -> tuple[Any, list[_EncodedLeaf]]:
         hint = (encodings or {}).get(column_id, "AUTO")
         layout, leaves = shred(contiguous(columns[column_id]))
-        return layout, parallel_map(lambda leaf: _encode_leaf(leaf, hint), leaves)
+        anchor_id = anchors.get(column_id) if hint == "AUTO" else None
+        anchor = None if anchor_id is None else (anchor_id, columns[anchor_id])
+        return layout, parallel_map(
+            lambda leaf: _encode_leaf(contiguous(leaf), hint, anchor), leaves
+        )
 
     # The largest go first, so that no core is left with one of them at the end.
     column_ids = sorted(columns, key=lambda column_id: -columns[column_id].nbytes)
@@ -98,18 +107,20 @@ def encode_container(
 
 
 def _describe(used: set[str]) -> str:
-    steps = ("dictionary", "alp", "rle", "delta", "bitpack", "plain", "zstd")
+    steps = ("dictionary", "alp", "relative", "rle", "delta", "bitpack", "plain", "zstd")
     return "+".join(step for step in steps if step in used) or "constant"
 
 
-def _encode_leaf(array: pa.Array, hint: str) -> _EncodedLeaf:
+def _encode_leaf(array: pa.Array, hint: str, anchor: _Anchor | None = None) -> _EncodedLeaf:
     coding = code_column(array, hint)
     if coding is None:
         return _encode_plain(to_bytes(array), array.type)
-    return _encode_coded(coding, array.type, hint)
+    return _encode_coded(coding, array.type, hint, anchor if coding.linear else None)
 
 
-def _encode_coded(coding: Coding, type_: pa.DataType, hint: str) -> _EncodedLeaf:
+def _encode_coded(
+    coding: Coding, type_: pa.DataType, hint: str, anchor: _Anchor | None
+) -> _EncodedLeaf:
     blocks = block_statistics(coding)
     leaf = _EncodedLeaf(
         {
@@ -121,8 +132,13 @@ def _encode_coded(coding: Coding, type_: pa.DataType, hint: str) -> _EncodedLeaf
     )
     pages = CodePages(type_, coding.linear, coding.code_count)
     for block, (_, _, null_count) in enumerate(blocks):
-        codes = coding.codes[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS]
-        leaf.add(pages.write(codes, null_count, hint))
+        rows, followed = slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS), None
+        if anchor is not None and coding.linear is not None:
+            followed = baseline(contiguous(anchor[1][rows]), coding.linear.step)
+        leaf.add(pages.write(coding.codes[rows], null_count, hint, followed))
+    if anchor is not None:
+        leaf.metadata["anchor"] = anchor[0]
+        leaf.used.add("relative")
     if coding.linear is not None:
         leaf.metadata["linear"] = [coding.linear.base, coding.linear.step]
     else:

@@ -67,7 +67,9 @@ def waves(
 ) -> Iterator[Wave]:
     position = 0
     while position < len(parts):
-        loader, words, items = Loader(context), [], []
+        loader = Loader(context)
+        words: list[list[int]] = []
+        items: list[tuple[int, int, int]] = []
         while position < len(parts) and loader.held_bytes < context.memory_bytes // 2:
             part = parts[position]
             items += [(len(words), *part.span(block)) for block in part.blocks]

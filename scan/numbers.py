@@ -25,7 +25,7 @@ def is_exact_number(type_: pa.DataType) -> bool:
 
 
 def scale_of(type_: pa.DataType) -> int:
-    return type_.scale if pa.types.is_decimal(type_) else 0  # type: ignore[no-any-return]
+    return type_.scale if pa.types.is_decimal(type_) else 0
 
 
 def constant(program: Program, type_: pa.DataType, ordinal: int) -> Value:

@@ -68,7 +68,7 @@ class Loader:
         if codes.missing:
             for block in codes.missing.intersection(blocks):
                 self._loads[id(leaf), block] = partial(leaf.load, codes, block)
-        return codes  # type: ignore[no-any-return]
+        return codes
 
     def strings(self, leaf: PlainLeaf, blocks: list[int]) -> Strings:
         strings = self._held.get(id(leaf))
@@ -80,7 +80,7 @@ class Loader:
             pages = (block * per_block + page for block in blocks for page in range(per_block))
             for page in strings.missing.intersection(pages):
                 self._loads[id(leaf), page] = partial(leaf.load, strings, page)
-        return strings  # type: ignore[no-any-return]
+        return strings
 
     def hold(self, array: Any) -> int:
         """Keep a numpy array alive, and give its address."""

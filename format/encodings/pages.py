@@ -27,10 +27,12 @@ class CodePages:
         self._float_type = np.dtype(np.float32 if pa.types.is_float32(type_) else np.float64)
         self._null_code = code_count
 
-    def write(self, codes: Words, null_count: int, hint: str) -> PageWriter:
+    def write(self, codes: Words, null_count: int, hint: str, baseline: Words | None) -> PageWriter:
         page = PageWriter()
         valid = codes != self._null_code if null_count else None
         _write_validity(page, valid)
+        if baseline is not None:
+            codes = codes - baseline
         present = codes if valid is None else codes[valid]
         if self._floats is None:
             write_integers(page, present, hint)
@@ -40,7 +42,9 @@ class CodePages:
                 write_floats(page, values.astype(self._float_type, copy=False))
         return page
 
-    def read(self, page: PageReader, row_count: int, null_count: int) -> Words:
+    def read(
+        self, page: PageReader, row_count: int, null_count: int, baseline: Words | None
+    ) -> Words:
         """Every code is checked, since kernels use codes as indexes."""
         valid = _read_validity(page, row_count)
         count = row_count - null_count
@@ -48,6 +52,8 @@ class CodePages:
             raise CorruptionError("a page's NULLs disagree with its statistics")
         if self._floats is None:
             present = read_integers(page, count)
+            if baseline is not None:
+                present += baseline if valid is None else baseline[valid]
         else:
             ordinals = floats_to_ordinals(read_floats(page, count, self._float_type))
             present = (ordinals - self._floats.base).view(np.uint64)

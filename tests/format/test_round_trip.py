@@ -66,6 +66,19 @@ def test_encodings_are_chosen_from_the_data():
         assert container.describe(index)[0].startswith(name)
 
 
+def test_a_column_that_follows_another_is_stored_as_differences():
+    rng = np.random.default_rng(6)
+    count = BLOCK_ROWS + 100
+    starts = rng.integers(-(10**9), 10**9, count) * 1000
+    columns = {
+        index: pa.array(values, pa.timestamp("ms"), mask=rng.random(count) < 0.01)
+        for index, values in enumerate([starts, starts + rng.integers(-9, 50, count) * 1000])
+    }
+    container = stored(columns)
+    assert container.describe(1)[1] < container.describe(0)[1] / 3
+    assert container.read(1).equals(columns[1])
+
+
 def test_sorted_random_integers_come_close_to_their_entropy():
     values = np.sort(np.random.default_rng(3).integers(1, 10**7, 10**6))
     assert sum(map(len, encode_container({0: pa.array(values)}))) < 0.62 * len(values)
