@@ -6,6 +6,7 @@ Columns go by id, and an id is never reused, so ADD, DROP and RENAME touch no co
 
 from __future__ import annotations
 
+import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from typing import Any, Literal, TypeAlias
 import pyarrow as pa
 
 from stylobate.errors import InputError, suggest_nearest
+from stylobate.format.types import sql_name
 from stylobate.scan.request import Column
 
 DEFAULT_SCHEMA = "public"
@@ -52,7 +54,8 @@ class ColumnDef:
 class KeyExpression:
     """Deterministic SQL over the `inputs` columns, which it calls by `field_name`.
 
-    A row on which it fails gets NULL, so a key can never block a write or the mover.
+    A row on which it fails gets NULL, so a key can never block a write or the mover. With a
+    `path` it is instead that part of its one input, as in `Column.path`, and `sql` is unused.
     """
 
     sql: str
@@ -60,11 +63,13 @@ class KeyExpression:
     type: pa.DataType = field(hash=False)
     label: str  # As the user wrote it.
     time_zone: str = "UTC"
+    path: tuple[str | int, ...] = ()
 
     @property
     def id(self) -> int:
         """The column id under which containers keep its values."""
-        return _FIRST_EXPRESSION_ID - (zlib.crc32(f"{self.time_zone} {self.sql}".encode()) >> 2)
+        meaning = json.dumps([self.sql, self.inputs, self.path, sql_name(self.type), self.time_zone])
+        return _FIRST_EXPRESSION_ID - (zlib.crc32(meaning.encode()) >> 2)
 
 
 Key: TypeAlias = int | KeyExpression  # A column id, or an expression.

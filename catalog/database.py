@@ -1,0 +1,192 @@
+"""The SQLite database that is both catalog and log. A commit writes what its edit changed."""
+
+import json
+import sqlite3
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from stylobate.catalog import records
+from stylobate.catalog.deletes import NO_DELETES, DeleteVector
+from stylobate.catalog.files import ContainerFile, ContainerFiles
+from stylobate.catalog.objects import ObjectMap
+from stylobate.catalog.state import Catalog, ContainerRef, Edit, Projection, Table
+from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
+from stylobate.errors import CorruptionError, UnsupportedError
+
+FILE_NAME = "catalog.db"
+VERSION = 1
+
+
+def create(path: Path, store_id: str) -> None:
+    database = sqlite3.connect(path, isolation_level=None)
+    try:
+        database.executescript(resources.files(__package__).joinpath("schema.sql").read_text())
+        database.execute("INSERT INTO store VALUES (?, 0, 0, 0)", (store_id,))
+    finally:
+        database.close()
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA wal_autocheckpoint = 4000")
+        database.execute(f"PRAGMA journal_size_limit = {8 << 20}")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise UnsupportedError(
+                f"{path} has format version {version} and this release reads {VERSION}; upgrade"
+            )
+    except Exception:
+        database.close()
+        raise
+    return database
+
+
+def _pack(record: Any) -> bytes:
+    """SQLite has no checksums; zlib's covers the record."""
+    return zlib.compress(json.dumps(record, default=records.to_json).encode(), 1)
+
+
+def unpack(blob: bytes) -> Any:
+    try:
+        return json.loads(zlib.decompress(blob))
+    except zlib.error as error:
+        raise CorruptionError(f"a catalog record is damaged ({error}); restore a backup") from error
+
+
+def load(database: sqlite3.Connection, files: ContainerFiles) -> Catalog:
+    epoch, ahm = database.execute("SELECT epoch, ahm FROM store").fetchone()
+    vectors: dict[int, list[DeleteVector]] = defaultdict(list)
+    for owner_id, blob in database.execute("SELECT owner_id, vector FROM deletes ORDER BY 1, first_entry"):
+        vectors[owner_id].append(DeleteVector.from_bytes(blob))
+    deletes = {owner_id: DeleteVector.join(parts) for owner_id, parts in vectors.items()}
+
+    @cache
+    def shared_file(name: str, size_bytes: int, *stripe_sums: int) -> ContainerFile:
+        return ContainerFile(files, name, size_bytes, stripe_sums or None)
+
+    refs: dict[int, list[ContainerRef]] = defaultdict(list)
+    for ref_id, projection_id, blob in database.execute("SELECT * FROM refs ORDER BY id"):
+        record = unpack(blob)
+        name, size_bytes, stripe_sums = record["file"]
+        file = shared_file(name, size_bytes, *stripe_sums or ())
+        ref = records.parse_ref(ref_id, record, file, deletes.get(ref_id, NO_DELETES))
+        refs[projection_id].append(ref)
+
+    tables = {}
+    for table_id, blob in database.execute("SELECT * FROM tables").fetchall():
+        record = unpack(blob)
+        layouts = records.parse_layouts(record)
+        projections = tuple(Projection(layout, tuple(refs[layout.id])) for layout in layouts)
+        wos = _load_wos(database, table_id, deletes.get(table_id, NO_DELETES))
+        tables[table_id] = Table(table_id, records.parse_versions(record), projections, wos, epoch)
+    live = (table.definition for table in tables.values() if table.definition is not None)
+    table_ids = {definition.lookup_name: definition.id for definition in live}
+
+    objects: dict[str, dict[str, Any]] = defaultdict(dict)
+    for kind, name, blob in database.execute("SELECT * FROM objects"):
+        objects[kind][json.loads(name)] = unpack(blob)
+    by_kind = {kind: ObjectMap(payloads) for kind, payloads in objects.items()}
+    return Catalog(epoch, ahm, tables, table_ids, by_kind)
+
+
+def _load_wos(database: sqlite3.Connection, table_id: int, deletes: DeleteVector) -> Wos:
+    wos = EMPTY_WOS
+    query = "SELECT start, epoch, rows FROM wos WHERE table_id = ? ORDER BY start"
+    for start, epoch, blob in database.execute(query, (table_id,)):
+        if wos is EMPTY_WOS:
+            wos = Wos(start, start)
+        if start != wos.stop:
+            raise CorruptionError("rows are missing from the catalog's log; restore a backup")
+        wos = wos.appended(LoggedRows.parse(blob).rows, epoch, len(blob))
+    return replace(wos, deletes=deletes)
+
+
+@dataclass(slots=True)
+class Changes:
+    """Writes a group of edits inside one SQLite transaction."""
+
+    database: sqlite3.Connection
+    files_added: list[str] = field(default_factory=list)
+    files_removed: list[str] = field(default_factory=list)
+    _appends: dict[str, list[tuple[Any, ...]]] = field(default_factory=lambda: defaultdict(list))
+
+    def write(self, before: Catalog, after: Catalog, edit: Edit, committed_at: float) -> None:
+        for table_id in edit.tables:
+            old, new = before.tables.get(table_id), after.tables.get(table_id)
+            if not (old and new and old.projections is new.projections and old.versions is new.versions):
+                self._write_definition(table_id, old, new)
+                self._write_refs(old, new)
+            self._write_wos(table_id, old.wos if old else EMPTY_WOS, new.wos if new else None)
+            start = old.wos.stop if old else 0
+            for logged in edit.wos_rows.get(table_id, ()):
+                self._appends["wos"].append((table_id, start, after.epoch, logged.blob))
+                start += logged.rows.num_rows
+        for (kind, name), change in edit.objects.items():
+            key = (kind, json.dumps(name))  # A file's name need not be valid UTF-8.
+            if change.after is None:
+                self._run("DELETE FROM objects WHERE kind = ? AND name = ?", *key)
+            else:
+                self._run("REPLACE INTO objects VALUES (?, ?, ?)", *key, _pack(change.after))
+        for line, operation in enumerate(edit.operations):
+            row = (after.epoch, line, committed_at, edit.user_name, *operation)
+            self._appends["commits"].append(row)
+
+    def finish(self, last: Catalog, last_id: int) -> None:
+        """Rows go in together, because every call into SQLite gives up the GIL."""
+        for table_name, rows in self._appends.items():
+            marks = f"({','.join('?' * len(rows[0]))})"
+            for start in range(0, len(rows), 64):
+                some = rows[start : start + 64]
+                values = [value for row in some for value in row]
+                self._run(f"INSERT INTO {table_name} VALUES {','.join([marks] * len(some))}", *values)
+        self._run("UPDATE store SET epoch = ?, ahm = ?, last_id = ?", last.epoch, last.ahm, last_id)
+
+    def _run(self, sql: str, *values: Any) -> None:
+        self.database.execute(sql, values)
+
+    def _write_definition(self, table_id: int, old: Table | None, new: Table | None) -> None:
+        if new is None:
+            self._run("DELETE FROM tables WHERE id = ?", table_id)
+        elif old is None or records.table_record(old) != records.table_record(new):
+            self._run("REPLACE INTO tables VALUES (?, ?)", table_id, _pack(records.table_record(new)))
+
+    def _write_refs(self, old: Table | None, new: Table | None) -> None:
+        previous = {ref.id: ref for ref in old.refs()} if old else {}
+        for projection in new.projections if new else ():
+            for ref in projection.refs:
+                was = previous.pop(ref.id, None)
+                if was is ref:
+                    continue
+                if was is None:
+                    self.files_added.append(ref.file.name)
+                if was is None or was.retired_epoch != ref.retired_epoch:
+                    row = (ref.id, projection.definition.id, _pack(records.ref_record(ref)))
+                    self._run("REPLACE INTO refs VALUES (?, ?, ?)", *row)
+                self._append_deletes(ref.id, ref.deletes, len(was.deletes) if was else 0)
+        for ref in previous.values():
+            self.files_removed.append(ref.file.name)
+            self._run("DELETE FROM refs WHERE id = ?", ref.id)
+            self._run("DELETE FROM deletes WHERE owner_id = ?", ref.id)
+
+    def _write_wos(self, table_id: int, old: Wos, new: Wos | None) -> None:
+        logged_count = len(old.deletes)
+        if new is None or new.start != old.start:
+            # A moveout took only rows of earlier groups, so none of them is in `_appends`.
+            stop = new.start if new else old.stop
+            self._run("DELETE FROM wos WHERE table_id = ? AND start < ?", table_id, stop)
+            self._run("DELETE FROM deletes WHERE owner_id = ?", table_id)
+            logged_count = 0
+        if new is not None:
+            self._append_deletes(table_id, new.deletes, logged_count)
+
+    def _append_deletes(self, owner_id: int, deletes: DeleteVector, logged_count: int) -> None:
+        if len(deletes) > logged_count:
+            blob = deletes[logged_count:].to_bytes()
+            self._run("INSERT INTO deletes VALUES (?, ?, ?)", owner_id, logged_count, blob)

@@ -1,0 +1,117 @@
+"""The JSON in which the catalog keeps tables and container references."""
+
+import base64
+from dataclasses import fields
+from typing import Any
+
+import pyarrow as pa
+
+from stylobate.catalog.definitions import (
+    ColumnDef,
+    Key,
+    KeyExpression,
+    ProjectionDef,
+    Retention,
+    SortKey,
+    TableDef,
+    UniqueKey,
+)
+from stylobate.catalog.deletes import DeleteVector
+from stylobate.catalog.files import ContainerFile
+from stylobate.catalog.state import ContainerRef, Segment, Table, Version
+from stylobate.catalog.wos import LoggedRows
+from stylobate.format.types import type_from_json, type_to_json
+
+_REF_NUMBERS = ("row_count", "raw_bytes", "run", "place", "epoch_min", "epoch_max", "retired_epoch")
+
+
+def to_json(value: Any) -> Any:
+    """The `default` hook of `json.dumps`: a definition's fields, less those at their default."""
+    if isinstance(value, pa.DataType):
+        return type_to_json(value)
+    if isinstance(value, pa.Scalar):
+        one_row = pa.record_batch([pa.repeat(value, 1)], ["value"])
+        return base64.b64encode(LoggedRows.of(one_row).blob).decode()
+    found = ((field, getattr(value, field.name)) for field in fields(value))
+    return {field.name: held for field, held in found if held is not field.default and held != {}}
+
+
+def table_record(table: Table) -> dict[str, Any]:
+    layouts = [projection.definition for projection in table.projections]
+    return {"versions": table.versions, "projections": layouts}
+
+
+def parse_versions(record: dict[str, Any]) -> tuple[Version, ...]:
+    return tuple(Version(epoch, held and _parse_table(held)) for epoch, held in record["versions"])
+
+
+def parse_layouts(record: dict[str, Any]) -> list[ProjectionDef]:
+    return [_parse_projection(held) for held in record["projections"]]
+
+
+def _parse_table(record: dict[str, Any]) -> TableDef:
+    unique_keys = record.get("unique_keys", ())
+    parsed = {
+        "columns": tuple(map(_parse_column, record["columns"])),
+        "unique_keys": tuple(
+            UniqueKey(**key | {"column_ids": tuple(key["column_ids"])}) for key in unique_keys
+        ),
+        "partition_by": _parse_key(record["partition_by"]) if "partition_by" in record else None,
+        "retention": Retention(**record["retention"]) if "retention" in record else None,
+    }
+    return TableDef(**record | parsed)
+
+
+def _parse_column(record: dict[str, Any]) -> ColumnDef:
+    parsed = {"type": type_from_json(record["type"])}
+    if "fill" in record:
+        parsed["fill"] = LoggedRows.parse(base64.b64decode(record["fill"])).rows[0][0]
+    return ColumnDef(**record | parsed)
+
+
+def _parse_projection(record: dict[str, Any]) -> ProjectionDef:
+    parsed = {
+        "columns": tuple(map(_parse_key, record.get("columns", ()))),
+        "sort_order": tuple(
+            SortKey(_parse_key(entry["key"]), entry.get("descending", False))
+            for entry in record.get("sort_order", ())
+        ),
+        "segment_by": tuple(map(_parse_key, record.get("segment_by", ()))),
+        "encodings": {int(id_): name for id_, name in record.get("encodings", {}).items()},
+    }
+    return ProjectionDef(**record | parsed)
+
+
+def _parse_key(record: int | dict[str, Any]) -> Key:
+    if isinstance(record, int):
+        return record
+    parsed = {
+        "inputs": tuple(record["inputs"]),
+        "type": type_from_json(record["type"]),
+        "path": tuple(record.get("path", ())),
+    }
+    return KeyExpression(**record | parsed)
+
+
+def ref_record(ref: ContainerRef) -> dict[str, Any]:
+    return {
+        "file": [ref.file.name, ref.file.size_bytes, ref.file.stripe_sums],
+        "partition": ref.partition,
+        "segment": ref.segment,
+        "order": ref.order,
+        **{name: getattr(ref, name) for name in _REF_NUMBERS},
+    }
+
+
+def parse_ref(
+    ref_id: int, record: dict[str, Any], file: ContainerFile, deletes: DeleteVector
+) -> ContainerRef:
+    return ContainerRef(
+        id=ref_id,
+        file=file,
+        partition=record["partition"],
+        segment=Segment(*record["segment"]),
+        order=tuple((column_id, descending) for column_id, descending in record["order"]),
+        deletes=deletes,
+        **{name: record[name] for name in _REF_NUMBERS},
+    )

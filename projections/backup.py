@@ -1,0 +1,149 @@
+"""Online, incremental backup to a folder, and restore from it.
+
+A backup is a catalog and the containers that it names. Containers never change, so a later
+backup to the same folder copies only the new ones. The catalog is replaced last, so an
+interrupted backup leaves the previous one whole.
+"""
+
+import json
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from stylobate.catalog import database
+from stylobate.catalog.directory import (
+    BACKUP_MARK_NAME,
+    LOCK_NAME,
+    MARK_NAME,
+    damaged_catalog,
+    lock_directory,
+)
+from stylobate.catalog.files import FOLDER_NAME, FileCopy
+from stylobate.catalog.options import StoreOptions
+from stylobate.catalog.storage import Storage
+from stylobate.errors import CorruptionError, InputError, StorageError
+from stylobate.runtime.cancel import CancelToken
+from stylobate.runtime.disk import Disk
+
+
+class BackupReport(NamedTuple):
+    epoch: int
+    files_copied: int
+    files_kept: int
+    bytes_copied: int
+
+
+def backup(storage: Storage, dest: Path, cancel: CancelToken | None = None) -> BackupReport:
+    """Back up the last epoch, with its history, while reads and writes go on."""
+    dest = dest.absolute()
+    if dest.resolve().is_relative_to(storage.directory.resolve()):
+        raise InputError(f"{dest} is inside the data directory; back up to another place")
+    disk = Disk()  # Its own, so that a failing backup disk does not stop the store's writes.
+    folder, draft = dest / FOLDER_NAME, dest / "catalog.draft"
+    _claim(disk, dest, storage.id)
+    with _locked(dest), storage.pinned():
+        with storage.log.reading() as (reader, pin):
+            catalog = pin.catalog
+            _copy_catalog(disk, reader, draft)
+        files = {ref.file.name: ref.file for table in catalog.tables.values() for ref in table.refs()}
+        disk.make_folder(folder)
+        present = {path.name: path.stat().st_size for path in folder.iterdir()}
+        missing = [file for file in files.values() if present.get(file.name) != file.size_bytes]
+        for file in missing:
+            if cancel is not None:
+                cancel.check()
+            _copy_container(disk, file.chunks(), file.path, folder / file.name)
+        disk.sync(folder)
+        disk.rename(draft, dest / database.FILE_NAME)
+        disk.sync(dest)
+        for name in present.keys() - files.keys():
+            disk.remove(folder / name)
+    copied_bytes = sum(file.size_bytes for file in missing)
+    return BackupReport(catalog.epoch, len(missing), len(files) - len(missing), copied_bytes)
+
+
+def restore(source: Path, data_dir: Path, options: StoreOptions | None = None) -> BackupReport:
+    """Make a new store from a backup, in a directory that holds none.
+
+    It gets a new id, so that it cannot disturb the original's buddy copies or backups.
+    """
+    source, data_dir, disk = source.absolute(), data_dir.absolute(), Disk()
+    source_catalog = source / database.FILE_NAME
+    if not ((source / BACKUP_MARK_NAME).is_file() and source_catalog.is_file()):
+        raise InputError(f"{source} does not hold a finished Stylobate backup")
+    folder, draft = data_dir / FOLDER_NAME, data_dir / "catalog.draft"
+    disk.make_folder(data_dir)
+    with _locked(data_dir):
+        if any((data_dir / name).exists() for name in (database.FILE_NAME, MARK_NAME)):
+            raise InputError(f"{data_dir} already holds a store; restore into an empty directory")
+        try:
+            uri = f"{source_catalog.as_uri()}?immutable=1"
+            with closing(sqlite3.connect(uri, uri=True)) as reader:
+                records = reader.execute("SELECT record FROM refs").fetchall()
+                _copy_catalog(disk, reader, draft, new_id=secrets.token_hex(8))
+        except sqlite3.Error as error:
+            raise damaged_catalog(source_catalog, error) from error
+        sizes = dict(database.unpack(record)["file"][:2] for (record,) in records)
+        disk.make_folder(folder)
+        for name, size_bytes in sizes.items():
+            original = FileCopy(disk, source / FOLDER_NAME / name, size_bytes)
+            _copy_container(disk, original.chunks(), original.path, folder / name)
+        disk.sync(folder)
+        disk.rename(draft, data_dir / database.FILE_NAME)
+        disk.sync(data_dir)
+    with closing(Storage(data_dir, options or StoreOptions(), disk)) as storage:
+        for table in storage.log.current.tables.values():
+            for ref in table.refs():
+                for buddy in ref.file.copies[1:]:
+                    storage.files.mend(ref.file, buddy)
+        return BackupReport(storage.last_epoch, len(sizes), 0, sum(sizes.values()))
+
+
+def _claim(disk: Disk, dest: Path, store_id: str) -> None:
+    mark = dest / BACKUP_MARK_NAME
+    disk.make_folder(dest)
+    claim = json.dumps({"store": store_id}).encode()
+    if mark.exists():
+        if mark.read_bytes() != claim:
+            raise InputError(f"{dest} holds a backup of another store; choose another folder")
+    elif {path.name for path in dest.iterdir()} - {"lost+found", LOCK_NAME}:
+        raise InputError(f"{dest} is neither empty nor a backup of this store")
+    else:
+        disk.replace_file(mark, [claim])
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    descriptor = lock_directory(path)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _copy_catalog(disk: Disk, reader: sqlite3.Connection, draft: Path, new_id: str = "") -> None:
+    disk.write_file(draft, [])
+    try:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
+            reader.backup(copy)
+            if new_id:
+                copy.execute("UPDATE store SET id = ?", (new_id,))
+    except sqlite3.OperationalError as error:
+        raise StorageError(f"cannot write {draft}: {error}") from error
+    disk.sync(draft)
+
+
+def _copy_container(disk: Disk, chunks: Iterable[bytes], source: Path, target: Path) -> None:
+    """A file under its final name has been verified."""
+    draft = target.with_suffix(".draft")
+    disk.write_file(draft, chunks)
+    try:
+        FileCopy(disk, draft, draft.stat().st_size).verify()
+    except CorruptionError as error:
+        disk.remove(draft)
+        raise CorruptionError(str(error).replace(str(draft), str(source))) from error
+    disk.rename(draft, target)

@@ -1,0 +1,157 @@
+"""Turns a transaction's pending tables into one edit that covers every projection."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+
+import pyarrow as pa
+
+from stylobate.catalog.definitions import TableDef
+from stylobate.catalog.deletes import LATEST
+from stylobate.catalog.state import Catalog, ContainerRef, Edit, Removals, Table
+from stylobate.catalog.storage import Storage
+from stylobate.catalog.wos import LoggedRows
+from stylobate.errors import ConflictError
+from stylobate.projections import metrics
+from stylobate.projections.constraints import KeyCheck, newly_required, read_all
+from stylobate.projections.loading import spill
+from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_removals
+from stylobate.projections.rows import gather
+from stylobate.projections.secondary import derive, mirror_deletes
+from stylobate.projections.writer import Workspace
+
+_WOS_DELAY_SECONDS_MAX = 0.05
+
+
+def commit(workspace: Workspace, pending: Mapping[int, PendingTable], edit: Edit) -> int:
+    """Complete `edit` with the tables' changes and commit it."""
+    storage = workspace.storage
+    changes = {table_id: _TableCommit(workspace, pending[table_id]) for table_id in sorted(pending)}
+    _yield_to_mover(storage, [id_ for id_, table in pending.items() if table.refs or table.wos.row_count])
+    gated = {table_id: change for table_id, change in changes.items() if change.needs_gate}
+    for table_id, change in changes.items():
+        edit.tables[table_id] = change.apply
+        edit.wos_rows[table_id] = change.logged
+    if not gated:
+        return storage.log.commit(edit)
+    with storage.pinned() as catalog, ExitStack() as gates:
+        for table_id, change in gated.items():
+            change.derive_containers(change.fitted(catalog.tables.get(table_id)))
+        workspace.sync()
+        for table_id in gated:
+            gates.enter_context(storage.gate(table_id).lock)
+        for table_id, change in gated.items():
+            change.prepare(storage.log.tip, table_id)
+        workspace.sync()
+        ticket = storage.log.submit(edit)
+    return storage.log.wait(ticket)
+
+
+def _yield_to_mover(storage: Storage, table_ids: list[int]) -> None:
+    """Back-pressure: slow writers down, more as the mover falls further behind."""
+    excess = storage.log.wos_bytes / storage.options.memory.wos_bytes - 0.5
+    if table_ids and excess > 0:
+        storage.mover_wanted.set()
+    delays = [storage.gate(table_id).delay_seconds for table_id in table_ids]
+    if delays and (delay := max(*delays, min(excess * 2, 1) * _WOS_DELAY_SECONDS_MAX)) > 0:
+        metrics.THROTTLED_SECONDS.inc(delay)
+        time.sleep(delay)
+
+
+class _TableCommit:
+    def __init__(self, workspace: Workspace, pending: PendingTable) -> None:
+        self._workspace = workspace
+        self._pending = pending
+        if pending.is_dropped:
+            self._pending = PendingTable(pending.definition, pending.base, pending.created, True)
+        elif pending.wos.live_count and self._is_too_much_for_wos():
+            current = workspace.storage.log.current.tables.get(pending.definition.id)
+            self._pending = spill(workspace, pending, self.fitted(current).super.definition)
+        pending = self._pending
+        self.logged = [LoggedRows.of(rows) for rows in self._own_rows()]
+        # Appending to the WOS conflicts with nothing, so such a commit takes no lock at all.
+        self.needs_gate = bool(
+            pending.refs or pending.removals or pending.is_redefined or pending.picked_order
+        ) or bool(pending.definition.unique_keys)
+        self._derived: dict[int, list[ContainerRef]] = {}
+        self._removals: Removals = {}
+        self._prepared_for: Table | None = None
+
+    def _is_too_much_for_wos(self) -> bool:
+        storage, wos = self._workspace.storage, self._pending.wos
+        options = storage.options
+        is_large = wos.live_count >= options.direct_rows or wos.size_bytes >= options.direct_bytes
+        return is_large or storage.log.wos_bytes >= options.memory.wos_bytes
+
+    def _own_rows(self) -> list[pa.RecordBatch]:
+        wos = self._pending.wos
+        masked = ((chunk.rows, wos.hidden(chunk, LATEST)) for chunk in wos.chunks)
+        live = (rows if hidden is None else rows.filter(~hidden) for rows, hidden in masked)
+        return [rows for rows in live if rows.num_rows]
+
+    def fitted(self, table: Table | None, epoch: int = UNCOMMITTED) -> Table:
+        """The table as this commit defines it, if others' commits still allow that."""
+        pending = self._pending
+        table = table or pending.created
+        name = pending.definition.name
+        if table is None or (table.definition is None and pending.base is not None):
+            raise ConflictError(f'table "{name}" was dropped by another transaction')
+        if table.definition is not pending.base and (
+            pending.is_redefined or _is_stricter(pending.definition, table.last_definition)
+        ):
+            raise ConflictError(f'table "{name}" was altered by another transaction; retry')
+        checked_epoch = pending.rows_checked_epoch
+        if checked_epoch is not None and table.changed_epoch > checked_epoch:
+            raise ConflictError(f'table "{name}" was written while a constraint was added; retry')
+        return pending.redefine(table, epoch)
+
+    def derive_containers(self, table: Table) -> None:
+        """Give the new containers' rows to each other projection that lacks them so far."""
+        for projection in table.projections[1:] if self._pending.refs else ():
+            layout = projection.definition
+            if layout.id not in self._derived:
+                refs = derive(self._workspace, table.last_definition, layout, self._pending.refs)
+                self._derived[layout.id] = refs
+
+    def prepare(self, tip: Catalog, table_id: int) -> None:
+        """The work that needs the table to hold still. The caller holds its gate."""
+        self._prepared_for = tip.tables.get(table_id)
+        table = self.fitted(self._prepared_for)
+        self.derive_containers(table)
+        removals = self._pending.removals_at(tip.epoch)
+        if table.changed_epoch > self._pending.keys_checked_epoch:
+            self._check_keys_again(apply_removals(table, removals, UNCOMMITTED))
+        self._removals = dict(removals)
+        for other in table.projections[1:] if removals else ():
+            self._removals |= mirror_deletes(
+                self._workspace, table.last_definition, table.super, removals, other
+            )
+
+    def _check_keys_again(self, table: Table) -> None:
+        """Against the rows that others have committed since this transaction's were checked."""
+        pending, definition = self._pending, table.last_definition
+        for key in definition.unique_keys:
+            check = KeyCheck(self._workspace, definition, key)
+            own = read_all(check.columns, pending.refs, [pending.wos])
+            for rows in gather(own, self._workspace.storage.options.memory.run_bytes):
+                check.against(rows, table.super.live_refs, [table.wos], pending.keys_checked_epoch)
+
+    def apply(self, old: Table | None, epoch: int) -> Table:
+        seen = self._prepared_for
+        if seen and old and seen.projections is not old.projections:
+            raise ConflictError("a commit that this one built on has failed; retry")
+        table = apply_removals(self.fitted(old, epoch), self._removals, epoch)
+        projections, wos = table.projections, table.wos
+        if self._pending.refs:
+            added = {**self._derived, table.super.definition.id: self._pending.refs}
+            projections = tuple(
+                projection.replacing((), (ref.committed_at(epoch) for ref in added[projection.definition.id]))
+                for projection in projections
+            )
+        for logged in self.logged:
+            wos = wos.appended(logged.rows, epoch, len(logged.blob))
+        return Table(table.id, table.versions, projections, wos, epoch)
+
+
+def _is_stricter(old: TableDef, new: TableDef) -> bool:
+    return any(newly_required(old, new))

@@ -1,0 +1,82 @@
+"""Works out which rows a DELETE, TRUNCATE or `drop_partitions` removes."""
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.catalog.definitions import KeyExpression
+from stylobate.catalog.deletes import LATEST, Positions
+from stylobate.catalog.relocation import merge_removals
+from stylobate.catalog.state import WOS_ID, Removals
+from stylobate.catalog.wos import Wos
+from stylobate.errors import ConflictError, InputError
+from stylobate.projections.partitions import label_partitions, lie_between
+from stylobate.projections.pending import OWN_WOS_ID, TableSnapshot
+from stylobate.projections.rows import input_columns, key_values, read_wos, with_keys
+from stylobate.projections.secondary import split_row_ids
+
+
+def of_row_ids(snapshot: TableSnapshot, row_ids: Positions) -> tuple[Removals, int]:
+    """The rows that a scan of the snapshot's super projection gave, and how many they are."""
+    addresses = snapshot.addresses()
+    found: dict[int, Positions] = {}
+    for index, positions in split_row_ids(row_ids):
+        owner_id, start = addresses[index]
+        found[owner_id] = np.append(found.get(owner_id, positions[:0]), positions + start)
+    if snapshot.epoch != LATEST and not _are_live(snapshot, found):
+        raise _conflict(snapshot)
+    return found, sum(map(len, found.values()))
+
+
+def _are_live(snapshot: TableSnapshot, found: dict[int, Positions]) -> bool:
+    state = snapshot.state
+    if WOS_ID in found and np.isin(found[WOS_ID], state.wos.deletes.positions).any():
+        return False
+    refs = (ref for ref in state.super.refs if ref.id in found)
+    return all(len(ref.live_among(found[ref.id])) == len(found[ref.id]) for ref in refs)
+
+
+def _conflict(snapshot: TableSnapshot) -> ConflictError:
+    return ConflictError(
+        f'could not serialize access to table "{snapshot.definition.name}" '
+        "due to a concurrent change; retry the transaction"
+    )
+
+
+def of_all_rows(snapshot: TableSnapshot) -> tuple[Removals, int]:
+    if snapshot.epoch != LATEST:
+        raise _conflict(snapshot)
+    whole = dict.fromkeys(ref.id for ref in snapshot.state.super.live_refs)
+    in_memory = {id_: _live_positions(wos) for id_, wos in _woses(snapshot) if wos.live_count}
+    return merge_removals(whole, in_memory), snapshot.row_count()
+
+
+def of_partitions(snapshot: TableSnapshot, low: str, high: str) -> tuple[Removals, int]:
+    """The rows with `low <= partition key < high`."""
+    table = snapshot.definition
+    if (key := table.partition_by) is None:
+        raise InputError(f'table "{table.name}" is not partitioned', "42809")
+    if snapshot.epoch != LATEST:
+        raise _conflict(snapshot)
+    bounds = (table.key_type(key), low, high, key.time_zone if isinstance(key, KeyExpression) else "UTC")
+    refs = snapshot.state.super.live_refs
+    # The extra NULL label has the bounds parsed even when the table is empty.
+    inside = lie_between([*(ref.partition for ref in refs), None], *bounds)
+    dropped = [ref for ref, is_inside in zip(refs, inside, strict=False) if is_inside]
+    in_memory = {}
+    for owner_id, wos in _woses(snapshot):
+        if wos.live_count:
+            rows = pa.concat_tables(read_wos(wos, input_columns([key], table.columns_by_id), LATEST))
+            labels = label_partitions(key_values(with_keys(rows, [key]), key))
+            in_memory[owner_id] = _live_positions(wos)[lie_between(labels, *bounds)]
+    row_count = sum(ref.live_count for ref in dropped) + sum(map(len, in_memory.values()))
+    return merge_removals(dict.fromkeys(ref.id for ref in dropped), in_memory), row_count
+
+
+def _woses(snapshot: TableSnapshot) -> list[tuple[int, Wos]]:
+    return [(WOS_ID, snapshot.state.wos), (OWN_WOS_ID, snapshot.own_wos)]
+
+
+def _live_positions(wos: Wos) -> Positions:
+    positions = np.arange(wos.start, wos.stop)
+    deleted = wos.deletes.mask(wos.start, wos.stop)
+    return positions if deleted is None else positions[~deleted]

@@ -1,0 +1,86 @@
+"""Chooses the projection that answers a scan request most cheaply, and says why."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stylobate.catalog.definitions import KeyExpression, ProjectionDef, key_id
+from stylobate.catalog.deletes import LATEST
+from stylobate.catalog.state import Projection
+from stylobate.errors import CorruptionError
+from stylobate.projections.pending import TableSnapshot
+from stylobate.scan.request import ROW_ID, TRUE, Column, ScanRequest, columns_of
+from stylobate.scan.run import ScanContext, estimate_rows
+
+_ROWS_NEGLIGIBLE = 4096  # Below this, a scan costs the same however many rows are left.
+
+
+class Price(NamedTuple):
+    """Lower is better, field by field."""
+
+    row_count: int
+    is_not_filtered_in_order: bool
+    is_not_grouped_in_order: bool
+
+
+def choose(
+    snapshot: TableSnapshot, request: ScanRequest, preferred: str | None, context: ScanContext | None
+) -> tuple[Projection, str]:
+    main, *others = snapshot.state.projections
+    if not others:
+        return main, "the only projection"
+    if snapshot.has_own_writes:
+        return main, "the transaction's own writes are read from the super projection"
+    if snapshot.epoch != LATEST:
+        return main, "history is kept in the super projection"
+    needed = set(columns_of(request))
+    if ROW_ID in needed:
+        return main, "rows to change are found in the super projection"
+    able = [main, *(other for other in others if _covers(other.definition, needed))]
+    for projection in able if preferred else ():
+        if snapshot.definition.name_of(projection.definition).lower() == str(preferred).lower():
+            return projection, "it was asked for"
+    if len(able) == 1:
+        return main, "no other projection has all the columns"
+    priced = sorted(_prices(able, request, context or ScanContext()), key=lambda pair: pair[0])
+    if len(priced) < 2:
+        return (priced[0][1] if priced else main), "the other projections are damaged"
+    (best, chosen), (second, rival) = priced[:2]
+    return chosen, _explain(best, second, snapshot.definition.name_of(rival.definition))
+
+
+def _covers(layout: ProjectionDef, needed: set[Column]) -> bool:
+    held = {key_id(key) for key in layout.keys if not isinstance(key, KeyExpression)}
+    return all(column.id in held for column in needed)
+
+
+def _prices(
+    projections: list[Projection], request: ScanRequest, context: ScanContext
+) -> Iterator[tuple[Price, Projection]]:
+    for projection in projections:
+        try:
+            sources = projection.sources
+            row_count = 0 if request.predicate == TRUE else estimate_rows(request.predicate, sources, context)
+        except CorruptionError:
+            continue
+        yield price(projection.definition, request, row_count), projection
+
+
+def price(layout: ProjectionDef, request: ScanRequest, row_count: int) -> Price:
+    """The cost of a request on a layout, given the rows that pruning leaves."""
+    order = [column_id for column_id, _ in layout.order]
+    filtered = {column.id for column in columns_of(request.predicate)}
+    keys = {column.id for column in columns_of(request.columns)} if request.aggregates is not None else set()
+    is_grouped = bool(keys) and keys == set(order[: len(keys)])
+    is_filtered = bool(order) and order[0] in filtered
+    return Price(max(row_count, _ROWS_NEGLIGIBLE), not is_filtered, not is_grouped)
+
+
+def _explain(best: Price, second: Price, rival: str) -> str:
+    if best.row_count < second.row_count:
+        at_most = "at most " if best.row_count == _ROWS_NEGLIGIBLE else ""
+        return f"pruning leaves {at_most}{best.row_count:,} rows, against {second.row_count:,} in {rival}"
+    if best.is_not_filtered_in_order < second.is_not_filtered_in_order:
+        return f"it is sorted on a filtered column and {rival} is not"
+    if best.is_not_grouped_in_order < second.is_not_grouped_in_order:
+        return f"it is sorted on the grouping keys and {rival} is not"
+    return f"{rival} would cost no less"

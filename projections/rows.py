@@ -1,0 +1,129 @@
+"""Rows in memory: Arrow tables whose columns are named by `field_name`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.catalog.definitions import ColumnDef, Key, KeyExpression, field_name, key_id, key_inputs
+from stylobate.catalog.deletes import Positions
+from stylobate.catalog.state import ContainerRef
+from stylobate.catalog.wos import Chunk, Wos
+from stylobate.format.container import Container
+from stylobate.format.leaves import BLOCK_ROWS
+from stylobate.format.ordinals import contiguous
+from stylobate.format.types import VARIANT, conform, sql_name
+from stylobate.runtime.pool import parallel_map
+from stylobate.scan.evaluate import evaluate
+from stylobate.scan.request import Column
+
+_PARALLEL_ROWS_MIN = 1 << 14
+
+
+def is_flat(type_: pa.DataType) -> bool:
+    return not pa.types.is_nested(type_) and type_ != VARIANT
+
+
+def read_rows(
+    container: Container, columns: Iterable[ColumnDef], start: int = 0, stop: int | None = None
+) -> pa.Table:
+    """A range of rows, deleted or not. A column that is newer than the rows reads as its fill."""
+    stop = container.row_count if stop is None else stop
+
+    def read(column: ColumnDef) -> pa.Array:
+        if column.id in container.column_types:
+            return container.read(column.id, start, stop)
+        if column.fill is None:
+            return pa.nulls(stop - start, column.type)
+        return pa.repeat(column.fill, stop - start)
+
+    columns = list(columns)
+    is_large = stop - start >= _PARALLEL_ROWS_MIN
+    arrays = parallel_map(read, columns) if is_large else list(map(read, columns))
+    return pa.table(arrays, [field_name(column.id) for column in columns])
+
+
+def read_positions(ref: ContainerRef, columns: Sequence[ColumnDef], positions: Positions) -> pa.Table:
+    """The rows at ascending positions, decoding only the blocks that hold one."""
+    container = ref.file.container
+    if len(positions) == ref.row_count:
+        return read_rows(container, columns)
+    gaps = np.flatnonzero(np.diff(positions // BLOCK_ROWS) > 1) + 1
+    return pa.concat_tables(
+        read_rows(container, columns, int(near[0]), int(near[-1]) + 1).take(near - near[0])
+        for near in np.split(positions, gaps)
+    )
+
+
+def read_live(refs: Iterable[ContainerRef], columns: Sequence[ColumnDef]) -> Iterator[pa.Table]:
+    return (read_positions(ref, columns, ref.live_among(None)) for ref in refs if ref.live_count)
+
+
+def read_wos(wos: Wos, columns: Sequence[ColumnDef], epoch: int) -> Iterator[pa.Table]:
+    """The rows that a reader at `epoch` sees."""
+    return (read_chunk(wos, chunk, columns, epoch) for chunk in wos.chunks)
+
+
+def read_chunk(wos: Wos, chunk: Chunk, columns: Sequence[ColumnDef], epoch: int) -> pa.Table:
+    rows, hidden = read_rows(chunk.container, columns), wos.hidden(chunk, epoch)
+    return rows if hidden is None else rows.filter(~hidden)
+
+
+def take_rows(rows: pa.Table, indices: Positions) -> pa.Table:
+    if len(indices) < _PARALLEL_ROWS_MIN:
+        return rows.take(indices)
+    picks = pa.array(indices)
+    return pa.table(parallel_map(lambda column: column.take(picks), rows.columns), rows.column_names)
+
+
+def gather(pieces: Iterable[pa.Table], bytes_max: int, rows_max: int = 4 << 20) -> Iterator[pa.Table]:
+    """Join pieces, without copying, into tables that end once they reach a limit."""
+    held: list[pa.Table] = []
+    size_bytes = row_count = 0
+    for piece in pieces:
+        piece_bytes = piece.nbytes
+        step = max(1, min(rows_max, piece.num_rows * bytes_max // max(1, piece_bytes)))
+        for start in range(0, piece.num_rows, step):
+            held.append(piece.slice(start, step))
+            row_count += held[-1].num_rows
+            size_bytes += piece_bytes * held[-1].num_rows // piece.num_rows
+            if size_bytes >= bytes_max or row_count >= rows_max:
+                yield pa.concat_tables(held)
+                held, size_bytes, row_count = [], 0, 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+def key_values(rows: pa.Table, key: Key) -> pa.ChunkedArray:
+    return rows[field_name(key_id(key))]
+
+
+def with_keys(rows: pa.Table, keys: Iterable[Key]) -> pa.Table:
+    """With a column for each expression among the keys that `rows` lacks."""
+    present = set(rows.column_names)
+    for key in keys:
+        if isinstance(key, KeyExpression) and (name := field_name(key.id)) not in present:
+            rows = rows.append_column(name, _evaluate_key(key, rows))
+            present.add(name)
+    return rows
+
+
+def _evaluate_key(key: KeyExpression, rows: pa.Table) -> Any:
+    inputs = rows.select([field_name(column_id) for column_id in key.inputs] or [0])
+    if key.path:
+        return _extract_path(contiguous(inputs[0]), Column(key.inputs[0], key.type, path=key.path))
+    (values,) = evaluate([f"TRY(CAST(({key.sql}) AS {sql_name(key.type)}))"], inputs, key.time_zone)
+    return conform(values, key.type)
+
+
+def _extract_path(documents: pa.Array, path: Column) -> pa.Array:
+    from stylobate.scan.paths import extract_paths
+
+    return extract_paths(documents, [path])[0]
+
+
+def input_columns(keys: Iterable[Key], columns: Mapping[int, ColumnDef]) -> list[ColumnDef]:
+    """The table columns from which the keys are made."""
+    ids = (column_id for key in keys for column_id in key_inputs(key))
+    return [columns[column_id] for column_id in dict.fromkeys(ids)]

@@ -1,0 +1,124 @@
+"""Keeps the other projections in step with the super projection's containers.
+
+No row id is stored, so a delete is matched by value: the rows that left the super projection
+take as many identical live rows of the same partition out of each other projection.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.catalog.definitions import ColumnDef, ProjectionDef, TableDef, field_name, key_id
+from stylobate.catalog.deletes import Mask, Positions
+from stylobate.catalog.relocation import distinct, merge_removals
+from stylobate.catalog.state import ContainerRef, Projection, Removals
+from stylobate.errors import CorruptionError
+from stylobate.projections.identity import among, row_codes
+from stylobate.projections.rows import gather, input_columns, read_live, read_positions, with_keys
+from stylobate.projections.writer import ProjectionWriter, Workspace
+from stylobate.scan.request import ROW_ID, Column, ScanRequest
+from stylobate.scan.run import ScanContext, scan
+
+_FILTER_COLUMNS_MAX = 4
+
+
+def by_partition(refs: Iterable[ContainerRef]) -> dict[str | None, list[ContainerRef]]:
+    groups = defaultdict(list)
+    for ref in refs:
+        groups[ref.partition].append(ref)
+    return groups
+
+
+def derive(
+    workspace: Workspace, table: TableDef, layout: ProjectionDef, refs: Iterable[ContainerRef]
+) -> list[ContainerRef]:
+    """Write the live rows of super containers in another projection's layout."""
+    writer = ProjectionWriter(workspace, table, layout)
+    columns = input_columns(layout.keys, table.columns_by_id)
+    for partition, group in by_partition(refs).items():
+        for rows in gather(read_live(group, columns), workspace.storage.options.memory.run_bytes):
+            writer.write_partition(rows, partition)
+    return writer.refs
+
+
+def mirror_deletes(
+    workspace: Workspace, table: TableDef, before: Projection, removals: Removals, other: Projection
+) -> Removals:
+    """What to remove from `other` when `removals` are applied to the super projection."""
+    columns = input_columns(other.definition.keys, table.columns_by_id)
+    run_bytes = workspace.storage.options.memory.run_bytes
+    mirrored: Removals = {}
+    targets = by_partition(other.live_refs)
+    for partition, group in by_partition(before.live_refs).items():
+        hit = {ref: ref.live_among(removals[ref.id]) for ref in group if ref.id in removals}
+        if sum(map(len, hit.values())) == sum(ref.live_count for ref in group):
+            mirrored = merge_removals(mirrored, {ref.id: None for ref in targets[partition]})
+            continue
+        remaining = Projection(other.definition, tuple(targets[partition]))
+        pieces = (read_positions(ref, columns, at) for ref, at in hit.items() if len(at))
+        for victims in gather(pieces, run_bytes // 2):
+            found = _find(workspace, table, remaining, victims)
+            remaining = remaining.deleting(found, 0)
+            mirrored = merge_removals(mirrored, found)
+    return mirrored
+
+
+def stored_columns(table: TableDef, layout: ProjectionDef) -> list[ColumnDef]:
+    """What a projection other than the super one holds, its sort keys first."""
+    keys = dict.fromkeys((*(entry.key for entry in layout.sort_order), *layout.keys))
+    return [
+        table.columns_by_id[key] if isinstance(key, int) else ColumnDef(key_id(key), key.label, key.type)
+        for key in keys
+    ]
+
+
+def _find(workspace: Workspace, table: TableDef, other: Projection, victims: pa.Table) -> Removals:
+    columns = [column.scan_column for column in stored_columns(table, other.definition)]
+    victims = with_keys(victims, other.definition.keys)
+    victims = victims.select([field_name(column.id) for column in columns])
+    row_ids = []
+    for candidates in _candidates(workspace, other, columns, victims):
+        rows = pa.concat_tables([victims, candidates.drop_columns("row_id")])
+        codes = row_codes(rows.columns)
+        wanted, offered = codes[: len(victims)], codes[len(victims) :]
+        row_ids.append(np.asarray(candidates["row_id"])[_paired(offered, wanted)])
+        victims = victims.filter(~_paired(wanted, offered))
+        if not len(victims):
+            found = split_row_ids(np.concatenate(row_ids))
+            return {other.live_refs[index].id: positions for index, positions in found}
+    raise CorruptionError(
+        f'projection "{other.definition.name}" lacks {len(victims)} rows of table "{table.name}"; '
+        "nothing was deleted. Run `stylobate check --repair`"
+    )
+
+
+def _candidates(
+    workspace: Workspace, other: Projection, columns: list[Column], victims: pa.Table
+) -> Iterator[pa.Table]:
+    filtered = range(min(len(columns), _FILTER_COLUMNS_MAX))
+    predicate = among(columns[:_FILTER_COLUMNS_MAX], victims.select(filtered))
+    request = ScanRequest((*columns, ROW_ID), predicate)
+    names = [*victims.column_names, "row_id"]
+    batches = scan(request, other.sources, ScanContext(cancel=workspace.cancel))
+    pieces = (pa.table(batch.columns, names) for batch in batches)
+    run_bytes = workspace.storage.options.memory.run_bytes
+    return gather(pieces, run_bytes // 2, max(len(victims), 1 << 16))
+
+
+def _paired(codes: Positions, others: Positions) -> Mask:
+    """Which of `codes` find a partner in `others`, when each partner is used once."""
+    supply = np.bincount(others, minlength=int(codes.max()) + 1)
+    order = np.argsort(codes, kind="stable")
+    counts = np.bincount(codes)
+    ranks = np.empty(len(codes), np.int64)
+    ranks[order] = np.arange(len(codes)) - (np.cumsum(counts) - counts)[codes[order]]
+    return np.asarray(ranks < supply[codes])
+
+
+def split_row_ids(row_ids: Positions) -> list[tuple[int, Positions]]:
+    """A scan's row ids as (index of the source, distinct ascending positions in it)."""
+    row_ids = distinct(row_ids)
+    groups = np.split(row_ids, np.flatnonzero(np.diff(row_ids >> 32)) + 1)
+    return [(int(group[0] >> 32), group & 0xFFFFFFFF) for group in groups if len(group)]

@@ -1,0 +1,199 @@
+"""Turns rows into one projection's containers: partition, sort, segment, encode, write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.catalog.definitions import (
+    EPOCH_COLUMN_ID,
+    ORIGIN_COLUMN_ID,
+    ColumnDef,
+    ProjectionDef,
+    SortKey,
+    TableDef,
+    field_id,
+    field_name,
+    key_id,
+)
+from stylobate.catalog.files import ContainerFile
+from stylobate.catalog.options import StoreOptions
+from stylobate.catalog.relocation import Relocation
+from stylobate.catalog.state import ContainerRef, Segment
+from stylobate.catalog.storage import Storage
+from stylobate.format.ordering import sort_indices
+from stylobate.format.segment_hash import HASH_NAME, segment_hash
+from stylobate.format.writer import encode_container
+from stylobate.projections.partitions import split_by_partition
+from stylobate.projections.rows import is_flat, key_values, take_rows, with_keys
+from stylobate.projections.sort_order import choose_sort_order
+from stylobate.runtime.cancel import CancelToken
+
+EPOCHS = field_name(EPOCH_COLUMN_ID)
+ORIGINS = field_name(ORIGIN_COLUMN_ID)
+
+
+@dataclass(slots=True)
+class Workspace:
+    """The files that one transaction or task has written."""
+
+    storage: Storage
+    cancel: CancelToken
+    written: list[ContainerFile] = field(default_factory=list)
+    _synced_count: int = 0
+
+    def sync(self) -> None:
+        """Make the files' names durable, as they must be before a commit refers to them."""
+        if len(self.written) > self._synced_count:
+            self.storage.files.sync_folders(self.written[self._synced_count :])
+            self._synced_count = len(self.written)
+
+    def discard(self, kept_count: int = 0) -> None:
+        """Remove the files after the first `kept_count`, unless a commit has named them."""
+        self.storage.files.discard(self.written[kept_count:])
+        del self.written[kept_count:]
+        self._synced_count = min(self._synced_count, kept_count)
+
+
+def segment_bits(layout: ProjectionDef, row_count: int, bits: int, options: StoreOptions) -> int:
+    """How many hash bits should divide this many rows, which now share `bits`."""
+    while layout.segment_by and bits < options.segment_bits_max:
+        row_count //= 2
+        if row_count < options.segment_rows_min:
+            break
+        bits += 1
+    return bits
+
+
+def needs_order(layout: ProjectionDef, row_count: int, options: StoreOptions) -> bool:
+    is_open = layout.is_order_automatic and not layout.sort_order
+    return is_open and row_count >= options.automatic_order_rows
+
+
+def sortable_columns(table: TableDef) -> list[ColumnDef]:
+    return [column for column in table.columns if is_flat(column.type)]
+
+
+def pick_order(table: TableDef, sample: pa.Table) -> tuple[SortKey, ...]:
+    """`sample` has at least the table's `sortable_columns`."""
+    if not (columns := sortable_columns(table)):
+        return ()
+    named = pa.table({column.name: key_values(sample, column.id) for column in columns})
+    return tuple(SortKey(columns[position].id) for position in choose_sort_order(named))
+
+
+class ProjectionWriter:
+    """Rows may carry `EPOCHS`, and `ORIGINS` for the relocation.
+
+    Rows that continue in order where the last call stopped extend the same run, so sorted input
+    of any size leaves nothing for the mover to do.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        table: TableDef,
+        layout: ProjectionDef,
+        relocation: Relocation | None = None,
+    ) -> None:
+        self.refs: list[ContainerRef] = []
+        self.layout = layout
+        self._workspace = workspace
+        self._storage = workspace.storage
+        self._table = table
+        self._relocation = relocation
+        self._run_ends: dict[tuple[str | None, Segment], tuple[int, pa.Table]] = {}
+
+    def write(self, rows: pa.Table) -> None:
+        for partition, some in self.partitions(rows):
+            self.write_partition(some, partition)
+
+    def partitions(self, rows: pa.Table) -> list[tuple[str | None, pa.Table]]:
+        key = self._table.partition_by
+        return [(None, rows)] if key is None or not len(rows) else split_by_partition(rows, key)
+
+    def write_partition(self, rows: pa.Table, partition: str | None, bits: int | None = None) -> None:
+        if not rows.num_rows:
+            return
+        options = self._storage.options
+        if bits is None:
+            bits = segment_bits(self.layout, rows.num_rows, 0, options)
+        for segment, ordered in self._sort_segments(self._stored_columns(rows), bits):
+            run = self._run_of(ordered, (partition, segment))
+            container_count = -(-2 * ordered.num_rows // (3 * options.container_rows))
+            step = -(-ordered.num_rows // container_count)
+            for start in range(0, ordered.num_rows, step):
+                self._write_container(ordered.slice(start, step), partition, segment, run)
+
+    def sort(self, rows: pa.Table) -> Any:
+        """The indices that put rows in the projection's order, or None if they are in it."""
+        order = self.layout.sort_order
+        keys = [key_values(rows, entry.key) for entry in order]
+        return sort_indices(keys, [entry.descending for entry in order])
+
+    def _stored_columns(self, rows: pa.Table) -> pa.Table:
+        rows = with_keys(rows, self.layout.keys)
+        if self.layout.kind == "super":
+            return rows
+        kept = {field_name(key_id(key)) for key in self.layout.keys} | {ORIGINS}
+        return rows.select([name for name in rows.column_names if name in kept])
+
+    def _sort_segments(self, rows: pa.Table, bits: int) -> Iterator[tuple[Segment, pa.Table]]:
+        order = self.sort(rows)
+        if not bits or not self.layout.segment_by:
+            yield Segment(), rows if order is None else take_rows(rows, order)
+            return
+        hashes = segment_hash([key_values(rows, key) for key in self.layout.segment_by])
+        order = np.arange(rows.num_rows) if order is None else order
+        prefixes = (hashes >> np.uint64(64 - bits)).astype(np.uint16)[order]
+        for prefix in np.flatnonzero(np.bincount(prefixes)).tolist():
+            yield Segment(bits, prefix), take_rows(rows, order[prefixes == prefix])
+
+    def _run_of(self, rows: pa.Table, group: tuple[str | None, Segment]) -> int:
+        names = dict.fromkeys(field_name(column_id) for column_id, _ in self.layout.order)
+        keys = rows.select(list(names))
+        run, last = self._run_ends.get(group, (None, None))
+        if run is None or self.sort(pa.concat_tables([last, keys[:1]])) is not None:
+            run = self._storage.log.new_id()
+        # A copy, since a slice would keep the whole run in memory.
+        self._run_ends[group] = run, keys[rows.num_rows - 1 :].take([0]) if names else keys
+        return run
+
+    def _write_container(
+        self, rows: pa.Table, partition: str | None, segment: Segment, run: int
+    ) -> None:
+        self._workspace.cancel.check()
+        columns = dict(zip(map(field_id, rows.column_names), rows.columns, strict=True))
+        origins = columns.pop(ORIGIN_COLUMN_ID, None)
+        epoch_min = epoch_max = 0
+        if EPOCH_COLUMN_ID in columns:
+            epochs = np.asarray(columns[EPOCH_COLUMN_ID])
+            epoch_min, epoch_max = int(epochs.min()), int(epochs.max())
+            if epoch_min == epoch_max:
+                del columns[EPOCH_COLUMN_ID]
+        properties = self._properties(partition, segment)
+        chunks = encode_container(columns, properties=properties, encodings=self.layout.encodings)
+        file = self._storage.files.write(chunks, has_buddy=self._table.ksafe > 0)
+        self._workspace.written.append(file)
+        ref_id = self._storage.log.new_id()
+        if self._relocation is not None:
+            self._relocation.place(np.asarray(origins), ref_id)
+        ref = ContainerRef(
+            ref_id, file, rows.num_rows, rows.nbytes, partition, segment, self.layout.order, run, ref_id
+        )  # fmt: skip
+        self.refs.append(replace(ref, epoch_min=epoch_min, epoch_max=epoch_max))
+
+    def _properties(self, partition: str | None, segment: Segment) -> dict[str, Any]:
+        return {
+            "store": self._storage.id,
+            "table": self._table.name,
+            "projection": self._table.name_of(self.layout),
+            "names": {str(column.id): column.name for column in self._table.columns},
+            "sort_order": self.layout.order,
+            "partition": partition,
+            "segment": [HASH_NAME, *segment],
+        }

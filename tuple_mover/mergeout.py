@@ -1,0 +1,126 @@
+"""Mergeout and purge: containers are written again, without what no reader can see.
+
+The caller keeps other merges, purges and fills of the table from running meanwhile.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.catalog.definitions import ColumnDef, KeyExpression, field_name
+from stylobate.catalog.relocation import Relocation
+from stylobate.catalog.state import Catalog, ContainerRef, Projection, Table
+from stylobate.errors import ConflictError
+from stylobate.format.leaves import BLOCK_ROWS
+from stylobate.projections.rows import gather, read_rows, with_keys
+from stylobate.projections.secondary import stored_columns
+from stylobate.projections.writer import EPOCHS, ORIGINS, ProjectionWriter, Workspace
+from stylobate.tuple_mover import policy
+from stylobate.tuple_mover.merging import merge_sorted
+from stylobate.tuple_mover.publish import publish
+
+
+def horizon_of(projection: Projection, catalog: Catalog) -> int:
+    """Rows deleted by this epoch can go: only the super projection keeps history."""
+    return catalog.ahm if projection.definition.kind == "super" else catalog.epoch
+
+
+class Rewrite:
+    """Replaces some containers of one projection, partition and segment."""
+
+    def __init__(
+        self, workspace: Workspace, table: Table, projection: Projection, horizon: int, inputs: Sequence[ContainerRef]
+    ) -> None:
+        self._workspace = workspace
+        self._table = table
+        self._projection = projection
+        self._layout = layout = projection.definition
+        self._horizon = horizon
+        self._inputs = inputs
+        self._relocation = Relocation({ref.id: range(ref.row_count) for ref in inputs})
+        self._writer = ProjectionWriter(workspace, table.last_definition, layout, self._relocation)
+        self._is_super = layout.kind == "super"
+        self._columns = stored_columns(table.last_definition, layout)
+        if self._is_super:
+            by_id = {column.id: column for column in self._columns}
+            self._columns = list((table.remembered_columns | by_id).values())
+
+    def merge(self, plan: policy.MergePlan) -> int:
+        """Stream the runs into one. Gives the number of rows written."""
+        options, first = self._workspace.storage.options, self._inputs[0]
+        piece_bytes = options.memory.run_bytes // (4 * len(plan.runs))
+        streams = [
+            chain.from_iterable(self._pieces(ref, piece_bytes) for ref in run.refs) for run in plan.runs
+        ]
+        merged = merge_sorted(streams, self._writer.sort) if self._layout.order else chain(*streams)
+        rows_max = options.container_rows << max(0, plan.segment_bits - first.segment.bits)
+        for rows in gather(merged, options.memory.run_bytes // 2, rows_max):
+            self._writer.write_partition(rows, first.partition, plan.segment_bits)
+        return self._publish(self._writer.refs)
+
+    def renew(self) -> int:
+        """Write the one input again. If it was in order, it keeps its place in its run."""
+        (ref,) = self._inputs
+        rows = self._read(ref, 0, ref.row_count)
+        self._writer.write_partition(rows, ref.partition, ref.segment.bits)
+        outputs = self._writer.refs
+        if len(outputs) == 1 and policy.is_in_order(ref, self._projection):
+            outputs = [replace(outputs[0], run=ref.run, place=ref.place, segment=ref.segment)]
+        return self._publish(outputs)
+
+    def _pieces(self, ref: ContainerRef, piece_bytes: int) -> Iterator[pa.Table]:
+        step = max(1, ref.row_count * piece_bytes // max(1, ref.raw_bytes))
+        step = min(step - step % BLOCK_ROWS or step, 4 * BLOCK_ROWS)
+        for start in range(0, ref.row_count, step):
+            yield self._read(ref, start, min(start + step, ref.row_count))
+
+    def _read(self, ref: ContainerRef, start: int, stop: int) -> pa.Table:
+        self._workspace.cancel.check()
+        container = ref.file.container
+        expressions = [key for key in self._layout.keys if isinstance(key, KeyExpression)]
+        to_compute = {key.id for key in expressions} - container.column_types.keys()
+        stored: list[ColumnDef] = [column for column in self._columns if column.id not in to_compute]
+        rows = with_keys(read_rows(container, stored, start, stop), expressions)
+        rows = rows.select([field_name(column.id) for column in self._columns])
+        if self._is_super:
+            epochs = np.maximum(ref.insert_epochs(start, stop), self._horizon)
+            rows = rows.append_column(EPOCHS, pa.array(epochs))
+        origins = self._relocation.origins(ref.id, np.arange(start, stop))
+        rows = rows.append_column(ORIGINS, pa.array(origins))
+        forgotten = ref.deletes.mask(start, stop, self._horizon)
+        return rows if forgotten is None else rows.filter(~forgotten)
+
+    def _publish(self, outputs: list[ContainerRef]) -> int:
+        input_ids = {ref.id for ref in self._inputs}
+
+        def build(now: Table) -> Table:
+            projection = now.projection(self._layout.id)
+            inputs = [ref for ref in projection.refs if ref.id in input_ids] if projection else []
+            if projection is None or len(inputs) != len(input_ids):
+                raise ConflictError("the projection was dropped while the tuple mover worked on it")
+            carried = self._relocation.carry({ref.id: ref.every_delete() for ref in inputs}, outputs)
+            return now.with_projection(projection.replacing(inputs, carried))
+
+        publish(self._workspace, self._table.id, build, self._relocation if self._is_super else None)
+        return sum(ref.row_count for ref in outputs)
+
+
+def without_history(table: Table, catalog: Catalog) -> Table | None:
+    """Less the containers and definitions that lie behind the AHM; the same object if none do."""
+    passed = sum(version.epoch <= catalog.ahm for version in table.versions)
+    if passed == len(table.versions) and table.definition is None:
+        return None
+    if passed > 1:
+        table = replace(table, versions=table.versions[passed - 1 :])
+    for projection in table.projections:
+        if expired := policy.expired_refs(projection, horizon_of(projection, catalog)):
+            table = table.with_projection(projection.replacing(expired, ()))
+    return table
+
+
+def holds_dropped_columns(ref: ContainerRef, table: Table, projection: Projection) -> bool:
+    kept = table.remembered_columns if projection is table.super else projection.definition.keys
+    return any(column_id >= 0 and column_id not in kept for column_id in ref.file.container.column_types)

@@ -1,0 +1,172 @@
+"""One step of upkeep at a time: ask the policy, then run the task that it names.
+
+Moveouts of a table take turns, and so does everything that replaces its containers. Neither
+waits for the other, or for any transaction.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal
+
+import numpy as np
+
+from stylobate.catalog.definitions import ProjectionDef, TableDef
+from stylobate.catalog.state import Catalog, Operation, Projection, Table
+from stylobate.errors import InputError
+from stylobate.projections.retention import expired
+from stylobate.projections.store import Store
+from stylobate.projections.writer import Workspace
+from stylobate.runtime.cancel import CancelToken
+from stylobate.scan.request import ROW_ID, ScanRequest
+from stylobate.scan.run import ScanContext, scan
+from stylobate.tuple_mover import policy
+from stylobate.tuple_mover.fill import fill
+from stylobate.tuple_mover.journal import Journal
+from stylobate.tuple_mover.mergeout import Rewrite, holds_dropped_columns, horizon_of, without_history
+from stylobate.tuple_mover.moveout import move_out, settle_order
+from stylobate.tuple_mover.publish import publish
+
+Turn = Literal["moveout", "containers"]
+
+
+class Upkeep:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.journal = Journal(store)
+        self._turns: dict[tuple[int, Turn], threading.Lock] = {}
+
+    def is_busy(self, table_id: int, turn: Turn) -> bool:
+        lock = self._turns.get((table_id, turn))
+        return lock is not None and lock.locked()
+
+    @contextmanager
+    def _turn(self, table_id: int, turn: Turn, cancel: CancelToken) -> Iterator[Catalog]:
+        lock = self._turns.setdefault((table_id, turn), threading.Lock())
+        while not lock.acquire(timeout=0.05):
+            cancel.check()
+        try:
+            with self.store.pinned() as catalog:
+                yield catalog
+        finally:
+            lock.release()
+
+    def move_out(self, table_id: int, cancel: CancelToken) -> None:
+        with self._turn(table_id, "moveout", cancel) as catalog:
+            table = catalog.tables.get(table_id)
+            if table is None or not table.wos.row_count:
+                return
+
+            def work(workspace: Workspace) -> int:
+                is_newly_ordered = settle_order(workspace, table)
+                latest = self.store.log.current.tables[table_id] if is_newly_ordered else table
+                return move_out(workspace, latest, catalog.ahm)
+
+            self.journal.run("moveout", table, cancel, work)
+
+    def tidy(
+        self, table_id: int, cancel: CancelToken, merges_all: bool = False, purges_all: bool = False
+    ) -> bool:
+        """Run the table's most pressing purge or merge. Says whether there was one."""
+        with self._turn(table_id, "containers", cancel) as catalog:
+            if (table := catalog.tables.get(table_id)) is None:
+                return False
+            if without_history(table, catalog) is not table:
+                self._forget(table, catalog, cancel)
+                return True
+            if table.definition is None:
+                return False
+            delay_seconds = max(map(policy.write_delay_seconds, table.projections))
+            self.store.gate(table_id).delay_seconds = delay_seconds
+            if settle_order(Workspace(self.store, cancel), table):
+                return True
+            return any(
+                self._rewrite(table, projection, catalog, cancel, merges_all, purges_all)
+                for projection in sorted(table.projections, key=lambda found: -len(found.refs))
+            )
+
+    def _forget(self, table: Table, catalog: Catalog, cancel: CancelToken) -> None:
+        def work(workspace: Workspace) -> None:
+            publish(workspace, table.id, lambda now: without_history(now, catalog))
+
+        self.journal.run("purge", table, cancel, work)
+        if table.id not in self.store.log.current.tables:
+            self.journal.forget(table.id)
+            self.store.gates.pop(table.id, None)
+            self._turns.pop((table.id, "moveout"), None)
+            self._turns.pop((table.id, "containers"), None)
+
+    def _rewrite(
+        self,
+        table: Table,
+        projection: Projection,
+        catalog: Catalog,
+        cancel: CancelToken,
+        merges_all: bool,
+        purges_all: bool,
+    ) -> bool:
+        horizon = horizon_of(projection, catalog)
+        if (plan := policy.plan_mergeout(projection, self.store.options, merges_all)) is not None:
+            inputs = [ref for run in plan.runs for ref in run.refs]
+            self.journal.run(
+                "mergeout", table, cancel,
+                lambda workspace: Rewrite(workspace, table, projection, horizon, inputs).merge(plan),
+            )  # fmt: skip
+            return True
+        stale = policy.plan_rewrite(projection, horizon, purges_all)
+        if stale is None and purges_all:
+            refs = projection.live_refs
+            stale = next((ref for ref in refs if holds_dropped_columns(ref, table, projection)), None)
+        if stale is None:
+            return False
+        self.journal.run(
+            "purge" if policy.is_in_order(stale, projection) else "sort", table, cancel,
+            lambda workspace: Rewrite(workspace, table, projection, horizon, [stale]).renew(),
+        )  # fmt: skip
+        return True
+
+    def fill(
+        self, table: TableDef, layout: ProjectionDef, operation: str, cancel: CancelToken, user: str = ""
+    ) -> None:
+        with self._turn(table.id, "containers", cancel) as catalog:
+            if (state := catalog.tables.get(table.id)) is None:
+                raise InputError(f'table "{table.name}" must be committed first', "42P01")
+            logged = Operation(table.name, operation, 0)
+            self.journal.run("fill", state, cancel, lambda workspace: fill(workspace, table.id, layout, logged, user))
+
+    def apply_retention(self, table_id: int, cancel: CancelToken) -> None:
+        state = self.store.log.current.tables.get(table_id)
+        if state is not None and state.definition is not None and state.definition.retention:
+            self.journal.run("retention", state, cancel, lambda _: self._expire(table_id, cancel))
+
+    def _expire(self, table_id: int, cancel: CancelToken) -> None:
+        with self.store.begin() as transaction:
+            transaction.cancel = cancel
+            transaction.lock(self.store.log.current.tables[table_id].last_definition)
+            view = transaction.view()
+            if (table := view.find_by_id(table_id)) is None or table.retention is None:
+                return
+            request = ScanRequest((ROW_ID,), expired(table, table.retention, time.time()))
+            route = view.route(table, request)
+            for batch in scan(request, route.sources, ScanContext(cancel=cancel)):
+                transaction.delete(route, np.asarray(batch[0]), "RETENTION")
+
+    def advance_history(self) -> None:
+        """Move the AHM to the start of the history that is kept, and trim the commit log."""
+        store = self.store
+        epoch = store.log.last_epoch_by(time.time() - store.options.history_seconds)
+        if epoch is not None:
+            store.advance_ahm(epoch)
+            store.log.forget_commits_before(min(epoch, store.ahm))
+
+    def mend_buddies(self) -> None:
+        """Repair the files that a reader had to take from their buddy."""
+        files = self.store.files
+        with self.store.pinned():
+            for file in list(files.damaged.values()):
+                try:
+                    if files.is_used(file):
+                        files.mend(file, file.copies[0])
+                finally:
+                    files.damaged.pop(file.name, None)
