@@ -63,7 +63,9 @@ def unpack(blob: bytes) -> Any:
 def load(database: sqlite3.Connection, files: ContainerFiles) -> Catalog:
     epoch, ahm = database.execute("SELECT epoch, ahm FROM store").fetchone()
     vectors: dict[int, list[DeleteVector]] = defaultdict(list)
-    for owner_id, blob in database.execute("SELECT owner_id, vector FROM deletes ORDER BY 1, first_entry"):
+    for owner_id, blob in database.execute(
+        "SELECT owner_id, vector FROM deletes ORDER BY 1, first_entry"
+    ):
         vectors[owner_id].append(DeleteVector.from_bytes(blob))
     deletes = {owner_id: DeleteVector.join(parts) for owner_id, parts in vectors.items()}
 
@@ -120,7 +122,9 @@ class Changes:
     def write(self, before: Catalog, after: Catalog, edit: Edit, committed_at: float) -> None:
         for table_id in edit.tables:
             old, new = before.tables.get(table_id), after.tables.get(table_id)
-            if not (old and new and old.projections is new.projections and old.versions is new.versions):
+            if not (
+                old and new and old.projections is new.projections and old.versions is new.versions
+            ):
                 self._write_definition(table_id, old, new)
                 self._write_refs(old, new)
             self._write_wos(table_id, old.wos if old else EMPTY_WOS, new.wos if new else None)
@@ -145,7 +149,9 @@ class Changes:
             for start in range(0, len(rows), 64):
                 some = rows[start : start + 64]
                 values = [value for row in some for value in row]
-                self._run(f"INSERT INTO {table_name} VALUES {','.join([marks] * len(some))}", *values)
+                self._run(
+                    f"INSERT INTO {table_name} VALUES {','.join([marks] * len(some))}", *values
+                )
         self._run("UPDATE store SET epoch = ?, ahm = ?, last_id = ?", last.epoch, last.ahm, last_id)
 
     def _run(self, sql: str, *values: Any) -> None:
@@ -155,7 +161,9 @@ class Changes:
         if new is None:
             self._run("DELETE FROM tables WHERE id = ?", table_id)
         elif old is None or records.table_record(old) != records.table_record(new):
-            self._run("REPLACE INTO tables VALUES (?, ?)", table_id, _pack(records.table_record(new)))
+            self._run(
+                "REPLACE INTO tables VALUES (?, ?)", table_id, _pack(records.table_record(new))
+            )
 
     def _write_refs(self, old: Table | None, new: Table | None) -> None:
         previous = {ref.id: ref for ref in old.refs()} if old else {}

@@ -68,7 +68,9 @@ class KeyExpression:
     @property
     def id(self) -> int:
         """The column id under which containers keep its values."""
-        meaning = json.dumps([self.sql, self.inputs, self.path, sql_name(self.type), self.time_zone])
+        meaning = json.dumps(
+            [self.sql, self.inputs, self.path, sql_name(self.type), self.time_zone]
+        )
         return _FIRST_EXPRESSION_ID - (zlib.crc32(meaning.encode()) >> 2)
 
 

@@ -66,7 +66,7 @@ class DataDirectory:
             return None
         except ValueError as error:
             raise CorruptionError(
-                f"{self._mark_path} is damaged; remove it to start without checking for lost commits"
+                f"{self._mark_path} is damaged; remove it to skip the check for lost commits"
             ) from error
 
     def _create(self) -> None:

@@ -40,7 +40,9 @@ class ObjectMap(Mapping[str, Any]):
 
     def __len__(self) -> int:
         recent = self._recent.items()
-        return len(self._base) + sum((new is not None) - (name in self._base) for name, new in recent)
+        return len(self._base) + sum(
+            (new is not None) - (name in self._base) for name, new in recent
+        )
 
 
 NO_OBJECTS = ObjectMap({})

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from stylobate.scan.run import Source
 
 from stylobate.catalog.definitions import EPOCH_COLUMN_ID, ColumnDef, ProjectionDef, TableDef
 from stylobate.catalog.deletes import LATEST, NO_DELETES, DeleteVector, Mask, Positions, either
@@ -20,7 +21,6 @@ from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange, ObjectMap
 from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
 from stylobate.errors import ConflictError, InputError
-from stylobate.scan.run import Source
 
 # Positions to delete, by container reference id or `WOS_ID`. None is every live row there.
 Removals: TypeAlias = Mapping[int, Positions | None]
@@ -73,7 +73,9 @@ class ContainerRef:
         return Source(self.file.container, either(later, self.deleted(epoch)))
 
     def exists_at(self, epoch: int) -> bool:
-        return self.epoch_min <= epoch and (self.retired_epoch is None or self.retired_epoch > epoch)
+        return self.epoch_min <= epoch and (
+            self.retired_epoch is None or self.retired_epoch > epoch
+        )
 
     def deleted(self, epoch: int) -> Mask | None:
         if self.retired_epoch is not None and self.retired_epoch <= epoch:
@@ -130,10 +132,15 @@ class Projection:
         return sum(ref.live_count for ref in self.refs)
 
     def deleting(self, removals: Removals, epoch: int) -> Projection:
-        refs = (ref.deleting(removals[ref.id], epoch) if ref.id in removals else ref for ref in self.refs)
+        refs = (
+            ref.deleting(removals[ref.id], epoch) if ref.id in removals else ref
+            for ref in self.refs
+        )
         return Projection(self.definition, tuple(refs))
 
-    def replacing(self, removed: Iterable[ContainerRef], added: Iterable[ContainerRef]) -> Projection:
+    def replacing(
+        self, removed: Iterable[ContainerRef], added: Iterable[ContainerRef]
+    ) -> Projection:
         removed_ids = {ref.id for ref in removed}
         kept = (ref for ref in self.refs if ref.id not in removed_ids)
         return Projection(self.definition, (*kept, *added))
@@ -182,7 +189,10 @@ class Table:
         return (ref for projection in self.projections for ref in projection.refs)
 
     def with_projection(self, changed: Projection) -> Table:
-        kept = (changed if old.definition.id == changed.definition.id else old for old in self.projections)
+        kept = (
+            changed if old.definition.id == changed.definition.id else old
+            for old in self.projections
+        )
         return replace(self, projections=tuple(kept))
 
 
@@ -253,5 +263,7 @@ class Catalog:
             if self.objects.get(kind, NO_OBJECTS).get(name) != before:
                 raise ConflictError(f'{kind} "{name}" was changed by another transaction; retry')
             by_kind.setdefault(kind, {})[name] = after
-        changed = {kind: self.objects.get(kind, NO_OBJECTS).changed(by_kind[kind]) for kind in by_kind}
+        changed = {
+            kind: self.objects.get(kind, NO_OBJECTS).changed(by_kind[kind]) for kind in by_kind
+        }
         return {**self.objects, **changed}

@@ -61,7 +61,9 @@ def _words(column: pa.Array) -> NDArray[np.uint64]:
 
 
 @kernel("void(ro(int64), ro(uint8), uint64[::1])")
-def _hash_bytes(starts: NDArray[np.int64], data: NDArray[np.uint8], words: NDArray[np.uint64]) -> None:
+def _hash_bytes(
+    starts: NDArray[np.int64], data: NDArray[np.uint8], words: NDArray[np.uint64]
+) -> None:
     for row in range(len(words)):
         word = np.uint64(0xCBF29CE484222325)
         for byte in data[starts[row] : starts[row + 1]]:

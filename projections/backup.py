@@ -49,7 +49,9 @@ def backup(storage: Storage, dest: Path, cancel: CancelToken | None = None) -> B
         with storage.log.reading() as (reader, pin):
             catalog = pin.catalog
             _copy_catalog(disk, reader, draft)
-        files = {ref.file.name: ref.file for table in catalog.tables.values() for ref in table.refs()}
+        files = {
+            ref.file.name: ref.file for table in catalog.tables.values() for ref in table.refs()
+        }
         disk.make_folder(folder)
         present = {path.name: path.stat().st_size for path in folder.iterdir()}
         missing = [file for file in files.values() if present.get(file.name) != file.size_bytes]

@@ -18,9 +18,13 @@ def with_rows_of(pending: PendingTable, source: TableSnapshot, log: CommitLog) -
     refs = list(pending.refs)
     for ref in source.refs(source.state.super):
         hidden = ref.source_at(source.epoch).hidden
-        deletes = NO_DELETES if hidden is None else DeleteVector.at(np.flatnonzero(hidden), UNCOMMITTED)
+        deletes = (
+            NO_DELETES if hidden is None else DeleteVector.at(np.flatnonzero(hidden), UNCOMMITTED)
+        )
         if len(deletes) < ref.row_count:
-            copy = replace(ref, id=log.new_id(), run=runs[ref.run], deletes=deletes, retired_epoch=None)
+            copy = replace(
+                ref, id=log.new_id(), run=runs[ref.run], deletes=deletes, retired_epoch=None
+            )
             refs.append(copy.committed_at(UNCOMMITTED))
     wos = pending.wos
     for held in source.woses:

@@ -27,7 +27,9 @@ def commit(workspace: Workspace, pending: Mapping[int, PendingTable], edit: Edit
     """Complete `edit` with the tables' changes and commit it."""
     storage = workspace.storage
     changes = {table_id: _TableCommit(workspace, pending[table_id]) for table_id in sorted(pending)}
-    _yield_to_mover(storage, [id_ for id_, table in pending.items() if table.refs or table.wos.row_count])
+    _yield_to_mover(
+        storage, [id_ for id_, table in pending.items() if table.refs or table.wos.row_count]
+    )
     gated = {table_id: change for table_id, change in changes.items() if change.needs_gate}
     for table_id, change in changes.items():
         edit.tables[table_id] = change.apply
@@ -145,7 +147,9 @@ class _TableCommit:
         if self._pending.refs:
             added = {**self._derived, table.super.definition.id: self._pending.refs}
             projections = tuple(
-                projection.replacing((), (ref.committed_at(epoch) for ref in added[projection.definition.id]))
+                projection.replacing(
+                    (), (ref.committed_at(epoch) for ref in added[projection.definition.id])
+                )
                 for projection in projections
             )
         for logged in self.logged:

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from stylobate.scan.run import ScanContext, scan
 
 from stylobate.catalog.definitions import ColumnDef, TableDef, UniqueKey, field_name
 from stylobate.catalog.deletes import LATEST
@@ -18,7 +19,6 @@ from stylobate.projections.identity import among, comparable, differs_from_previ
 from stylobate.projections.rows import gather, read_chunk, read_live, read_wos, take_rows
 from stylobate.projections.writer import Workspace
 from stylobate.scan.request import And, Compare, Constant, Predicate, ScanRequest
-from stylobate.scan.run import ScanContext, scan
 
 _LISTED_KEYS_MAX = 1 << 16  # More keys than this are looked up by their range.
 
@@ -27,7 +27,8 @@ def checked_rows(table: TableDef, batch: pa.RecordBatch) -> pa.RecordBatch:
     """The batch in stored form, if each value suits its column."""
     if batch.num_columns != len(table.columns):
         raise InputError(
-            f'table "{table.name}" has {len(table.columns)} columns, not {batch.num_columns}', "42601"
+            f'table "{table.name}" has {len(table.columns)} columns, not {batch.num_columns}',
+            "42601",
         )
     arrays = batch.columns
     for index, column in enumerate(table.columns):
@@ -78,7 +79,11 @@ def newly_required(old: TableDef, new: TableDef) -> tuple[list[ColumnDef], list[
 
 
 def check_stored_rows(
-    workspace: Workspace, old: TableDef, new: TableDef, refs: Sequence[ContainerRef], woses: Sequence[Wos]
+    workspace: Workspace,
+    old: TableDef,
+    new: TableDef,
+    refs: Sequence[ContainerRef],
+    woses: Sequence[Wos],
 ) -> None:
     """Check a table's rows against the constraints that ALTER TABLE adds."""
     columns, keys = newly_required(old, new)
@@ -120,7 +125,9 @@ class KeyCheck:
             return
         keys = self._sorted_distinct(keys)
         suspects = chain(
-            self._in_containers(keys, [ref for ref in refs if ref.live_count and ref.epoch_max > since]),
+            self._in_containers(
+                keys, [ref for ref in refs if ref.live_count and ref.epoch_max > since]
+            ),
             *(self._in_wos(keys, wos, since) for wos in woses),
         )
         for others in gather(suspects, self._workspace.storage.options.memory.run_bytes):

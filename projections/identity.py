@@ -8,12 +8,12 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from stylobate.scan.run import can_filter
 
 from stylobate.catalog.deletes import Mask, Positions
 from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARIANT
 from stylobate.scan.request import TRUE, And, Column, In, IsNull, Or, Predicate
-from stylobate.scan.run import can_filter
 
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
@@ -79,7 +79,10 @@ def _lists_as_bytes(lists: pa.Array) -> pa.Array:
 def _canonical_documents(texts: pa.Array) -> pa.Array:
     """Two containers may spell one document differently, since each shreds in its own way."""
     encoded = pc.dictionary_encode(texts)
-    documents = (json.loads(text, parse_int=_number, parse_float=_number) for text in encoded.dictionary.to_pylist())
+    documents = (
+        json.loads(text, parse_int=_number, parse_float=_number)
+        for text in encoded.dictionary.to_pylist()
+    )
     spellings = [json.dumps(document, sort_keys=True) for document in documents]
     return pa.array(spellings, pa.large_string()).take(encoded.indices)
 

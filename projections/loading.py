@@ -14,18 +14,27 @@ from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef
 from stylobate.catalog.wos import Wos
 from stylobate.errors import LimitError
-from stylobate.format.shredding import check_storable
+from stylobate.format.shredding import shred as check_storable
 from stylobate.projections.constraints import KeyCheck, checked_rows
 from stylobate.projections.pending import OWN_WOS_ID, UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.rows import gather, is_flat, read_rows
-from stylobate.projections.writer import ORIGINS, ProjectionWriter, Workspace, needs_order, pick_order
+from stylobate.projections.writer import (
+    ORIGINS,
+    ProjectionWriter,
+    Workspace,
+    needs_order,
+    pick_order,
+)
 
 PARTITIONS_PER_LOAD_MAX = 4096
 _CONTAINERS_PER_RUN = 2
 
 
 def add_rows(
-    workspace: Workspace, pending: PendingTable, seen: TableSnapshot, batches: Iterable[pa.RecordBatch]
+    workspace: Workspace,
+    pending: PendingTable,
+    seen: TableSnapshot,
+    batches: Iterable[pa.RecordBatch],
 ) -> tuple[PendingTable, int]:
     """`seen` is the table at the last epoch. Gives the new state and the number of rows added."""
     table, options = pending.definition, workspace.storage.options
@@ -58,7 +67,11 @@ def _drain(batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _check_keys(
-    workspace: Workspace, table: TableDef, seen: TableSnapshot, rows: pa.Table, loaded: list[ContainerRef]
+    workspace: Workspace,
+    table: TableDef,
+    seen: TableSnapshot,
+    rows: pa.Table,
+    loaded: list[ContainerRef],
 ) -> None:
     refs = [*seen.state.super.live_refs, *loaded]
     for key in table.unique_keys:
@@ -69,7 +82,11 @@ class _Load:
     """Writes runs for the super projection, picking its order from the first if it has none."""
 
     def __init__(
-        self, workspace: Workspace, table: TableDef, layout: ProjectionDef, spill: Relocation | None = None
+        self,
+        workspace: Workspace,
+        table: TableDef,
+        layout: ProjectionDef,
+        spill: Relocation | None = None,
     ) -> None:
         self.writer = ProjectionWriter(workspace, table, layout, spill)
         self._table = table
@@ -85,19 +102,25 @@ class _Load:
         self._partitions.update(partition for partition, _ in pieces)
         if len(self._partitions) > PARTITIONS_PER_LOAD_MAX:
             raise LimitError(
-                f'one load can fill at most {PARTITIONS_PER_LOAD_MAX} partitions of "{self._table.name}"; '
+                f"one load can fill at most {PARTITIONS_PER_LOAD_MAX} partitions of "
+                f'"{self._table.name}"; '
                 "partition by something coarser, such as the month"
             )
         for partition, piece in pieces:
             writer.write_partition(piece, partition)
 
     def added_to(self, pending: PendingTable, layout: ProjectionDef) -> PendingTable:
-        picked = pending.picked_order if self.writer.layout is layout else self.writer.layout.sort_order
+        picked = (
+            pending.picked_order if self.writer.layout is layout else self.writer.layout.sort_order
+        )
         return replace(pending, refs=(*pending.refs, *self.writer.refs), picked_order=picked)
 
 
 def _load(
-    workspace: Workspace, pending: PendingTable, seen: TableSnapshot, batches: Iterator[pa.RecordBatch]
+    workspace: Workspace,
+    pending: PendingTable,
+    seen: TableSnapshot,
+    batches: Iterator[pa.RecordBatch],
 ) -> tuple[PendingTable, int]:
     """This thread reads the next run while another checks, sorts and writes the last one."""
     options, layout = workspace.storage.options, seen.state.super.definition

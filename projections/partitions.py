@@ -19,7 +19,9 @@ def split_by_partition(rows: pa.Table, key: Key) -> list[tuple[str | None, pa.Ta
     if (order := sort_indices([values])) is not None:
         rows, values = take_rows(rows, order), values.take(order)
     starts = np.flatnonzero(np.append(True, differs_from_previous([values])))
-    return list(zip(label_partitions(values.take(starts)), _cut(rows, starts.tolist()), strict=True))
+    return list(
+        zip(label_partitions(values.take(starts)), _cut(rows, starts.tolist()), strict=True)
+    )
 
 
 def _cut(rows: pa.Table, starts: list[int]) -> Iterator[pa.Table]:
@@ -38,5 +40,7 @@ def lie_between(
     texts = {"v": labels, "low": [low] * len(labels), "high": [high] * len(labels)}
     rows = pa.table({name: pa.array(column, VARCHAR) for name, column in texts.items()})
     value, low, high = (f"CAST({name} AS {sql_name(type_)})" for name in texts)
-    (inside,) = evaluate([f"coalesce({low} <= {value} AND {value} < {high}, false)"], rows, time_zone)
+    (inside,) = evaluate(
+        [f"coalesce({low} <= {value} AND {value} < {high}, false)"], rows, time_zone
+    )
     return np.asarray(inside)

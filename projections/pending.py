@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from stylobate.scan.run import Source
+
 from stylobate.catalog.definitions import SortKey, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.relocation import Relocation, merge_removals
 from stylobate.catalog.state import WOS_ID, ContainerRef, Projection, Removals, Table, Version
 from stylobate.catalog.wos import EMPTY_WOS, Wos
-from stylobate.scan.run import Source
 
 OWN_WOS_ID = -1
 UNCOMMITTED = 0  # The epoch of a transaction's own changes: every snapshot of it sees them.
@@ -51,7 +52,10 @@ class PendingTable:
             removals = spill.forward(removals)
         own_ids = {OWN_WOS_ID, *(ref.id for ref in self.refs)}
         committed = {id_: positions for id_, positions in removals.items() if id_ not in own_ids}
-        refs = (ref.deleting(removals[ref.id], UNCOMMITTED) if ref.id in removals else ref for ref in self.refs)
+        refs = (
+            ref.deleting(removals[ref.id], UNCOMMITTED) if ref.id in removals else ref
+            for ref in self.refs
+        )
         return replace(
             self,
             refs=tuple(ref for ref in refs if ref.live_count),
@@ -88,7 +92,9 @@ def apply_removals(table: Table, removals: Removals, epoch: int) -> Table:
     if not removals:
         return table
     projections = tuple(projection.deleting(removals, epoch) for projection in table.projections)
-    return replace(table, projections=projections, wos=_deleting(table.wos, removals, WOS_ID, epoch))
+    return replace(
+        table, projections=projections, wos=_deleting(table.wos, removals, WOS_ID, epoch)
+    )
 
 
 @dataclass(slots=True)
@@ -100,7 +106,9 @@ class TableSnapshot:
     has_own_writes: bool = False
 
     @staticmethod
-    def through(pending: PendingTable, state: Table, catalog_epoch: int, epoch: int) -> TableSnapshot:
+    def through(
+        pending: PendingTable, state: Table, catalog_epoch: int, epoch: int
+    ) -> TableSnapshot:
         state = pending.redefine(state, UNCOMMITTED)
         state = apply_removals(state, pending.removals_at(catalog_epoch), UNCOMMITTED)
         if pending.refs:

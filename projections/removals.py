@@ -57,7 +57,12 @@ def of_partitions(snapshot: TableSnapshot, low: str, high: str) -> tuple[Removal
         raise InputError(f'table "{table.name}" is not partitioned', "42809")
     if snapshot.epoch != LATEST:
         raise _conflict(snapshot)
-    bounds = (table.key_type(key), low, high, key.time_zone if isinstance(key, KeyExpression) else "UTC")
+    bounds = (
+        table.key_type(key),
+        low,
+        high,
+        key.time_zone if isinstance(key, KeyExpression) else "UTC",
+    )
     refs = snapshot.state.super.live_refs
     # The extra NULL label has the bounds parsed even when the table is empty.
     inside = lie_between([*(ref.partition for ref in refs), None], *bounds)
@@ -65,7 +70,9 @@ def of_partitions(snapshot: TableSnapshot, low: str, high: str) -> tuple[Removal
     in_memory = {}
     for owner_id, wos in _woses(snapshot):
         if wos.live_count:
-            rows = pa.concat_tables(read_wos(wos, input_columns([key], table.columns_by_id), LATEST))
+            rows = pa.concat_tables(
+                read_wos(wos, input_columns([key], table.columns_by_id), LATEST)
+            )
             labels = label_partitions(key_values(with_keys(rows, [key]), key))
             in_memory[owner_id] = _live_positions(wos)[lie_between(labels, *bounds)]
     row_count = sum(ref.live_count for ref in dropped) + sum(map(len, in_memory.values()))

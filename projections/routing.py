@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from stylobate.scan.run import ScanContext, estimate_rows
+
 from stylobate.catalog.definitions import KeyExpression, ProjectionDef, key_id
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.state import Projection
 from stylobate.errors import CorruptionError
 from stylobate.projections.pending import TableSnapshot
 from stylobate.scan.request import ROW_ID, TRUE, Column, ScanRequest, columns_of
-from stylobate.scan.run import ScanContext, estimate_rows
 
 _ROWS_NEGLIGIBLE = 4096  # Below this, a scan costs the same however many rows are left.
 
@@ -23,7 +24,10 @@ class Price(NamedTuple):
 
 
 def choose(
-    snapshot: TableSnapshot, request: ScanRequest, preferred: str | None, context: ScanContext | None
+    snapshot: TableSnapshot,
+    request: ScanRequest,
+    preferred: str | None,
+    context: ScanContext | None,
 ) -> tuple[Projection, str]:
     main, *others = snapshot.state.projections
     if not others:
@@ -59,7 +63,11 @@ def _prices(
     for projection in projections:
         try:
             sources = projection.sources
-            row_count = 0 if request.predicate == TRUE else estimate_rows(request.predicate, sources, context)
+            row_count = (
+                0
+                if request.predicate == TRUE
+                else estimate_rows(request.predicate, sources, context)
+            )
         except CorruptionError:
             continue
         yield price(projection.definition, request, row_count), projection
@@ -69,7 +77,11 @@ def price(layout: ProjectionDef, request: ScanRequest, row_count: int) -> Price:
     """The cost of a request on a layout, given the rows that pruning leaves."""
     order = [column_id for column_id, _ in layout.order]
     filtered = {column.id for column in columns_of(request.predicate)}
-    keys = {column.id for column in columns_of(request.columns)} if request.aggregates is not None else set()
+    keys = (
+        {column.id for column in columns_of(request.columns)}
+        if request.aggregates is not None
+        else set()
+    )
     is_grouped = bool(keys) and keys == set(order[: len(keys)])
     is_filtered = bool(order) and order[0] in filtered
     return Price(max(row_count, _ROWS_NEGLIGIBLE), not is_filtered, not is_grouped)
@@ -78,7 +90,8 @@ def price(layout: ProjectionDef, request: ScanRequest, row_count: int) -> Price:
 def _explain(best: Price, second: Price, rival: str) -> str:
     if best.row_count < second.row_count:
         at_most = "at most " if best.row_count == _ROWS_NEGLIGIBLE else ""
-        return f"pruning leaves {at_most}{best.row_count:,} rows, against {second.row_count:,} in {rival}"
+        left = f"{at_most}{best.row_count:,} rows"
+        return f"pruning leaves {left}, against {second.row_count:,} in {rival}"
     if best.is_not_filtered_in_order < second.is_not_filtered_in_order:
         return f"it is sorted on a filtered column and {rival} is not"
     if best.is_not_grouped_in_order < second.is_not_grouped_in_order:

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import ColumnDef, Key, KeyExpression, field_name, key_id, key_inputs
+from stylobate.catalog.definitions import (
+    ColumnDef,
+    Key,
+    KeyExpression,
+    field_name,
+    key_id,
+    key_inputs,
+)
 from stylobate.catalog.deletes import Positions
 from stylobate.catalog.state import ContainerRef
 from stylobate.catalog.wos import Chunk, Wos
@@ -44,7 +51,9 @@ def read_rows(
     return pa.table(arrays, [field_name(column.id) for column in columns])
 
 
-def read_positions(ref: ContainerRef, columns: Sequence[ColumnDef], positions: Positions) -> pa.Table:
+def read_positions(
+    ref: ContainerRef, columns: Sequence[ColumnDef], positions: Positions
+) -> pa.Table:
     """The rows at ascending positions, decoding only the blocks that hold one."""
     container = ref.file.container
     if len(positions) == ref.row_count:
@@ -74,10 +83,14 @@ def take_rows(rows: pa.Table, indices: Positions) -> pa.Table:
     if len(indices) < _PARALLEL_ROWS_MIN:
         return rows.take(indices)
     picks = pa.array(indices)
-    return pa.table(parallel_map(lambda column: column.take(picks), rows.columns), rows.column_names)
+    return pa.table(
+        parallel_map(lambda column: column.take(picks), rows.columns), rows.column_names
+    )
 
 
-def gather(pieces: Iterable[pa.Table], bytes_max: int, rows_max: int = 4 << 20) -> Iterator[pa.Table]:
+def gather(
+    pieces: Iterable[pa.Table], bytes_max: int, rows_max: int = 4 << 20
+) -> Iterator[pa.Table]:
     """Join pieces, without copying, into tables that end once they reach a limit."""
     held: list[pa.Table] = []
     size_bytes = row_count = 0

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from stylobate.scan.run import ScanContext, scan
 
 from stylobate.catalog.definitions import ColumnDef, ProjectionDef, TableDef, field_name, key_id
 from stylobate.catalog.deletes import Mask, Positions
@@ -19,7 +20,6 @@ from stylobate.projections.identity import among, row_codes
 from stylobate.projections.rows import gather, input_columns, read_live, read_positions, with_keys
 from stylobate.projections.writer import ProjectionWriter, Workspace
 from stylobate.scan.request import ROW_ID, Column, ScanRequest
-from stylobate.scan.run import ScanContext, scan
 
 _FILTER_COLUMNS_MAX = 4
 
@@ -69,7 +69,9 @@ def stored_columns(table: TableDef, layout: ProjectionDef) -> list[ColumnDef]:
     """What a projection other than the super one holds, its sort keys first."""
     keys = dict.fromkeys((*(entry.key for entry in layout.sort_order), *layout.keys))
     return [
-        table.columns_by_id[key] if isinstance(key, int) else ColumnDef(key_id(key), key.label, key.type)
+        table.columns_by_id[key]
+        if isinstance(key, int)
+        else ColumnDef(key_id(key), key.label, key.type)
         for key in keys
     ]
 

@@ -13,7 +13,9 @@ from stylobate.runtime.disk import Disk
 
 class Store(Storage):
     @classmethod
-    def open(cls, data_dir: Path, options: StoreOptions | None = None, disk: Disk | None = None) -> Store:
+    def open(
+        cls, data_dir: Path, options: StoreOptions | None = None, disk: Disk | None = None
+    ) -> Store:
         """Lock the directory, and create the store or recover it."""
         return cls(Path(data_dir).absolute(), options or StoreOptions(), disk or Disk())
 

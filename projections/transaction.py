@@ -162,10 +162,14 @@ class Transaction:
             self._storage.files.require_buddy()
         self._require_free_name(table)
         new_id = self._storage.log.new_id
-        table = replace(table, id=new_id(), last_column_id=max(table.last_column_id, *table.columns_by_id))
+        table = replace(
+            table, id=new_id(), last_column_id=max(table.last_column_id, *table.columns_by_id)
+        )
         if not layout.sort_order:
             primary = [id_ for key in table.unique_keys if key.is_primary for id_ in key.column_ids]
-            layout = replace(layout, sort_order=tuple(map(SortKey, primary)), is_order_automatic=True)
+            layout = replace(
+                layout, sort_order=tuple(map(SortKey, primary)), is_order_automatic=True
+            )
         layout = replace(layout, id=new_id(), kind="super", name="", columns=())
         return PendingTable(table, None, created=Table(table.id, (), (Projection(layout),)))
 
@@ -229,8 +233,12 @@ class Transaction:
         try:
             if holder is not None and holder.id != original.id:
                 self.drop_table(holder)
-            restored = self._revive(replace(original, name=holder.name if holder else original.name))
-            self._remove(restored, *removals.of_all_rows(self._latest_view().snapshot(restored)), "DELETE")
+            restored = self._revive(
+                replace(original, name=holder.name if holder else original.name)
+            )
+            self._remove(
+                restored, *removals.of_all_rows(self._latest_view().snapshot(restored)), "DELETE"
+            )
             source = past.snapshot(original)
             pending = with_rows_of(self._changes.tables[restored.id], source, self._storage.log)
             self._changes = replace(self._changes, row_counts=before.row_counts)
@@ -246,10 +254,14 @@ class Transaction:
         catalog = self._storage.log.current
         if (state := catalog.tables.get(definition.id)) is None:
             raise InputError(f'the history of table "{definition.name}" is gone', "42P01")
-        pending = self._changes.tables.get(state.id) or PendingTable(state.last_definition, state.definition)
+        pending = self._changes.tables.get(state.id) or PendingTable(
+            state.last_definition, state.definition
+        )
         definition = replace(definition, last_column_id=pending.definition.last_column_id)
         # Rows that others add from now on were checked for the other definition only.
-        checked_epoch = catalog.epoch if any(newly_required(pending.definition, definition)) else None
+        checked_epoch = (
+            catalog.epoch if any(newly_required(pending.definition, definition)) else None
+        )
         revived = replace(
             pending,
             definition=definition,
@@ -283,7 +295,9 @@ class Transaction:
         try:
             if changes is _UNCHANGED:
                 return None
-            operations = [Operation(*key, row_count) for key, row_count in changes.row_counts.items()]
+            operations = [
+                Operation(*key, row_count) for key, row_count in changes.row_counts.items()
+            ]
             edit = Edit(objects=changes.objects, operations=operations, user_name=self.user)
             return commit(self._workspace, changes.tables, edit)
         finally:

@@ -4,13 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
+from stylobate.scan.run import can_filter
+
 from stylobate.catalog.definitions import Key, ProjectionDef, TableDef, key_inputs
 from stylobate.errors import InputError, LimitError, UnsupportedError, suggest_nearest
 from stylobate.format.types import sql_name
 from stylobate.format.writer import ENCODING_HINTS
 from stylobate.projections.retention import expired
 from stylobate.projections.rows import is_flat
-from stylobate.scan.run import can_filter
 
 COLUMN_COUNT_MAX = 10_000
 
@@ -61,8 +62,12 @@ def validate_layout(table: TableDef, layout: ProjectionDef) -> None:
             raise InputError(f"there is no encoding {name}{hint}", "42704")
 
 
-def _require_flat(table: TableDef, keys: Iterable[Key], role: str, must_filter: bool = False) -> None:
+def _require_flat(
+    table: TableDef, keys: Iterable[Key], role: str, must_filter: bool = False
+) -> None:
     for key in keys:
         type_ = table.key_type(key)
         if not is_flat(type_) or (must_filter and not can_filter(type_)):
-            raise UnsupportedError(f'"{table.label(key)}" is {sql_name(type_)}, which cannot be {role}')
+            raise UnsupportedError(
+                f'"{table.label(key)}" is {sql_name(type_)}, which cannot be {role}'
+            )

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from stylobate.scan.run import ScanContext, Source
+
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange
@@ -15,7 +17,6 @@ from stylobate.errors import InputError, suggest_nearest
 from stylobate.projections import routing
 from stylobate.projections.pending import PendingTable, TableSnapshot
 from stylobate.scan.request import ScanRequest
-from stylobate.scan.run import ScanContext, Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,9 @@ class View:
         self._objects = objects or {}
         self._snapshots: dict[int, TableSnapshot] = {}
         if self.epoch > catalog.epoch:
-            raise InputError(f"epoch {epoch} is in the future; the last is {catalog.epoch}", "22023")
+            raise InputError(
+                f"epoch {epoch} is in the future; the last is {catalog.epoch}", "22023"
+            )
         if self.epoch < catalog.ahm:
             raise InputError(
                 f"epoch {epoch} is before the history that is kept, which starts at {catalog.ahm}",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -116,7 +116,9 @@ class ProjectionWriter:
         key = self._table.partition_by
         return [(None, rows)] if key is None or not len(rows) else split_by_partition(rows, key)
 
-    def write_partition(self, rows: pa.Table, partition: str | None, bits: int | None = None) -> None:
+    def write_partition(
+        self, rows: pa.Table, partition: str | None, bits: int | None = None
+    ) -> None:
         if not rows.num_rows:
             return
         options = self._storage.options
@@ -183,9 +185,19 @@ class ProjectionWriter:
         if self._relocation is not None:
             self._relocation.place(np.asarray(origins), ref_id)
         ref = ContainerRef(
-            ref_id, file, rows.num_rows, rows.nbytes, partition, segment, self.layout.order, run, ref_id
-        )  # fmt: skip
-        self.refs.append(replace(ref, epoch_min=epoch_min, epoch_max=epoch_max))
+            id=ref_id,
+            file=file,
+            row_count=rows.num_rows,
+            raw_bytes=rows.nbytes,
+            partition=partition,
+            segment=segment,
+            order=self.layout.order,
+            run=run,
+            place=ref_id,
+            epoch_min=epoch_min,
+            epoch_max=epoch_max,
+        )
+        self.refs.append(ref)
 
     def _properties(self, partition: str | None, segment: Segment) -> dict[str, Any]:
         return {

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from stylobate.catalog.state import Catalog
 from stylobate.errors import CancelledError, ConflictError, StylobateError
 from stylobate.runtime.cancel import CancelToken
 from stylobate.tuple_mover import metrics, policy
@@ -62,7 +61,9 @@ class Background:
             if not self._cancel.flag[0]:
                 wanted.wait(TICK_SECONDS)
 
-    def _attempt(self, key: Hashable, work: Callable[[], object], pause_seconds: float = 0) -> object:
+    def _attempt(
+        self, key: Hashable, work: Callable[[], object], pause_seconds: float = 0
+    ) -> object:
         """Run `work` unless it is pausing. One table's failure must not stop the others' upkeep."""
         if key in self._not_before:
             if time.monotonic() < self._not_before[key]:
@@ -83,14 +84,18 @@ class Background:
 
     def _move_out(self) -> None:
         store, now = self._store, time.monotonic()
-        waiting = {id_: table.wos for id_, table in store.log.current.tables.items() if table.wos.row_count}
+        waiting = {
+            id_: table.wos for id_, table in store.log.current.tables.items() if table.wos.row_count
+        }
         keys = ((table_id, wos.start) for table_id, wos in waiting.items())
         self._waiting_since = {key: self._waiting_since.get(key, now) for key in keys}
         metrics.LAG_SECONDS.set(now - min(self._waiting_since.values(), default=now))
         for table_id, wos in sorted(waiting.items(), key=lambda item: -item[1].size_bytes):
             age_seconds = now - self._waiting_since[table_id, wos.start]
             if policy.is_moveout_due(wos, age_seconds, store.log.wos_bytes, store.options):
-                self._attempt(("moveout", table_id), partial(self._upkeep.move_out, table_id, self._cancel))
+                self._attempt(
+                    ("moveout", table_id), partial(self._upkeep.move_out, table_id, self._cancel)
+                )
         self._merge_wanted.set()
         history_seconds = min(_CHORE_SECONDS, store.options.history_seconds / 10)
         self._attempt("history", self._upkeep.advance_history, history_seconds)

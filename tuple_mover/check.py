@@ -26,7 +26,9 @@ class Finding(NamedTuple):
     is_repaired: bool = False
 
 
-def check(mover: TupleMover, repair: bool = False, cancel: CancelToken | None = None) -> list[Finding]:
+def check(
+    mover: TupleMover, repair: bool = False, cancel: CancelToken | None = None
+) -> list[Finding]:
     """Everything that is wrong. Reads and writes go on meanwhile."""
     checker = _Checker(mover, repair, cancel or CancelToken())
     findings = checker.check_catalog()
@@ -47,7 +49,9 @@ class _Checker:
     def check_catalog(self) -> list[Finding]:
         try:
             with self._store.log.reading() as (reader, _):
-                problems = [line for (line,) in reader.execute("PRAGMA quick_check") if line != "ok"]
+                problems = [
+                    line for (line,) in reader.execute("PRAGMA quick_check") if line != "ok"
+                ]
                 database.load(reader, self._store.files)
         except (sqlite3.Error, CorruptionError) as error:
             problems = [str(error)]
@@ -62,7 +66,11 @@ class _Checker:
             found = list(self._check_files(definition, other))
             if is_super_sound and all(finding.is_repaired for finding in found):
                 found += self._compare(definition, table.super, other)
-            if self._repairs and is_super_sound and not all(finding.is_repaired for finding in found):
+            if (
+                self._repairs
+                and is_super_sound
+                and not all(finding.is_repaired for finding in found)
+            ):
                 self._mover.upkeep.fill(definition, other.definition, "REPAIR", self._cancel)
                 found = [finding._replace(is_repaired=True) for finding in found]
             findings += found
@@ -72,7 +80,9 @@ class _Checker:
         name = table.name_of(projection.definition)
         for file in dict.fromkeys(ref.file for ref in projection.refs):
             self._cancel.check()
-            problems = {} if file in self._verified else {copy: _problem(copy) for copy in file.copies}
+            problems = (
+                {} if file in self._verified else {copy: _problem(copy) for copy in file.copies}
+            )
             for copy, problem in problems.items():
                 if problem is not None:
                     is_repaired = self._repairs and self._mend(file, copy)
@@ -94,9 +104,15 @@ class _Checker:
         layout = other.definition
         keys = [key for key in layout.keys if is_flat(table.key_type(key))]
         if main.live_count != other.live_count:
-            problem = f"it has {other.live_count} rows and the super projection has {main.live_count}"
-        elif keys and self._digest(main, input_columns(keys, table.columns_by_id), keys) != self._digest(
-            other, [column for column in stored_columns(table, layout) if is_flat(column.type)], keys
+            problem = (
+                f"it has {other.live_count} rows and the super projection has {main.live_count}"
+            )
+        elif keys and self._digest(
+            main, input_columns(keys, table.columns_by_id), keys
+        ) != self._digest(
+            other,
+            [column for column in stored_columns(table, layout) if is_flat(column.type)],
+            keys,
         ):
             problem = "its rows differ from the super projection's"
         else:

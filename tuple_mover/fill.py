@@ -15,7 +15,9 @@ from stylobate.tuple_mover.publish import catch_up, publish
 _ROUNDS_OUTSIDE_GATE = 3
 
 
-def fill(workspace: Workspace, table_id: int, layout: ProjectionDef, operation: Operation, user_name: str) -> int:
+def fill(
+    workspace: Workspace, table_id: int, layout: ProjectionDef, operation: Operation, user_name: str
+) -> int:
     """Add the projection, or replace the one with its id. Gives the number of rows written.
 
     The caller keeps merges and purges of the table from running meanwhile.

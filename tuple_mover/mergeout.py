@@ -32,7 +32,12 @@ class Rewrite:
     """Replaces some containers of one projection, partition and segment."""
 
     def __init__(
-        self, workspace: Workspace, table: Table, projection: Projection, horizon: int, inputs: Sequence[ContainerRef]
+        self,
+        workspace: Workspace,
+        inputs: Sequence[ContainerRef],
+        table: Table,
+        projection: Projection,
+        horizon: int,
     ) -> None:
         self._workspace = workspace
         self._table = table
@@ -53,7 +58,8 @@ class Rewrite:
         options, first = self._workspace.storage.options, self._inputs[0]
         piece_bytes = options.memory.run_bytes // (4 * len(plan.runs))
         streams = [
-            chain.from_iterable(self._pieces(ref, piece_bytes) for ref in run.refs) for run in plan.runs
+            chain.from_iterable(self._pieces(ref, piece_bytes) for ref in run.refs)
+            for run in plan.runs
         ]
         merged = merge_sorted(streams, self._writer.sort) if self._layout.order else chain(*streams)
         rows_max = options.container_rows << max(0, plan.segment_bits - first.segment.bits)
@@ -82,7 +88,9 @@ class Rewrite:
         container = ref.file.container
         expressions = [key for key in self._layout.keys if isinstance(key, KeyExpression)]
         to_compute = {key.id for key in expressions} - container.column_types.keys()
-        stored: list[ColumnDef] = [column for column in self._columns if column.id not in to_compute]
+        stored: list[ColumnDef] = [
+            column for column in self._columns if column.id not in to_compute
+        ]
         rows = with_keys(read_rows(container, stored, start, stop), expressions)
         rows = rows.select([field_name(column.id) for column in self._columns])
         if self._is_super:
@@ -101,10 +109,14 @@ class Rewrite:
             inputs = [ref for ref in projection.refs if ref.id in input_ids] if projection else []
             if projection is None or len(inputs) != len(input_ids):
                 raise ConflictError("the projection was dropped while the tuple mover worked on it")
-            carried = self._relocation.carry({ref.id: ref.every_delete() for ref in inputs}, outputs)
+            carried = self._relocation.carry(
+                {ref.id: ref.every_delete() for ref in inputs}, outputs
+            )
             return now.with_projection(projection.replacing(inputs, carried))
 
-        publish(self._workspace, self._table.id, build, self._relocation if self._is_super else None)
+        publish(
+            self._workspace, self._table.id, build, self._relocation if self._is_super else None
+        )
         return sum(ref.row_count for ref in outputs)
 
 
@@ -123,4 +135,6 @@ def without_history(table: Table, catalog: Catalog) -> Table | None:
 
 def holds_dropped_columns(ref: ContainerRef, table: Table, projection: Projection) -> bool:
     kept = table.remembered_columns if projection is table.super else projection.definition.keys
-    return any(column_id >= 0 and column_id not in kept for column_id in ref.file.container.column_types)
+    return any(
+        column_id >= 0 and column_id not in kept for column_id in ref.file.container.column_types
+    )

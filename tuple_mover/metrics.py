@@ -12,7 +12,9 @@ _STRATUM_LABEL_MAX = 12
 TASKS = Counter("stylobate_mover_tasks", "Tasks that the tuple mover ran", ["task", "outcome"])
 TASK_SECONDS = Counter("stylobate_mover_seconds", "Time spent in tasks", ["task"])
 ROWS_WRITTEN = Counter("stylobate_mover_rows_written", "Rows that tasks wrote", ["task"])
-BYTES_WRITTEN = Counter("stylobate_mover_bytes_written", "Container bytes that tasks wrote", ["task"])
+BYTES_WRITTEN = Counter(
+    "stylobate_mover_bytes_written", "Container bytes that tasks wrote", ["task"]
+)
 LAG_SECONDS = Gauge("stylobate_mover_lag_seconds", "Age of the oldest rows waiting for moveout")
 WRITES_STOPPED = Gauge("stylobate_writes_stopped", "1 after a failed fsync has stopped all writes")
 _EPOCH = Gauge("stylobate_epoch", "The last committed epoch")

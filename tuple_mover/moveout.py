@@ -42,7 +42,9 @@ def move_out(workspace: Workspace, table: Table, ahm: int) -> int:
         for other in now.projections[1:]:
             layout = other.definition
             addition = Projection(layout, tuple(derived.get(layout.id, ())))
-            addition = catch_up(workspace, now, addition, written if layout.id in derived else (), refs)
+            addition = catch_up(
+                workspace, now, addition, written if layout.id in derived else (), refs
+            )
             projections.append(other.replacing((), addition.refs))
         return replace(now, projections=tuple(projections))
 
@@ -73,7 +75,9 @@ def settle_order(workspace: Workspace, table: Table) -> bool:
     def build(now: Table) -> Table:
         layout = now.super.definition
         ordered = replace(layout, sort_order=layout.sort_order or order)
-        return now.with_projection(Projection(ordered.narrowed_to(now.last_definition), now.super.refs))
+        return now.with_projection(
+            Projection(ordered.narrowed_to(now.last_definition), now.super.refs)
+        )
 
     if order:
         publish(workspace, table.id, build)

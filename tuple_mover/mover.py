@@ -1,30 +1,19 @@
 """The tuple mover, as users call it."""
 
 import threading
-import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-
 from stylobate.catalog.definitions import ProjectionDef, TableDef
-from stylobate.catalog.state import Catalog, Operation, Projection, Table
+from stylobate.catalog.state import Operation, Table
 from stylobate.errors import InputError, suggest_nearest
-from stylobate.projections.retention import expired
 from stylobate.projections.store import Store
 from stylobate.projections.validation import validate_layout
 from stylobate.projections.writer import Workspace
 from stylobate.runtime.cancel import CancelToken
-from stylobate.scan.request import ROW_ID, ScanRequest
-from stylobate.scan.run import ScanContext, scan
-from stylobate.tuple_mover import policy
 from stylobate.tuple_mover.background import Background
-from stylobate.tuple_mover.fill import fill
-from stylobate.tuple_mover.journal import Journal
 from stylobate.tuple_mover.publish import publish
 from stylobate.tuple_mover.upkeep import Upkeep
 
@@ -58,7 +47,9 @@ class TupleMover:
     def mergeout(self, table: TableDef | None = None, cancel: CancelToken | None = None) -> None:
         """Merge each partition and segment into one run, as far as memory allows, and purge."""
         for table_id in self._ids(table):
-            while self.upkeep.tidy(table_id, cancel or CancelToken(), merges_all=True, purges_all=True):
+            while self.upkeep.tidy(
+                table_id, cancel or CancelToken(), merges_all=True, purges_all=True
+            ):
                 pass
         self.store.log.collect_files()
 
@@ -70,12 +61,18 @@ class TupleMover:
                 pass
         self.store.log.collect_files()
 
-    def apply_retention(self, table: TableDef | None = None, cancel: CancelToken | None = None) -> None:
+    def apply_retention(
+        self, table: TableDef | None = None, cancel: CancelToken | None = None
+    ) -> None:
         for table_id in self._ids(table):
             self.upkeep.apply_retention(table_id, cancel or CancelToken())
 
     def create_projection(
-        self, table: TableDef, layout: ProjectionDef, cancel: CancelToken | None = None, user: str = ""
+        self,
+        table: TableDef,
+        layout: ProjectionDef,
+        cancel: CancelToken | None = None,
+        user: str = "",
     ) -> ProjectionDef:
         if not layout.columns:
             raise InputError(f'projection "{layout.name}" must have at least one column', "42P16")
@@ -89,7 +86,9 @@ class TupleMover:
         view = self.store.view()
         if (found := view.find_projection(name)) is None:
             known = (table.name_of(p) for table in view.tables() for p in view.projections(table))
-            raise InputError(f'projection "{name}" does not exist{suggest_nearest(name, known)}', "42704")
+            raise InputError(
+                f'projection "{name}" does not exist{suggest_nearest(name, known)}', "42704"
+            )
         view.close()
         table, layout = found
         if layout.kind == "super":
@@ -100,7 +99,13 @@ class TupleMover:
             return replace(now, projections=tuple(kept))
 
         operations = [Operation(table.name, "DROP PROJECTION", 0)]
-        publish(Workspace(self.store, CancelToken()), table.id, build, operations=operations, user_name=user)
+        publish(
+            Workspace(self.store, CancelToken()),
+            table.id,
+            build,
+            operations=operations,
+            user_name=user,
+        )
         self.store.log.collect_files()
 
     def _ids(self, table: TableDef | None) -> list[int]:

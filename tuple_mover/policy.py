@@ -77,7 +77,9 @@ def _full_strata(runs: list[Run], options: StoreOptions) -> Iterator[list[Run]]:
 
 def _is_large(run: Run, options: StoreOptions) -> bool:
     raw_bytes = sum(ref.raw_bytes for ref in run.refs)
-    return run.row_count >= options.container_rows // 4 or raw_bytes >= options.memory.run_bytes // 4
+    return (
+        run.row_count >= options.container_rows // 4 or raw_bytes >= options.memory.run_bytes // 4
+    )
 
 
 def _smallest(runs: list[Run], rows_max: int) -> tuple[Run, ...]:
@@ -95,7 +97,9 @@ def is_in_order(ref: ContainerRef, projection: Projection) -> bool:
     return ref.order[: len(order)] == order
 
 
-def plan_rewrite(projection: Projection, horizon: int, purges_all: bool = False) -> ContainerRef | None:
+def plan_rewrite(
+    projection: Projection, horizon: int, purges_all: bool = False
+) -> ContainerRef | None:
     """A container to write again alone: to sort it, or to purge what no reader can see."""
     for ref in projection.live_refs:
         purgeable_count = int((ref.deletes.epochs <= horizon).sum()) if len(ref.deletes) else 0

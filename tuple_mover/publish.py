@@ -80,5 +80,7 @@ def catch_up(
             removals[old.id] = np.flatnonzero(new.hidden)
     if removals:
         before = Projection(table.super.definition, tuple(then))
-        derived = derived.deleting(mirror_deletes(workspace, definition, before, removals, derived), 0)
+        derived = derived.deleting(
+            mirror_deletes(workspace, definition, before, removals, derived), 0
+        )
     return derived.replacing((), derive(workspace, definition, derived.definition, added.values()))

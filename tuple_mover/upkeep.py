@@ -7,10 +7,12 @@ waits for the other, or for any transaction.
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from typing import Literal
 
 import numpy as np
+from stylobate.scan.run import ScanContext, scan
 
 from stylobate.catalog.definitions import ProjectionDef, TableDef
 from stylobate.catalog.state import Catalog, Operation, Projection, Table
@@ -20,11 +22,15 @@ from stylobate.projections.store import Store
 from stylobate.projections.writer import Workspace
 from stylobate.runtime.cancel import CancelToken
 from stylobate.scan.request import ROW_ID, ScanRequest
-from stylobate.scan.run import ScanContext, scan
 from stylobate.tuple_mover import policy
 from stylobate.tuple_mover.fill import fill
 from stylobate.tuple_mover.journal import Journal
-from stylobate.tuple_mover.mergeout import Rewrite, holds_dropped_columns, horizon_of, without_history
+from stylobate.tuple_mover.mergeout import (
+    Rewrite,
+    holds_dropped_columns,
+    horizon_of,
+    without_history,
+)
 from stylobate.tuple_mover.moveout import move_out, settle_order
 from stylobate.tuple_mover.publish import publish
 
@@ -107,33 +113,41 @@ class Upkeep:
         purges_all: bool,
     ) -> bool:
         horizon = horizon_of(projection, catalog)
+        rewrite = partial(Rewrite, table=table, projection=projection, horizon=horizon)
         if (plan := policy.plan_mergeout(projection, self.store.options, merges_all)) is not None:
             inputs = [ref for run in plan.runs for ref in run.refs]
-            self.journal.run(
-                "mergeout", table, cancel,
-                lambda workspace: Rewrite(workspace, table, projection, horizon, inputs).merge(plan),
-            )  # fmt: skip
+            self.journal.run("mergeout", table, cancel, lambda at: rewrite(at, inputs).merge(plan))
             return True
         stale = policy.plan_rewrite(projection, horizon, purges_all)
         if stale is None and purges_all:
             refs = projection.live_refs
-            stale = next((ref for ref in refs if holds_dropped_columns(ref, table, projection)), None)
+            stale = next(
+                (ref for ref in refs if holds_dropped_columns(ref, table, projection)), None
+            )
         if stale is None:
             return False
-        self.journal.run(
-            "purge" if policy.is_in_order(stale, projection) else "sort", table, cancel,
-            lambda workspace: Rewrite(workspace, table, projection, horizon, [stale]).renew(),
-        )  # fmt: skip
+        task = "purge" if policy.is_in_order(stale, projection) else "sort"
+        self.journal.run(task, table, cancel, lambda at: rewrite(at, [stale]).renew())
         return True
 
     def fill(
-        self, table: TableDef, layout: ProjectionDef, operation: str, cancel: CancelToken, user: str = ""
+        self,
+        table: TableDef,
+        layout: ProjectionDef,
+        operation: str,
+        cancel: CancelToken,
+        user: str = "",
     ) -> None:
         with self._turn(table.id, "containers", cancel) as catalog:
             if (state := catalog.tables.get(table.id)) is None:
                 raise InputError(f'table "{table.name}" must be committed first', "42P01")
             logged = Operation(table.name, operation, 0)
-            self.journal.run("fill", state, cancel, lambda workspace: fill(workspace, table.id, layout, logged, user))
+            self.journal.run(
+                "fill",
+                state,
+                cancel,
+                lambda workspace: fill(workspace, table.id, layout, logged, user),
+            )
 
     def apply_retention(self, table_id: int, cancel: CancelToken) -> None:
         state = self.store.log.current.tables.get(table_id)
