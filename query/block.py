@@ -72,6 +72,13 @@ class Block:
         if not is_local:
             self._settings_after_commit = self._settings_after_commit.changed(name, text)
 
+    def show_setting(self, name: str) -> str:
+        if name.lower() == "transaction_isolation":
+            return self.isolation
+        if name.lower() == "transaction_read_only":
+            return "on" if self.is_read_only else "off"
+        return self.settings.show(name)
+
     def reset_settings(self, settings: Settings) -> None:
         self.settings = self._settings_after_commit = settings
 
@@ -100,6 +107,11 @@ class Block:
         if self.status is not Status.IDLE:
             raise InputError(f"{action} cannot run inside a transaction block", "25001")
         self.commit()
+
+    def commit_implicit(self) -> None:
+        """Let the tuple mover see what earlier statements of an implicit block wrote."""
+        if self.status is Status.IDLE:
+            self.commit()
 
     def statement_succeeded(self) -> None:
         if self.status is Status.IDLE and not self.is_implicit:

@@ -12,6 +12,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from stylobate.catalog.options import StoreOptions
+from stylobate.projections.store import Store
+from stylobate.tuple_mover.mover import TupleMover
 from stylobate.query import metrics
 from stylobate.query.bridge.database import Database
 from stylobate.query.cache import TextCache
@@ -36,11 +38,15 @@ class Engine:
         self.statements: TextCache[Prepared] = TextCache()
         self.analyses: TextCache[Analysis] = TextCache()
         self.schemas: TextCache[pa.Schema] = TextCache()
+        self.estimates: TextCache[dict[str, int]] = TextCache()
         self.sessions: dict[int, Session] = {}
         self.services: dict[str, Service] = {}
         self._session_ids = itertools.count(1)
         with ExitStack() as parts:
-            self.store = None
+            self.store = Store.open(data_dir, options)
+            parts.callback(self.store.close)
+            self.mover = TupleMover(self.store)
+            parts.callback(self.mover.stop)
             # SQL can read this folder, so it holds nothing but DuckDB's own spill files.
             spill_dir = data_dir / "spill"
             shutil.rmtree(spill_dir, ignore_errors=True)
@@ -60,6 +66,8 @@ class Engine:
         """Lock and recover the data directory. Without `run_mover`, tasks run only on request."""
         engine = cls(data_dir, options or StoreOptions(), extensions)
         try:
+            if run_mover:
+                engine.mover.start()
             for name, start in extensions.services.items():
                 engine.services[name] = start(engine)
         except BaseException:

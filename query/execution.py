@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
@@ -34,7 +35,7 @@ class Execution:
         self.channel = channel
         self.cancel = CancelToken()
         self.scans: list[ScanRecord] = []  # For EXPLAIN and sys.queries.
-        self.epoch: int | None = None  # AT EPOCH sets it, before anything is read.
+        self.is_describing = False  # If so, the parameters are stand-ins.
         self._view: View | None = None
         self._closers: list[Callable[[], object]] = []
         if timeout_ms := self.settings.statement_timeout:
@@ -48,7 +49,7 @@ class Execution:
     def view(self) -> View:
         """The statement's snapshot, taken on first use. Never keep it in a cache."""
         if self._view is None:
-            self._view = self.session.block.view(self.epoch)
+            self._view = self.session.block.view(None)
         return self._view
 
     @property
@@ -57,6 +58,15 @@ class Execution:
         transaction = self.session.block.for_writing()
         transaction.cancel = self.cancel
         return transaction
+
+    @contextmanager
+    def reading_at(self, epoch: int | None) -> Iterator[None]:
+        """Within the block, `view` shows this epoch."""
+        present, self._view = self._view, self.session.block.view(epoch)
+        try:
+            yield
+        finally:
+            self._view = present
 
     def refresh_view(self) -> None:
         """Let `view` show what was written or committed since it was taken."""
@@ -69,8 +79,8 @@ class Execution:
         """A stored table, or an error that names the nearest."""
         if found := self.find_table(name):
             return found
-        if self.view.get_object(VIEW_KIND, name.name.lower()) is not None:
-            raise InputError(f'"{name}" is a view, not a table', "42809")
+        if kind := self.object_kind(name):
+            raise InputError(f'"{name}" is no stored table; its kind is {kind}', "42809")
         if f"{name.schema}.{name.name.lower()}" in self.engine.extensions.system_tables:
             raise DeniedError(f'"{name}" is a system table, which cannot be changed')
         return self.view.table(name.name, name.schema or DEFAULT_SCHEMA)
@@ -88,10 +98,19 @@ class Execution:
         """Refuse a name that no new table or view can have."""
         if name.schema not in ("", DEFAULT_SCHEMA):
             raise UnsupportedError(f'cannot create "{name}": tables live in the schema public')
-        kinds = self.engine.extensions.relation_kinds
-        objects = (self.view.get_object(kind, name.name.lower()) for kind in kinds)
-        if self.find_table(name) or any(found is not None for found in objects):
+        if self.is_name_taken(name):
             raise InputError(f'relation "{name.name}" already exists', "42P07")
+
+    def is_name_taken(self, name: TableName) -> bool:
+        return self.find_table(name) is not None or self.object_kind(name) is not None
+
+    def object_kind(self, name: TableName) -> str | None:
+        """What kind of relation has this name, if it is one that stores no rows."""
+        if name.schema in ("", DEFAULT_SCHEMA):
+            for kind in self.engine.extensions.relation_kinds:
+                if self.view.get_object(kind, name.name.lower()) is not None:
+                    return kind
+        return None
 
     def relation_names(self) -> Iterator[str]:
         """Names to suggest for a typo."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stylobate.errors import suggest_nearest
 from stylobate.query.errors import SqlError
 from stylobate.query.statement import Statement, StatementParser
-from stylobate.query.tokens import Tokens, token_at, tokenize
+from stylobate.query.tokens import Tokens, rare_tokens, token_at
 
 _KEYWORDS_MAX = 5
 _PARAMETERS_MAX = 65_535
@@ -67,7 +67,7 @@ def _number_parameters(sql: str) -> tuple[str, int]:
         return sql, 0
     pieces = []
     position = highest = 0
-    for token in tokenize(sql):
+    for token in rare_tokens(sql):
         if token.text == "?":
             highest += 1
             pieces += [sql[position : token.start], f"${highest} "]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from stylobate.scan.request import Column, Predicate
+from stylobate.query.select.request_text import describe_request
+from stylobate.scan.request import Column, Predicate, ScanRequest
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -23,9 +24,17 @@ class Relation(ABC):
     def estimate_rows(self) -> int | None:
         return None
 
+    def estimate_matches(self, predicate: Predicate) -> int | None:
+        """For an accepted predicate. It may read a little."""
+        return self.estimate_rows()
+
     def accepts(self, predicate: Predicate) -> bool:
         """Whether `read` would give all the matches and only them. If not, DuckDB filters."""
         return False
+
+    def explain(self, request: ScanRequest, has_run: bool) -> dict[str, str]:
+        """The lines that EXPLAIN shows for one read, by their labels."""
+        return describe_request(request)
 
     @abstractmethod
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:

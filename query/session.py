@@ -81,6 +81,7 @@ class Session:
         try:
             self._check_usable(prepared)
             with closing(Execution(self, [stand_in(type_) for type_ in types])) as execution:
+                execution.is_describing = True
                 description = prepared.statement.describe(execution)
         except BaseException:
             self.fail()

@@ -25,6 +25,7 @@ class Settings:
     pushdown: bool = True
     summaries: bool = True
     result_cache: bool = True
+    projection: str = ""  # Read through this one wherever it can answer.
     statement_timeout: int = 0  # Milliseconds; 0 is none.
     time_zone: str = "UTC"
     default_transaction_isolation: str = "read committed"
@@ -106,6 +107,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "pushdown": _boolean,
     "summaries": _boolean,
     "result_cache": _boolean,
+    "projection": str,
     "statement_timeout": _milliseconds,
     "timezone": _time_zone,
     "default_transaction_isolation": isolation_level,

@@ -26,10 +26,10 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
-# Skips, at C speed, text in which a semicolon can only be inside a plain string.
 _PLAIN_RUN = re.compile(
     rf"""(?:[\s\d,().+*=]++|(?![eE]'){_WORD}|'[^']*+'|-(?!-))*+""",
 )
+QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "AT", "(")
 _DEPTH = {"(": 1, "[": 1, "{": 1, "CASE": 1, ")": -1, "]": -1, "}": -1, "END": -1}
 
 
@@ -105,12 +105,17 @@ def split_statements(sql: str) -> list[str]:
 def _end_of_statement(sql: str, position: int) -> int:
     if sql.find(";", position) < 0:
         return len(sql)
+    return next((token.start for token in rare_tokens(sql, position) if token.key == ";"), len(sql))
+
+
+def rare_tokens(sql: str, position: int = 0) -> Iterator[Token]:
+    """Some of the tokens, among them all semicolons and parameters; quick on a long text."""
     while True:
         run = _PLAIN_RUN.match(sql, position)
         assert run is not None
-        token = token_at(sql, run.end())
-        if token.key == ";" or token.kind == "end":
-            return token.start
+        if (token := token_at(sql, run.end())).kind == "end":
+            return
+        yield token
         position = token.end
 
 
@@ -134,8 +139,11 @@ class Tokens:
 
     def __init__(self, sql: str, position: int = 0) -> None:
         self.sql = sql
+        self.move_to(position)
+
+    def move_to(self, position: int) -> None:
         self.previous_end = position
-        self.next = token_at(sql, position)
+        self.next = token_at(self.sql, position)
 
     def take(self) -> Token:
         token = self.next
@@ -243,7 +251,7 @@ class Tokens:
     def rest(self) -> str:
         """All the remaining text, which is not tokenized."""
         text = self.sql[self.next.start :]
-        self.next = token_at(self.sql, len(self.sql))
+        self.move_to(len(self.sql))
         return text
 
     def error(self, message: str, sqlstate: str = "42601") -> SqlError:

@@ -50,7 +50,7 @@ class Connection:
         cursor.execute("SET errors_as_json = true")
 
     def prepare(
-        self, execution: Execution, relations: Mapping[str, Relation], functions: Iterable[str]
+        self, execution: Execution, relations: Mapping[str, Relation], estimates: Mapping[str, int], functions: Iterable[str]
     ) -> None:
         """Give these names their meaning for one query."""
         self.execution = execution
@@ -63,7 +63,7 @@ class Connection:
             is_new = source is None or not source.fits(relation.columns)
             if source is None or is_new:
                 source = RelationSource(relation.columns, self.failures)
-            source.attach(relation, settings.pushdown)
+            source.attach(relation, settings.pushdown, estimates.get(name))
             self._attached.append(source)
             if is_new:
                 self.cursor.register(name, source)
@@ -71,6 +71,9 @@ class Connection:
         for name in functions:
             if name not in self._macros:
                 self._define(name)
+
+    def source(self, name: str) -> RelationSource:
+        return self._sources[name]
 
     def _define(self, name: str) -> None:
         definition = self._extensions.macros.get(name)

@@ -30,11 +30,15 @@ class RelationSource(ArrowScanSource):
         self._failures = failures  # DuckDB keeps only the text of what a source raises.
         self._relation: Relation | None = None
         self._pushdown = True
+        self._estimate: int | None = None
+        self.accepted: dict[str, Predicate] = {}  # By the text that DuckDB's plan shows.
 
     def fits(self, columns: tuple[Column, ...]) -> bool:
         return self._shape == [(column.name, column.type) for column in columns]
 
-    def attach(self, relation: Relation | None, pushdown: bool = True) -> None:
+    def attach(self, relation: Relation | None, pushdown: bool = True, estimate: int | None = None) -> None:
+        self.accepted = {}
+        self._estimate = estimate
         self._relation = relation
         self._pushdown = pushdown
 
@@ -50,13 +54,19 @@ class RelationSource(ArrowScanSource):
         return self.stream(None, ())[0]
 
     def rows(self) -> int | None:
-        return self.relation.estimate_rows()
+        return self._estimate or self.relation.estimate_rows()
 
     def accepts(self, predicate: Node) -> bool:
+        if not self._pushdown:
+            return False
         try:
-            return self._pushdown and self.relation.accepts(self._predicate(predicate))
+            translated = self._predicate(predicate)
+            if not self.relation.accepts(translated):
+                return False
         except (Untranslatable, RecursionError):
             return False
+        self.accepted[predicate.fragment()] = translated
+        return True
 
     def stream(self, columns: Sequence[int] | None, filters: Sequence[Node]) -> tuple[object, bool]:
         positions = range(len(self._schema)) if columns is None else columns

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from stylobate.query.tokens import TableName, Tokens, tokenize
 
 Node: TypeAlias = dict[str, Any]
 
+_FILLER = b" IN (0)"
 _NOWHERE = 2**64 - 1
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 _TABLE_FUNCTIONS = {
@@ -56,7 +58,15 @@ def parse(database: Database, sql: str) -> tuple[Node, list[int]]:
     return report["statements"][0], gaps
 
 
-_FILLER = b" IN (0)"
+def nodes_of(tree: Node) -> Iterator[Node]:
+    pending: list[Any] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+            pending.extend(node.values())
+        elif isinstance(node, list):
+            pending.extend(node)
 
 
 def _pivot_gaps(sql: str) -> list[int]:

@@ -7,7 +7,7 @@ with a schema becomes one identifier, since DuckDB knows relations by bare names
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from stylobate.errors import LimitError, suggest_nearest
@@ -15,6 +15,7 @@ from stylobate.format.types import quote_name
 from stylobate.query.errors import SqlError
 from stylobate.query.relations import Relation, SystemTable, ViewText
 from stylobate.query.select.analysis import Analysis, TableReference, analyse
+from stylobate.query.select.epochs import parse_moment
 from stylobate.query.tokens import TableName, Tokens
 
 if TYPE_CHECKING:
@@ -33,11 +34,12 @@ class Query:
     relations: Mapping[str, Relation]
     functions: frozenset[str] = frozenset()
     parameters: frozenset[str] = frozenset()  # "1" for $1.
+    estimates: Mapping[str, int] = field(default_factory=dict)  # Overrule the relations' own.
 
     @property
-    def depends_on_text_alone(self) -> bool:
-        """Whether the text and the relations' columns settle the result's names and types."""
-        return not self.parameters and "PIVOT" not in self.sql.upper()
+    def has_pivot(self) -> bool:
+        """Whether the data may decide the result's columns."""
+        return "PIVOT" in self.sql.upper()
 
 
 def resolve(execution: Execution, name: TableName) -> Relation | ViewText | None:
@@ -56,6 +58,9 @@ def bind(
 ) -> Query:
     """Lower, check and resolve a query. Relations that are `given` hide those of their names."""
     binder = _Binder(execution)
+    if sql[:2].upper() == "AT" and (tokens := Tokens(sql)).accept("AT"):
+        with execution.reading_at(parse_moment(tokens).epoch(execution)):
+            return bind(execution, tokens.rest(), given)
     text = binder.expand(sql, given or {}, depth=0)
     return Query(text, binder.relations, frozenset(binder.functions), frozenset(binder.parameters))
 
@@ -84,7 +89,7 @@ class _Binder:
             if text := self._replacement(reference, found, depth):
                 start, end = _span(reference, sql)
                 edits[start] = (end, text)
-        return _edited(sql, edits | _unqualified_columns(analysis, sql)) if edits else sql
+        return edited(sql, edits | _unqualified_columns(analysis, sql)) if edits else sql
 
     def _find(self, reference: TableReference, sql: str) -> Relation | ViewText:
         name = reference.name
@@ -137,7 +142,8 @@ def _unqualified_columns(analysis: Analysis, sql: str) -> dict[int, tuple[int, s
     return edits
 
 
-def _edited(sql: str, edits: Mapping[int, tuple[int, str]]) -> str:
+def edited(sql: str, edits: Mapping[int, tuple[int, str]]) -> str:
+    """`edits` maps where each change starts to where it ends and what stands there instead."""
     pieces = []
     position = 0
     for start, (end, text) in sorted(edits.items()):

@@ -18,7 +18,7 @@ import pyarrow as pa
 from stylobate.errors import StylobateError
 from stylobate.format import types
 from stylobate.query.result import Description
-from stylobate.query.select.analysis import Node, parse
+from stylobate.query.select.analysis import Node, nodes_of, parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.run import output_schema
 
@@ -72,17 +72,6 @@ def describe_query(
     return Description(found, output_schema(execution, query))
 
 
-def _nodes(tree: Any) -> Iterator[Node]:
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            yield node
-            pending.extend(node.values())
-        elif isinstance(node, list):
-            pending.extend(node)
-
-
 def _operands(node: Node) -> list[Node]:
     """Expressions that should share a type, where this node has such."""
     kind = node.get("class")
@@ -109,7 +98,7 @@ class _Inference:
 
     def run(self) -> dict[int, pa.DataType]:
         tree, _ = parse(self._execution.engine.database, self._query.sql)
-        for node in _nodes(tree):
+        for node in nodes_of(tree):
             if node.get("class") == "CAST" and node["child"]["class"] == "PARAMETER":
                 self._note(node["child"], self._cast_type(node))
             elif node.get("type") == "LIMIT_MODIFIER":

@@ -12,6 +12,8 @@ from duckdb import DuckDBPyRelation
 
 from stylobate.query.bridge.types import conform_batch, result_schema
 from stylobate.query.errors import SqlError
+from stylobate.query.select.connect import connected
+from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.binding import Query, bind
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ def select(execution: Execution, sql: str) -> Rows:
 def run(execution: Execution, query: Query) -> Rows:
     rewritten = rewrite(execution, query)
     schema = None if rewritten is query else output_schema(execution, query)
-    return run_plain(execution, rewritten, schema)
+    return run_plain(execution, with_estimates(execution, rewritten), schema)
 
 
 def run_plain(execution: Execution, query: Query, schema: pa.Schema | None = None) -> Rows:
@@ -61,10 +63,10 @@ def output_schema(execution: Execution, query: Query) -> pa.Schema:
     """The names and types of the result, found without running the query."""
 
     def find() -> pa.Schema:
-        with opened(execution, query) as relation:
+        with connected(execution, query) as (_, relation):
             return result_schema(relation.limit(0).to_arrow_table().schema)
 
-    if not query.depends_on_text_alone:
+    if query.parameters or query.has_pivot:
         return find()
     shapes = tuple(
         (name, *((column.name, column) for column in relation.columns))
@@ -73,35 +75,15 @@ def output_schema(execution: Execution, query: Query) -> pa.Schema:
     return execution.engine.schemas.get((query.sql, shapes), find)
 
 
-@contextmanager
-def opened(execution: Execution, query: Query, prefix: str = "") -> Iterator[DuckDBPyRelation]:
-    """The query as DuckDB has bound it, on a connection that a cancel interrupts."""
-    sql = prefix + query.sql
-    with execution.engine.database.connection(sql) as connection:
-        connection.prepare(execution, query.relations, query.functions)
-        with execution.cancel.interrupting(connection.interrupt):
-            yield connection.cursor.sql(sql, params=_parameter_values(execution, query))
-
-
 def _stream(
     execution: Execution, query: Query, schema: pa.Schema | None
 ) -> Generator[pa.Schema | pa.RecordBatch, None, None]:
     """The schema, then the batches."""
     with (
-        opened(execution, query) as relation,
+        connected(execution, query) as (_, relation),
         closing(relation.to_arrow_reader(_BATCH_ROWS)) as reader,
     ):
         schema = schema or result_schema(reader.schema)
         yield schema
         for batch in reader:
             yield conform_batch(batch, schema)
-
-
-def _parameter_values(execution: Execution, query: Query) -> dict[str, object] | None:
-    """By name, since a part of a statement may use only some of them."""
-    values = {}
-    for name in query.parameters:
-        if not name.isdecimal() or not 1 <= int(name) <= len(execution.parameters):
-            raise SqlError(f"there is no value for parameter ${name}", "42P02")
-        values[name] = execution.parameters[int(name) - 1]
-    return values or None

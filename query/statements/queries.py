@@ -1,7 +1,8 @@
-"""Statements that only read: SELECT and its other spellings."""
+"""SELECT and its other spellings."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,19 @@ from stylobate.query.select.binding import bind
 from stylobate.query.select.parameters import describe_query
 from stylobate.query.select.run import select
 from stylobate.query.statement import Statement, StatementParser
-from stylobate.query.tokens import Tokens
+from stylobate.query.statements import delete_update, insert, merge
+from stylobate.query.tokens import QUERY_STARTS, Tokens
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
-QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "(")
+_WRITERS = {
+    "INSERT": insert.parse_insert,
+    "UPDATE": delete_update.parse_update,
+    "DELETE": delete_update.parse_delete,
+    "MERGE": merge.parse_merge,
+}
+_MAY_WRITE = re.compile(rf"\b({'|'.join(_WRITERS)})\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,28 @@ def parse_select(tokens: Tokens) -> Select:
     return Select(tokens.rest())
 
 
+def _parse_with(tokens: Tokens) -> Statement:
+    """Common table expressions may lead to a writing statement."""
+    if _MAY_WRITE.search(tokens.sql):
+        ahead = Tokens(tokens.sql, tokens.next.start)
+        ahead.text_until({*_WRITERS, "SELECT", "FROM"})
+        if ahead.next.key in _WRITERS:
+            ctes = tokens.text_until(_WRITERS)
+            return _WRITERS[tokens.next.key](tokens, ctes + "\n")
+    return parse_select(tokens)
+
+
+def _parse_describe(tokens: Tokens) -> Select:
+    """A bare name is spelled out, since DuckDB does not tell where it stands in the text."""
+    verb = tokens.take().key
+    tokens.accept("TABLE")
+    source = "" if tokens.next.key in QUERY_STARTS else "SELECT * FROM "
+    return Select(f"{verb} {source}{tokens.rest()}")
+
+
 STATEMENTS: dict[tuple[str, ...], StatementParser] = {
-    (start,): parse_select for start in QUERY_STARTS
+    **{(start,): parse_select for start in QUERY_STARTS},
+    **{(verb,): parser for verb, parser in _WRITERS.items()},
+    **{(verb,): _parse_describe for verb in ("DESCRIBE", "DESC", "SUMMARIZE")},
+    ("WITH",): _parse_with,
 }

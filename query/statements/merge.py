@@ -1,0 +1,211 @@
+"""MERGE: one query with a branch for each WHEN clause, over a source that is read once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stylobate.catalog.definitions import TableDef
+from stylobate.errors import InputError
+from stylobate.format.types import quote_name
+from stylobate.query.result import Description, Result
+from stylobate.query.select.binding import Query, bind
+from stylobate.query.select.run import output_schema, run
+from stylobate.query.statement import Statement
+from stylobate.query.statements.changes import (
+    Assignments,
+    Changes,
+    Spool,
+    Target,
+    assigned_values,
+    parse_assignments,
+    parse_returning,
+    parse_target,
+    value_sql,
+)
+from stylobate.query.tokens import Tokens, quote_text
+from stylobate.query.writing import check_width, target_columns
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+_CLAUSE_ENDS = {"WHEN", "RETURNING"}
+
+
+@dataclass(frozen=True, slots=True)
+class When:
+    """Without `values`, UPDATE and INSERT take the source's columns. ERROR's is its message."""
+
+    rows: Literal["matched", "source only", "target only"]
+    condition: str
+    action: str  # UPDATE, INSERT, DELETE, ERROR or NOTHING
+    column_names: tuple[str, ...] | None = None
+    values: tuple[str, ...] | None = None
+    by_name: bool = False
+
+
+@dataclass(frozen=True)
+class Merge(Statement):
+    target: Target
+    source: str
+    source_alias: str
+    join_condition: str  # ON (...) or USING (...)
+    clauses: tuple[When, ...]
+    returning: str | None
+    ctes: str
+    kind = "merge"
+
+    def run(self, execution: Execution) -> Result:
+        table = execution.locked_table(self.target.name)
+        changes = Changes(execution, table, self.target, self.returning)
+        query = self._query(execution, table)
+        row_ids = []
+        row_count = 0
+        spool = Spool(execution, table.arrow_schema)
+        for batch in run(execution, query).batches:
+            row_count += batch.num_rows
+            row_ids.append(batch.column(1).drop_null())
+            for action in pc.unique(batch.column(0)).to_pylist():
+                rows = batch.filter(pc.equal(batch.column(0), action))
+                rows = rows.remove_column(0).remove_column(0)
+                if action == "DELETE":
+                    changes.note_deleted(rows)
+                else:
+                    for new_rows in changes.new_rows(action, [rows]):
+                        spool.add(new_rows)
+        _refuse_repeats(row_ids, table)
+        changes.delete(query, row_ids, "MERGE")
+        execution.transaction.insert(table, spool, "MERGE")
+        return changes.result("MERGE", row_count)
+
+    def describe(self, execution: Execution) -> Description:
+        table = execution.table(self.target.name)
+        changes = Changes(execution, table, self.target, self.returning)
+        return changes.describe(self._query(execution, table))
+
+    def _query(self, execution: Execution, table: TableDef) -> Query:
+        """Gives the action, the old row's id if there is one, and the new row."""
+        branches = [
+            self._branch(execution, table, index)
+            for index, clause in enumerate(self.clauses)
+            if clause.action != "NOTHING"
+        ]
+        nothing = "SELECT '', NULL::BIGINT WHERE false"
+        start = f"{self.ctes}, " if self.ctes else "WITH "
+        source = f"__source__ AS MATERIALIZED (SELECT * FROM {self.source})"
+        return bind(execution, f"{start}{source} {' UNION ALL '.join(branches) or nothing}")
+
+    def _branch(self, execution: Execution, table: TableDef, index: int) -> str:
+        clause = self.clauses[index]
+        target, source = self.target.from_sql, f"__source__ AS {quote_name(self.source_alias)}"
+        tables = {
+            "matched": f"{target} JOIN {source}",
+            "source only": f"{source} ANTI JOIN {target}",
+            "target only": f"{target} ANTI JOIN {source}",
+        }[clause.rows]
+        earlier = (other for other in self.clauses[:index] if other.rows == clause.rows)
+        skipped = "".join(f"WHEN ({other.condition}) THEN false " for other in earlier)
+        action = quote_text(clause.action)
+        assignments: Assignments = ()
+        if clause.action == "ERROR":
+            action = f"error({(clause.values or [quote_text('MERGE met WHEN ... THEN ERROR')])[0]})"
+        elif clause.action != "DELETE":
+            assignments = self._assignments(execution, table, clause)
+        if clause.rows == "source only":
+            given = assigned_values(table, assignments)
+            values = (given.get(column.id) or value_sql(column) for column in table.columns)
+            row = f"NULL::BIGINT, {', '.join(values)}"
+        else:
+            row = f"{self.target.row_id_sql}, {self.target.updated_row_sql(table, assignments)}"
+        return (
+            f"SELECT {action}, {row} FROM {tables} {self.join_condition} "
+            f"WHERE CASE {skipped}WHEN ({clause.condition}) THEN true END"
+        )
+
+    def _assignments(self, execution: Execution, table: TableDef, clause: When) -> Assignments:
+        names, values = clause.column_names, clause.values
+        if values is None:
+            source = bind(execution, f"{self.ctes}SELECT * FROM {self.source}")
+            source_names = tuple(output_schema(execution, source).names)
+            values = tuple(f"{quote_name(self.source_alias)}.{quote_name(n)}" for n in source_names)
+            names = source_names if clause.by_name else names
+        columns = target_columns(table, names)
+        check_width(table, columns, len(values))
+        return tuple(zip((column.name for column in columns), values, strict=True))
+
+
+def _refuse_repeats(row_ids: list[pa.Array], table: TableDef) -> None:
+    ids = pa.chunked_array(row_ids, pa.int64()).to_numpy()
+    if len(np.unique(ids)) < len(ids):
+        raise InputError(
+            f'MERGE would change a row of "{table.name}" twice: several source rows match it',
+            "21000",
+        )
+
+
+def parse_merge(tokens: Tokens, ctes: str = "") -> Merge:
+    tokens.expect("MERGE", "INTO")
+    target = parse_target(tokens, {"USING"})
+    tokens.expect("USING")
+    alias = _source_alias(Tokens(tokens.sql, tokens.next.start))
+    source = tokens.text_until({"ON", "USING"}, "a table or query")
+    if tokens.choose("ON", "USING") == "ON":
+        condition = f"ON ({tokens.text_until({'WHEN'})})"
+    else:
+        condition = f"USING ({', '.join(map(quote_name, tokens.parenthesized(tokens.name)))})"
+    clauses = [_parse_when(tokens)]
+    while tokens.at("WHEN"):
+        clauses.append(_parse_when(tokens))
+    return Merge(target, source, alias, condition, tuple(clauses), parse_returning(tokens), ctes)
+
+
+def _source_alias(tokens: Tokens) -> str:
+    alias = "__source__"
+    if tokens.next.kind == "string":
+        tokens.take()
+    elif not tokens.at("("):
+        alias = tokens.table_name().name
+    if tokens.accept("("):
+        tokens.text_until()
+        tokens.expect(")")
+    tokens.accept("AS")
+    return alias if tokens.next.key in ("ON", "USING") else tokens.name()
+
+
+def _parse_when(tokens: Tokens) -> When:
+    tokens.expect("WHEN")
+    is_matched = not tokens.accept("NOT")
+    tokens.expect("MATCHED")
+    rows: Literal["matched", "source only", "target only"] = "matched"
+    if not is_matched:
+        by_source = tokens.accept("BY") and tokens.choose("SOURCE", "TARGET") == "SOURCE"
+        rows = "target only" if by_source else "source only"
+    condition = tokens.text_until({"THEN"}) if tokens.accept("AND") else "true"
+    tokens.expect("THEN")
+    writes = ("INSERT",) if rows == "source only" else ("UPDATE", "DELETE")
+    action = tokens.choose(*writes, "DO", "ERROR")
+    if action == "DO":
+        return When(rows, condition, tokens.choose("NOTHING"))
+    if action == "ERROR" and not tokens.at_end and tokens.next.key not in _CLAUSE_ENDS:
+        return When(rows, condition, action, values=(tokens.text_until(_CLAUSE_ENDS),))
+    if action in ("DELETE", "ERROR"):
+        return When(rows, condition, action)
+    return When(rows, condition, action, *_parse_values(tokens))
+
+
+def _parse_values(tokens: Tokens) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None, bool]:
+    if tokens.accept("SET", "*") or tokens.accept("*"):
+        return None, None, False
+    if tokens.accept("SET"):
+        names, values = zip(*parse_assignments(tokens, _CLAUSE_ENDS), strict=True)
+        return names, values, False
+    if tokens.accept("DEFAULT", "VALUES"):
+        return (), (), False
+    column_names = tokens.parenthesized(tokens.name) if tokens.at("(") else None
+    if tokens.accept("VALUES"):
+        return column_names, tokens.parenthesized(lambda: tokens.text_until({","})), False
+    return column_names, None, tokens.accept("BY") and tokens.choose("NAME", "POSITION") == "NAME"

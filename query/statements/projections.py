@@ -1,0 +1,124 @@
+"""CREATE PROJECTION and DROP PROJECTION. The tuple mover does the work, in commits of its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from stylobate.catalog.definitions import Key, ProjectionDef, SortKey, TableDef, key_id
+from stylobate.errors import InputError
+from stylobate.format.types import quote_name
+from stylobate.query.result import Result
+from stylobate.query.statement import Statement, StatementParser
+from stylobate.query.statements.columns import parse_encoding
+from stylobate.query.statements.create_table import NewName, parse_new_name
+from stylobate.query.statements.drop import skip_missing
+from stylobate.query.statements.keys import Layout, bare_name, bind_key
+from stylobate.query.tokens import TableName, Tokens
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+_SUMMARY_WORDS = ("WHERE", "GROUP", "JOIN", "INNER", "LEFT", ",")
+
+
+@dataclass(frozen=True)
+class CreateProjection(Statement):
+    new: NewName
+    declared: tuple[tuple[str, str | None], ...]  # Each column's name and encoding.
+    selected: tuple[tuple[str, str | None], ...]  # Each one's text and alias.
+    table_name: TableName
+    layout: Layout
+    kind = "ddl"
+
+    def run(self, execution: Execution) -> Result:
+        execution.session.block.step_outside("CREATE PROJECTION")
+        name = self.new.name.name
+        if self.new.if_not_exists and execution.view.find_projection(name):
+            execution.notice(f'projection "{name}" already exists, skipping')
+        else:
+            table = execution.table(self.table_name)
+            definition = self._define(execution, table)
+            execution.refresh_view()  # A long fill should not pin the files of its start.
+            execution.engine.mover.create_projection(table, definition, cancel=execution.cancel)
+        return Result("CREATE PROJECTION")
+
+    def _define(self, execution: Execution, table: TableDef) -> ProjectionDef:
+        if self.layout.ksafe not in (None, table.ksafe) or self.layout.partition_by:
+            raise InputError("a projection has its table's KSAFE and PARTITION BY", "42P17")
+        selected = self._expand_stars(table)
+        keys = [bind_key(execution, table, text) for text, _ in selected]
+        if self.declared and len(self.declared) != len(keys):
+            raise InputError(f"{len(self.declared)} names were given for {len(keys)} columns", "42601")
+        # The clauses may name a selected column by its alias, its declared name or its position.
+        named = {alias.lower(): key for (_, alias), key in zip(selected, keys, strict=True) if alias}
+        named |= {name.lower(): key for (name, _), key in zip(self.declared, keys, strict=False)}
+        named |= {str(position): key for position, key in enumerate(keys, start=1)}
+
+        def key_of(text: str) -> Key:
+            return named.get((bare_name(text) or text).lower()) or bind_key(execution, table, text)
+
+        hints = zip(self.declared, keys, strict=False)
+        order = [SortKey(key_of(text), descending) for text, descending in self.layout.order_by]
+        return ProjectionDef(
+            self.new.name.name,
+            columns=tuple(dict.fromkeys(keys)),
+            sort_order=tuple(dict.fromkeys(order or map(SortKey, keys))),
+            segment_by=tuple(map(key_of, self.layout.segment_by)),
+            encodings={key_id(key): hint for (_, hint), key in hints if hint},
+        )
+
+    def _expand_stars(self, table: TableDef) -> list[tuple[str, str | None]]:
+        every = [(quote_name(column.name), None) for column in table.columns]
+        return [entry for item in self.selected for entry in (every if item[0] == "*" else [item])]
+
+
+def _parse_create(tokens: Tokens) -> CreateProjection:
+    def declared() -> tuple[str, str | None]:
+        name = tokens.name()
+        return name, parse_encoding(tokens) if tokens.accept("ENCODING") else None
+
+    def selected() -> tuple[str, str | None]:
+        text = tokens.text_until({",", "AS", "FROM"})
+        return text, tokens.name() if tokens.accept("AS") else None
+
+    new = parse_new_name(tokens, "PROJECTION")
+    columns = tokens.parenthesized(declared) if tokens.at("(") else ()
+    tokens.expect("AS", "SELECT")
+    items = tokens.separated(selected)
+    tokens.expect("FROM")
+    table_name = tokens.table_name()
+    if tokens.next.key in _SUMMARY_WORDS:
+        message = "a projection holds all the rows of one table: no WHERE, GROUP BY or JOIN"
+        raise tokens.error(message, "0A000")
+    layout = Layout()
+    layout.parse(tokens)
+    return CreateProjection(new, columns, items, table_name, layout)
+
+
+@dataclass(frozen=True)
+class DropProjection(Statement):
+    names: tuple[TableName, ...]
+    if_exists: bool
+    kind = "ddl"
+
+    def run(self, execution: Execution) -> Result:
+        execution.session.block.step_outside("DROP PROJECTION")
+        for _, name in self.names:
+            if self.if_exists and not execution.view.find_projection(name):
+                skip_missing(execution, "projection", name)
+            else:
+                execution.engine.mover.drop_projection(name)
+        return Result("DROP PROJECTION")
+
+
+def _parse_drop(tokens: Tokens) -> DropProjection:
+    tokens.expect("DROP", "PROJECTION")
+    if_exists = tokens.accept("IF", "EXISTS")
+    return DropProjection(tokens.separated(tokens.table_name), if_exists)
+
+
+STATEMENTS: dict[tuple[str, ...], StatementParser] = {
+    ("CREATE", "PROJECTION"): _parse_create,
+    ("DROP", "PROJECTION"): _parse_drop,
+}

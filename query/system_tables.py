@@ -1,0 +1,125 @@
+"""The tables of the schema `sys`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
+from stylobate.projections import reports
+from stylobate.query.execution import VIEW_KIND
+from stylobate.query.relations import SystemTable
+from stylobate.query.settings import SETTING_NAMES
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+Rows = Iterator[tuple[object, ...]]
+BIGINT, DOUBLE, BOOLEAN = pa.int64(), pa.float64(), pa.bool_()
+
+
+def _report(
+    report: Callable[[Execution], Iterable[Mapping[str, Any]]], **columns: pa.DataType
+) -> SystemTable:
+    """A table over records from below, in which times are seconds since 1970."""
+    times = {name for name, type_ in columns.items() if type_ == TIMESTAMPTZ}
+
+    def value(record: Mapping[str, Any], name: str) -> object:
+        return int(record[name] * 1e6) if name in times and record[name] else record[name]
+
+    def rows(execution: Execution) -> Rows:
+        return (tuple(value(record, name) for name in columns) for record in report(execution))
+
+    return SystemTable(columns, rows)
+
+
+def _queries(execution: Execution) -> Rows:
+    session = execution.session
+    records = execution.engine.history.records()
+    return (record for record in records if session.is_superuser or record.user_name == session.user)
+
+
+def _tables(execution: Execution) -> Rows:
+    view = execution.view
+    for table in view.tables():
+        partition, retention = table.partition_by, table.retention
+        keys = (
+            f"{'PRIMARY KEY' if key.is_primary else 'UNIQUE'} "
+            f"({', '.join(map(table.label, key.column_ids))})"
+            for key in table.unique_keys
+        )
+        yield (
+            table.name,
+            len(table.columns),
+            view.row_count(table),
+            ", ".join(keys) or None,
+            None if partition is None else table.label(partition),
+            table.ksafe,
+            retention and f"{retention.interval} on {table.label(retention.column_id)}",
+        )
+
+
+def _columns(execution: Execution) -> Rows:
+    for table in execution.view.tables():
+        for position, column in enumerate(table.columns, start=1):
+            type_name = sql_name(column.type)
+            if column.max_length is not None:
+                type_name += f"({column.max_length})"
+            is_nullable = column.id not in table.not_null_ids
+            yield table.name, column.name, position, type_name, is_nullable, column.default_sql
+
+
+def _views(execution: Execution) -> Rows:
+    return ((view["name"], view["sql"]) for view in execution.view.objects(VIEW_KIND).values())
+
+
+def _settings(execution: Execution) -> Rows:
+    return ((name, execution.settings.show(name)) for name in SETTING_NAMES)
+
+
+# fmt: off
+SYSTEM_TABLES = {
+    "sys.tables": SystemTable({
+        "name": VARCHAR, "column_count": BIGINT, "row_count": BIGINT, "unique_keys": VARCHAR,
+        "partition_by": VARCHAR, "ksafe": BIGINT, "retention": VARCHAR,
+    }, _tables),
+    "sys.columns": SystemTable({
+        "table_name": VARCHAR, "name": VARCHAR, "position": BIGINT, "type": VARCHAR,
+        "is_nullable": BOOLEAN, "default_sql": VARCHAR,
+    }, _columns),
+    "sys.views": SystemTable({"name": VARCHAR, "sql": VARCHAR}, _views),
+    "sys.settings": SystemTable({"name": VARCHAR, "setting": VARCHAR}, _settings),
+    "sys.queries": SystemTable({
+        "query_id": BIGINT, "sql": VARCHAR, "user_name": VARCHAR, "started_at": TIMESTAMPTZ,
+        "duration_ms": DOUBLE, "error": VARCHAR, "projections": VARCHAR, "rows_scanned": BIGINT,
+        "bytes_read": BIGINT, "row_count": BIGINT,
+    }, _queries),
+    "sys.projections": _report(
+        lambda execution: reports.projection_rows(execution.view),
+        name=VARCHAR, table_name=VARCHAR, kind=VARCHAR, origin=VARCHAR, sort_order=VARCHAR,
+        row_count=BIGINT, used_bytes=BIGINT, container_count=BIGINT, wos_rows=BIGINT,
+    ),
+    "sys.containers": _report(
+        lambda execution: reports.container_rows(execution.view),
+        projection=VARCHAR, table_name=VARCHAR, path=VARCHAR, partition=VARCHAR, segment=VARCHAR,
+        stratum=BIGINT, row_count=BIGINT, deleted_rows=BIGINT, used_bytes=BIGINT,
+    ),
+    "sys.column_storage": _report(
+        lambda execution: reports.column_storage_rows(execution.view),
+        projection=VARCHAR, table_name=VARCHAR, column_name=VARCHAR, encoding=VARCHAR,
+        used_bytes=BIGINT,
+    ),
+    "sys.commits": _report(
+        lambda execution: (record._asdict() for record in execution.engine.store.commits()),
+        epoch=BIGINT, committed_at=TIMESTAMPTZ, user_name=VARCHAR, table_name=VARCHAR,
+        operation=VARCHAR, row_count=BIGINT,
+    ),
+    "sys.mover": _report(
+        lambda execution: execution.engine.mover.status(),
+        table_name=VARCHAR, task=VARCHAR, state=VARCHAR, runs=BIGINT, last_started_at=TIMESTAMPTZ,
+        last_duration_ms=DOUBLE, rows_written=BIGINT, bytes_written=BIGINT, error=VARCHAR,
+    ),
+}
+# fmt: on
