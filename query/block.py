@@ -7,6 +7,7 @@ Settings roll back with the data.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from stylobate.projections.store import Store
     from stylobate.projections.transaction import Transaction
     from stylobate.projections.view import View
+
+    from stylobate.query.statements.cursors import Cursor
 
 
 class Status(Enum):
@@ -39,6 +42,7 @@ class Block:
         self.status = Status.IDLE
         self.is_implicit = False
         self.settings = settings
+        self.cursors: dict[str, Cursor] = {}
         self._store = store
         self._user = user
         self._transaction: Transaction | None = None
@@ -132,6 +136,8 @@ class Block:
             except BaseException:
                 self.rollback()
                 raise
+        for cursor in self.cursors.values():
+            cursor.is_committed = cursor.is_held
         self._end(self._settings_after_commit)
 
     def rollback(self) -> None:
@@ -145,6 +151,13 @@ class Block:
         self._transaction = self._isolation = self._is_read_only = None
         self._has_read = False
         self._savepoints.clear()
+        if self.cursors:
+            self.close_cursors(lambda cursor: not cursor.is_committed)
+
+    def close_cursors(self, is_chosen: Callable[[Cursor], bool]) -> None:
+        for name, cursor in list(self.cursors.items()):
+            if is_chosen(cursor):
+                self.cursors.pop(name).close()
 
     def savepoint(self, name: str) -> None:
         self._require_block("SAVEPOINT")

@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
-
-from stylobate.catalog.options import StoreOptions
 from stylobate.projections.store import Store
 from stylobate.tuple_mover.mover import TupleMover
+
+from stylobate.catalog.options import StoreOptions
 from stylobate.query import metrics
 from stylobate.query.bridge.database import Database
 from stylobate.query.cache import TextCache

@@ -11,14 +11,15 @@ from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
 from stylobate.errors import DeniedError, InputError, UnsupportedError
 from stylobate.query.history import Usage
 from stylobate.query.result import CopyChannel
+from stylobate.query.settings import Settings
 from stylobate.query.tokens import TableName
 from stylobate.runtime.cancel import CancelToken
 
 if TYPE_CHECKING:
     from stylobate.projections.transaction import Transaction
     from stylobate.projections.view import View
-    from stylobate.query.select.tables import ScanRecord
 
+    from stylobate.query.select.tables import ScanRecord
     from stylobate.query.session import Session
 
 VIEW_KIND = "view"  # The catalog's kind of object under which views are kept.
@@ -26,11 +27,15 @@ VIEW_KIND = "view"  # The catalog's kind of object under which views are kept.
 
 class Execution:
     def __init__(
-        self, session: Session, parameters: Sequence[object], channel: CopyChannel | None = None
+        self,
+        session: Session,
+        parameters: Sequence[object],
+        channel: CopyChannel | None = None,
+        settings: Settings | None = None,
     ) -> None:
         self.session = session
         self.engine = session.engine
-        self.settings = session.settings
+        self.settings = settings or session.settings
         self.parameters = parameters
         self.channel = channel
         self.cancel = CancelToken()

@@ -28,7 +28,10 @@ class Prepared:
 
 def prepare(sql: str, parsers: Mapping[tuple[str, ...], StatementParser]) -> Prepared:
     numbered, parameter_count = _number_parameters(sql)
-    return Prepared(sql, parse_statement(Tokens(numbered), parsers), parameter_count)
+    tokens = Tokens(numbered)
+    if tokens.at("PREPARE"):
+        parameter_count = 0  # They belong to the statement inside.
+    return Prepared(sql, parse_statement(tokens, parsers), parameter_count)
 
 
 def parse_statement(

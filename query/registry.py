@@ -1,28 +1,62 @@
 """Everything that plugs into the engine, one line each."""
 
+from stylobate.query import functions, maintenance, system_tables
 from stylobate.query.extensions import Extensions
-from stylobate.query.statements import queries
+from stylobate.query.select.tables import resolve_stored
+from stylobate.query.statements import (
+    alter_table,
+    create_table,
+    cursors,
+    drop,
+    explain,
+    prepared,
+    projections,
+    queries,
+    set_show,
+    transactions,
+    views,
+)
 
 EXTENSIONS = Extensions(
     # By leading keywords; the longest match wins.
     statements={
+        **alter_table.STATEMENTS,
+        **create_table.STATEMENTS,
+        **cursors.STATEMENTS,
+        **drop.STATEMENTS,
+        **explain.STATEMENTS,
+        **prepared.STATEMENTS,
+        **projections.STATEMENTS,
         **queries.STATEMENTS,
+        **set_show.STATEMENTS,
+        **transactions.STATEMENTS,
+        **views.STATEMENTS,
     },
     # By "schema.name". Those in pg_catalog are also found without their schema.
-    system_tables={},
+    system_tables={
+        **system_tables.SYSTEM_TABLES,
+    },
     # Asked in order, for a name that is no system table.
-    resolvers=(),
+    resolvers=(
+        resolve_stored,  # It comes first, so that a table wins over a file of the same name.
+    ),
     # Kinds of catalog object, kept by lower-case name, whose names no table may share.
     relation_kinds=("view",),
     # Applied to all rows that INSERT, UPDATE, MERGE and COPY write.
     row_hooks=(),
     # Applied in order, each to the outcome of the last.
-    lowerings=(),
+    lowerings=(
+        maintenance.lower_maintenance_call,  # check_store() and backup_store()
+    ),
     # Tried in order while pushdown is on; the first that answers wins.
     rewrites=(),
-    functions={},
+    functions={
+        **functions.FUNCTIONS,
+    },
     # name -> "(a, b) AS body". Defined on first use, and may hide a function of DuckDB's.
-    macros={},
+    macros={
+        **functions.MACROS,
+    },
     # Run once on the new DuckDB database, before it is locked.
     setups=(),
     # Started in order once the store is open, and closed in reverse. See `Engine.services`.

@@ -48,6 +48,8 @@ class Session:
         self.on_notice = on_notice  # May be called from another thread while a statement runs.
         self.block = Block(engine.store, user, settings)
         self.state: dict[str, object] = {}  # For statement kinds that keep something per session.
+        # One namespace for PREPARE and for the protocol's Parse, each with its own kind of value.
+        self.named_statements: dict[str, object] = {}
         self._running: dict[Execution, tuple[Prepared, float]] = {}
         self._latest: Execution | None = None
 
@@ -152,6 +154,7 @@ class Session:
         """Stop open results and roll back."""
         for execution in list(self._running):
             self._finish(execution, 0, None)
+        self.block.close_cursors(lambda cursor: True)
         self.block.rollback()
         self.engine.forget(self)
 

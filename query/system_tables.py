@@ -38,7 +38,9 @@ def _report(
 def _queries(execution: Execution) -> Rows:
     session = execution.session
     records = execution.engine.history.records()
-    return (record for record in records if session.is_superuser or record.user_name == session.user)
+    return (
+        record for record in records if session.is_superuser or record.user_name == session.user
+    )
 
 
 def _tables(execution: Execution) -> Rows:

@@ -193,6 +193,10 @@ class Tokens:
             raise self.unexpected("a name")
         return self.take().value
 
+    def folded_name(self) -> str:
+        """A name by PostgreSQL's rule, in lower case unless quoted."""
+        return self.name().lower() if self.next.kind == "word" else self.name()
+
     def table_name(self) -> TableName:
         """`name`, `schema.name` or `database.schema.name`; there is only one database."""
         parts = [self.name()]

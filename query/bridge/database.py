@@ -50,7 +50,11 @@ class Connection:
         cursor.execute("SET errors_as_json = true")
 
     def prepare(
-        self, execution: Execution, relations: Mapping[str, Relation], estimates: Mapping[str, int], functions: Iterable[str]
+        self,
+        execution: Execution,
+        relations: Mapping[str, Relation],
+        estimates: Mapping[str, int],
+        functions: Iterable[str],
     ) -> None:
         """Give these names their meaning for one query."""
         self.execution = execution

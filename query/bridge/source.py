@@ -36,7 +36,9 @@ class RelationSource(ArrowScanSource):
     def fits(self, columns: tuple[Column, ...]) -> bool:
         return self._shape == [(column.name, column.type) for column in columns]
 
-    def attach(self, relation: Relation | None, pushdown: bool = True, estimate: int | None = None) -> None:
+    def attach(
+        self, relation: Relation | None, pushdown: bool = True, estimate: int | None = None
+    ) -> None:
         self.accepted = {}
         self._estimate = estimate
         self._relation = relation

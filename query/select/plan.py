@@ -92,7 +92,9 @@ def with_estimates(execution: Execution, query: Query) -> Query:
             if step.relation is not None and step.request is not None:
                 relation, predicate = query.relations[step.relation], step.request.predicate
                 is_whole = predicate == TRUE
-                rows = relation.estimate_rows() if is_whole else relation.estimate_matches(predicate)
+                rows = (
+                    relation.estimate_rows() if is_whole else relation.estimate_matches(predicate)
+                )
                 estimates[step.relation] = max(estimates.get(step.relation, 1), rows or 1)
         return estimates
 

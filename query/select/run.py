@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from duckdb import DuckDBPyRelation
 
 from stylobate.query.bridge.types import conform_batch, result_schema
-from stylobate.query.errors import SqlError
+from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.connect import connected
 from stylobate.query.select.plan import with_estimates
-from stylobate.query.select.binding import Query, bind
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution

@@ -9,15 +9,25 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+from stylobate.projections.view import Route
+from stylobate.scan.run import ScanContext, ScanStats, can_filter, estimate_rows, scan
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
-from stylobate.projections.view import Route
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.relations import Relation, ViewText
 from stylobate.query.select.request_text import describe_request
 from stylobate.query.tokens import TableName
-from stylobate.scan.request import ROW_ID, TRUE, And, conjuncts, Aggregate, Column, Predicate, ScanRequest, columns_of
-from stylobate.scan.run import ScanContext, ScanStats, can_filter, estimate_rows, scan
+from stylobate.scan.request import (
+    ROW_ID,
+    TRUE,
+    Aggregate,
+    And,
+    Column,
+    Predicate,
+    ScanRequest,
+    columns_of,
+    conjuncts,
+)
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -72,7 +82,9 @@ class TableRelation(Relation):
         return all(can_filter(column.type) for column in columns_of(predicate))
 
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
-        return self.scan(ScanRequest(columns, And((*conjuncts(predicate), *self.restriction.terms))))
+        return self.scan(
+            ScanRequest(columns, And((*conjuncts(predicate), *self.restriction.terms)))
+        )
 
     def explain(self, request: ScanRequest, has_run: bool) -> dict[str, str]:
         route = self.route(request)

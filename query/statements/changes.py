@@ -85,7 +85,9 @@ def parse_returning(tokens: Tokens) -> str | None:
 
 
 def value_sql(column: ColumnDef, sql: str = "DEFAULT") -> str:
-    return cast_sql((column.default_sql or "NULL") if sql.upper() == "DEFAULT" else sql, column.type)
+    return cast_sql(
+        (column.default_sql or "NULL") if sql.upper() == "DEFAULT" else sql, column.type
+    )
 
 
 def assigned_values(table: TableDef, assignments: Assignments) -> dict[int, str]:
@@ -178,7 +180,9 @@ class Changes:
         self, query: Query | None, known: Mapping[int, pa.DataType] | None = None
     ) -> Description:
         """`query` holds the statement's expressions, and `known` the types that they leave out."""
-        parameter_types = tuple(map((known or {}).get, range(1, len(self.execution.parameters) + 1)))
+        parameter_types = tuple(
+            map((known or {}).get, range(1, len(self.execution.parameters) + 1))
+        )
         if query is not None:
             parameter_types = describe_query(self.execution, query, known).parameter_types
         if self._returning is None:

@@ -91,7 +91,9 @@ class Restore(Statement):
             execution.check_new_name(self.name)
         epoch = self.moment.epoch(execution)
         epoch = execution.view.epoch if epoch is None else epoch
-        execution.transaction.restore_table(self.name.name, epoch, self.name.schema or DEFAULT_SCHEMA)
+        execution.transaction.restore_table(
+            self.name.name, epoch, self.name.schema or DEFAULT_SCHEMA
+        )
         return Result("RESTORE TABLE")
 
 

@@ -70,7 +70,9 @@ def _lines(step: Step, query: Query, has_run: bool, indent: str = "") -> Iterato
 
 def _parse_explain(tokens: Tokens) -> Explain:
     tokens.expect("EXPLAIN")
-    analyze = any(tokens.accept(*words) for words in (["ANALYZE"], ["ANALYSE"], ["(", "ANALYZE", ")"]))
+    analyze = any(
+        tokens.accept(*words) for words in (["ANALYZE"], ["ANALYSE"], ["(", "ANALYZE", ")"])
+    )
     if tokens.next.key not in QUERY_STARTS:
         raise tokens.error("EXPLAIN takes a query; try the SELECT that finds the rows", "0A000")
     return Explain(tokens.rest(), analyze)

@@ -75,7 +75,9 @@ class Insert(Statement):
         query = bind(execution, sql) if sql else None
         if self.on_conflict:
             upsert = Upsert(changes, self.on_conflict, columns, self.ctes)
-            update = describe_query(execution, upsert.update_query(table.arrow_schema.empty_table()))
+            update = describe_query(
+                execution, upsert.update_query(table.arrow_schema.empty_table())
+            )
             inferred = enumerate(update.parameter_types, start=1)
             known = {number: type_ for number, type_ in inferred if type_} | known
         return changes.describe(query, known)

@@ -130,7 +130,9 @@ def _with_stored_names(
     edits = {}
     inputs = set()
     for node in nodes_of(tree):
-        if node.get("type") == "COLUMN_REF" and (column := table.find_column(node["column_names"][0])):
+        if node.get("type") == "COLUMN_REF" and (
+            column := table.find_column(node["column_names"][0])
+        ):
             start = len(text.encode()[: node["query_location"] - len(prefix)].decode())
             edits[start] = (token_at(text, start).end, field_name(column.id))
             inputs.add(column.id)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import Key, ProjectionDef, SortKey, TableDef, key_id
@@ -49,9 +49,13 @@ class CreateProjection(Statement):
         selected = self._expand_stars(table)
         keys = [bind_key(execution, table, text) for text, _ in selected]
         if self.declared and len(self.declared) != len(keys):
-            raise InputError(f"{len(self.declared)} names were given for {len(keys)} columns", "42601")
+            raise InputError(
+                f"{len(self.declared)} names were given for {len(keys)} columns", "42601"
+            )
         # The clauses may name a selected column by its alias, its declared name or its position.
-        named = {alias.lower(): key for (_, alias), key in zip(selected, keys, strict=True) if alias}
+        named = {
+            alias.lower(): key for (_, alias), key in zip(selected, keys, strict=True) if alias
+        }
         named |= {name.lower(): key for (name, _), key in zip(self.declared, keys, strict=False)}
         named |= {str(position): key for position, key in enumerate(keys, start=1)}
 

@@ -95,7 +95,9 @@ def _parse_set(tokens: Tokens) -> Statement:
 
 def _parse_reset(tokens: Tokens) -> Statement:
     tokens.expect("RESET")
-    return ResetAll() if tokens.accept("ALL") else Set(((_parse_name(tokens), None),), False, "RESET")
+    return (
+        ResetAll() if tokens.accept("ALL") else Set(((_parse_name(tokens), None),), False, "RESET")
+    )
 
 
 def _parse_show(tokens: Tokens) -> Statement:

@@ -1,0 +1,41 @@
+"""The shared cases, written after other systems' bug reports. They live beside the checkout."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+CASES_FILE = Path(__file__).parents[3] / "shared" / "cases" / "sql.json"
+CASES = json.loads(CASES_FILE.read_text()) if CASES_FILE.exists() else []
+
+# What cannot be stored yet. Cases of such a kind are left out, and such projections are not made.
+KINDS_LEFT_OUT = {"nested-nulls"}
+PROJECTIONS_LEFT_OUT = re.compile(r"GROUP BY")
+
+
+def set_up(database, oracle, case):
+    for sql in case["setup"]:
+        if sql == "@projections":
+            for definition in case.get("projections", ()):
+                if not PROJECTIONS_LEFT_OUT.search(definition):
+                    database.run(definition)
+        elif sql.startswith("@"):
+            database.task(sql[1:])
+        else:
+            database.run(sql)
+            oracle.execute(sql)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in CASES if case["kind"] not in KINDS_LEFT_OUT],
+    ids=lambda case: case["name"],
+)
+def test_case_gives_duckdbs_rows(database, oracle, case):
+    set_up(database, oracle, case)
+    for sql in case["queries"]:
+        oracle.assert_same(database.run(sql), sql)
+    database.restart()
+    for sql in case["queries"]:
+        oracle.assert_same(database.run(sql), sql, note="after a restart")

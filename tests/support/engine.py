@@ -1,0 +1,45 @@
+"""An engine in the test's own process, whose tuple mover runs only when asked."""
+
+from stylobate.query.engine import Engine
+
+
+class Database:
+    def __init__(self, directory, options=None):
+        self.directory = directory
+        self.options = options
+        self.notices = []
+        self._open()
+
+    def _open(self):
+        self.engine = Engine.open(self.directory, self.options, run_mover=False)
+        self.session = self.connect()
+
+    def connect(self, user="tester", is_superuser=True):
+        return self.engine.open_session(
+            user, is_superuser=is_superuser, on_notice=self.notices.append
+        )
+
+    def restart(self):
+        self.engine.close()
+        self._open()
+
+    def close(self):
+        self.engine.close()
+
+    def run(self, sql, *parameters):
+        """The last statement's result, as an Arrow table."""
+        return self.session.run(sql, parameters)
+
+    def rows(self, sql, *parameters):
+        return rows_of(self.run(sql, *parameters))
+
+    def value(self, sql, *parameters):
+        [(value,)] = self.rows(sql, *parameters)
+        return value
+
+    def task(self, name):
+        self.run("SELECT do_tm_task($1)", name)
+
+
+def rows_of(table):
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
