@@ -1,5 +1,8 @@
 """An engine in the test's own process, whose tuple mover runs only when asked."""
 
+import pytest
+
+from stylobate.errors import StylobateError
 from stylobate.query.engine import Engine
 
 
@@ -43,3 +46,10 @@ class Database:
 
 def rows_of(table):
     return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+def sqlstate_of(session, sql):
+    """The code with which a statement must fail."""
+    with pytest.raises(StylobateError) as failure:
+        session.run(sql)
+    return failure.value.sqlstate

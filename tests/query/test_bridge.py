@@ -1,0 +1,121 @@
+"""The contract with DuckDB's private source module, and the sandbox."""
+
+from contextlib import closing
+
+import pyarrow as pa
+import pytest
+
+from stylobate.errors import CorruptionError, StylobateError
+from stylobate.query.execution import Execution
+from stylobate.query.relations import ArrowRelation
+from stylobate.query.select.binding import bind
+from stylobate.query.select.plan import plan
+from stylobate.query.select.request_text import text_of
+from stylobate.query.select.run import run_plain
+from stylobate.query.tokens import TableName
+from stylobate.scan.request import conjuncts
+
+
+class Spy(ArrowRelation):
+    """Accepts every filter and applies none, which shows that DuckDB does not filter again."""
+
+    def __init__(self):
+        super().__init__(pa.table({"a": [1, 2, 3], "b": ["x", "y", "z"], "c": [0.5, 1.5, 2.5]}))
+        self.reads = []
+
+    def accepts(self, predicate):
+        return True
+
+    def read(self, columns, predicate):
+        names = [column.name for column in columns]
+        self.reads.append((names, sorted(map(text_of, conjuncts(predicate)))))
+        return super().read(columns, predicate)
+
+
+@pytest.fixture
+def execution(database):
+    with closing(Execution(database.session, ())) as execution:
+        yield execution
+
+
+def query_on(execution, sql, relation):
+    return bind(execution, sql, {TableName("", "t"): relation})
+
+
+@pytest.mark.parametrize(
+    ("where", "pushed"),
+    [
+        ("a > 2", ["a > 2"]),
+        ("5 <> a AND c IS NOT NULL", ["a <> 5", "c IS NOT NULL"]),
+        ("a BETWEEN 7 AND 9", ["a <= 9", "a >= 7"]),
+        ("a IN (5, 9)", ["a IN (5, 9)"]),
+        ("a < 0 OR a > 7", ["(a < 0 OR a > 7)"]),
+    ],
+)
+def test_duckdb_offers_columns_and_filters_on_every_run(execution, where, pushed):
+    for _ in range(2):
+        spy = Spy()
+        rows = run_plain(execution, query_on(execution, f"SELECT b FROM t WHERE {where}", spy))
+        assert rows.read_all().column(0).to_pylist() == ["x", "y", "z"]
+        assert spy.reads == [(["b"], pushed)]
+
+
+def test_the_plan_tells_each_scans_source_and_request(execution):
+    given = {TableName("", "t"): Spy(), TableName("", "u"): Spy()}
+    query = bind(execution, "SELECT t.a FROM t JOIN u USING (c) WHERE u.b = 'x\ny'", given)
+    scans = {step.relation: step.request for step in plan(execution, query).walk() if step.request}
+    assert [column.name for column in scans["t"].columns] == ["a", "c"]
+    assert text_of(scans["t"].predicate) == "(true)"
+    assert text_of(scans["u"].predicate) == "(b = 'x\ny')"
+
+
+def test_a_batch_in_another_layout_is_not_misread(execution):
+    class Coded(Spy):
+        def read(self, columns, predicate):
+            yield pa.record_batch([pa.array(["p", "q"]).dictionary_encode()], ["b"])
+
+    rows = run_plain(execution, query_on(execution, "SELECT b FROM t", Coded()))
+    assert rows.read_all().column(0).to_pylist() == ["p", "q"]
+
+
+def test_a_sources_error_keeps_its_type(execution):
+    class Damaged(Spy):
+        def read(self, columns, predicate):
+            yield from super().read(columns, predicate)
+            raise CorruptionError("page 7 is damaged")
+
+    with pytest.raises(CorruptionError, match=r"^page 7 is damaged$"):
+        run_plain(execution, query_on(execution, "SELECT sum(a) FROM t", Damaged())).read_all()
+
+
+def test_sql_reaches_no_file_and_no_shared_state(database, tmp_path):
+    secret, written = tmp_path / "secret.csv", tmp_path / "written.csv"
+    secret.write_text("a\n1\n")
+    database.run("CREATE TABLE t (a INTEGER); FROM t")
+    session = database.connect("guest", is_superuser=False)
+    for sql in [
+        f"FROM read_csv('{secret}')",
+        f"FROM '{secret}'",
+        f"SELECT (SELECT count(*) FROM glob('{tmp_path}/*'))",
+        f"WITH a AS (COPY (SELECT 1) TO '{written}') SELECT 1",
+        "WITH a AS (DELETE FROM t RETURNING *) SELECT 1",
+        "FROM query('SELECT 1')",
+        "FROM query_table('t')",
+        "FROM duckdb_settings()",
+        "FROM duckdb_views",
+        "FROM temp.main.t",
+        "FROM (SHOW ALL TABLES)",
+        "SELECT stylobate_volatile_call(0, ['make_ahm_now'])",
+        "SELECT make_ahm_now()",
+        "FROM check_store()",
+        f"FROM backup_store('{written}')",
+        f"ATTACH '{written}'",
+        "SET enable_external_access = true",
+        "PRAGMA version",
+        "CREATE MACRO sum(x) AS 0",
+    ]:
+        with pytest.raises(StylobateError):
+            session.run(sql)
+    with pytest.raises(StylobateError, match="one query"):
+        session.execute("SELECT 1; CREATE TABLE u (a INTEGER)")
+    assert not written.exists()

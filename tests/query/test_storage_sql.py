@@ -1,0 +1,144 @@
+"""The SQL that DuckDB does not have: layouts, projections, history, EXPLAIN and system tables."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+from prometheus_client import REGISTRY
+
+from tests.support.engine import rows_of, sqlstate_of
+
+
+@pytest.fixture
+def sales(database):
+    database.run(
+        """CREATE TABLE sales (id BIGINT, shop VARCHAR, ts TIMESTAMP) ORDER BY id;
+        INSERT INTO sales SELECT i, 'shop ' || i % 50,
+          TIMESTAMP '2026-01-01' + to_seconds(i * 7919 % 200000) FROM range(200000) t(i)"""
+    )
+    return database
+
+
+def explain(database, sql):
+    return "\n".join(line for (line,) in database.rows(f"EXPLAIN {sql}"))
+
+
+def test_column_types_lose_nothing_silently(database):
+    database.run(
+        "CREATE TABLE t (a FLOAT, b NUMERIC, c CHARACTER VARYING(3), d REAL, e INT8, f NUMERIC(5), "
+        "g TIMESTAMP(3) WITHOUT TIME ZONE, h FLOAT(10))"
+    )
+    assert database.value("SELECT list(type ORDER BY position) FROM sys.columns") == [
+        "DOUBLE", "DECIMAL(38,9)", "VARCHAR(3)", "FLOAT", "BIGINT", "DECIMAL(5,0)", "TIMESTAMP_MS",
+        "FLOAT",
+    ]  # fmt: skip
+
+
+def test_names_with_a_schema(database):
+    database.run('CREATE TABLE public."sys.tables" AS SELECT 1 AS a')
+    sql = 'SELECT public."sys.tables".a, name FROM db.public."sys.tables", sys . tables'
+    assert database.rows(sql) == [(1, "sys.tables")]
+    assert database.rows('SELECT a, name FROM "sys.tables", sys.tables') == [(1, "sys.tables")]
+    assert database.rows('DESCRIBE public."sys.tables"')[0][:2] == ("a", "INTEGER")
+
+
+def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
+    query = "SELECT id FROM sales WHERE ts < '2026-01-01 00:10:00'"
+    assert "projection: sales_super" in explain(sales, query)
+    sales.run("CREATE PROJECTION by_ts (at ENCODING AUTO, id) AS SELECT ts, id FROM sales ORDER BY at")
+    text = explain(sales, f"ANALYZE {query}")
+    assert "projection: by_ts (" in text
+    assert "pushed down: ts < '2026-01-01 00:10:00'" in text
+    assert int(re.search(r"pruned: ([\d,]+) of 200,000 rows", text)[1].replace(",", "")) > 130_000
+    assert "scanned: " in text
+    assert len(sales.run(query)) == 600
+    [(names, scanned, size)] = sales.rows(
+        "SELECT projections, rows_scanned, bytes_read FROM sys.queries WHERE sql = $1", query
+    )
+    assert names == "by_ts" and 600 <= scanned < 70_000 and size > 0
+    sales.run("SET pushdown = off")
+    assert "pushed down: no filter" in explain(sales, query)
+    sales.run("DROP PROJECTION by_ts; DROP PROJECTION IF EXISTS by_ts")
+    assert sales.rows("SELECT name FROM sys.projections") == [("sales_super",)]
+
+
+def test_join_estimates_allow_for_filters(sales):
+    sales.run("CREATE TABLE other AS FROM range(50000) t(id)")
+    text = explain(sales, "SELECT * FROM sales FULL JOIN other USING (id) WHERE shop = 'shop 7'")
+    assert "Scan sales (about 4,000 rows)" in text
+
+
+def test_system_tables_agree(sales):
+    sales.run("INSERT INTO sales (id) VALUES (-1); DELETE FROM sales WHERE id IN (1, 2)")
+    [projection] = sales.run("FROM sys.projections").to_pylist()
+    wanted = {"name": "sales_super", "kind": "super", "sort_order": "id", "wos_rows": 1}
+    assert wanted.items() <= projection.items()
+    assert sales.rows("SELECT count(*), sum(used_bytes)::BIGINT, sum(deleted_rows)::INT FROM sys.containers") == [
+        (projection["container_count"], projection["used_bytes"], 2)
+    ]
+    assert sales.value("SELECT count(DISTINCT column_name) FROM sys.column_storage") == 3
+    assert sales.rows("SELECT user_name, operation, row_count FROM sys.commits ORDER BY epoch")[-2:] == [
+        ("tester", "INSERT", 1),
+        ("tester", "DELETE", 2),
+    ]
+    sales.task("moveout")
+    assert sales.value("SELECT max(runs) FROM sys.mover WHERE task = 'moveout'") == 1
+    assert sales.rows("SHOW TABLES") == [("sales",)]
+
+
+def test_queries_are_recorded_and_private(database):
+    labels = {"kind": "select", "outcome": "error"}
+    before = REGISTRY.get_sample_value("stylobate_queries_total", labels) or 0
+    sqlstate_of(database.session, "SELECT missing")
+    guest = database.connect("guest", is_superuser=False)
+    assert rows_of(guest.run("SELECT current_user")) == [("guest",)]
+    listing = "SELECT sql, error IS NOT NULL FROM sys.queries ORDER BY query_id"
+    assert database.rows(listing) == [("SELECT missing", True), ("SELECT current_user", False)]
+    assert rows_of(guest.run(listing)) == [("SELECT current_user", False)]
+    assert REGISTRY.get_sample_value("stylobate_queries_total", labels) == before + 1
+
+
+def test_history(database):
+    database.run("CREATE TABLE t AS FROM range(3) r(a); CREATE VIEW v AS SELECT count(*) FROM t")
+    epoch, then = database.value("SELECT last_epoch()"), datetime.now(UTC)
+    database.run("DELETE FROM t WHERE a = 0; ALTER TABLE t ADD b INT")
+    assert database.value(f"AT EPOCH {epoch} FROM v") == 3
+    assert database.value(f"AT TIME '{then}' FROM v") == 3
+    assert database.value("AT EPOCH LATEST FROM v") == 2
+    database.run("INSERT INTO t (a) AT EPOCH $1 SELECT * FROM t WHERE a = 0", epoch)
+    database.run(f"CREATE TABLE before CLONE t AT EPOCH {epoch}; DELETE FROM before WHERE a > 0")
+    assert (database.rows("FROM before"), database.value("FROM v")) == ([(0,)], 3)
+    database.run(f"DROP TABLE t; RESTORE TABLE t TO EPOCH {epoch}")
+    assert database.rows("FROM t ORDER BY a") == [(0,), (1,), (2,)]
+    database.run("SELECT make_ahm_now(); SELECT purge_table('public.before')")
+    assert database.value("SELECT coalesce(sum(deleted_rows), 0)::INT FROM sys.containers") == 0
+    assert sqlstate_of(database.session, f"AT EPOCH {epoch} FROM t").startswith(("22", "55", "72"))
+
+
+def test_partitions_and_retention(database):
+    database.run(
+        """CREATE TABLE t (ts TIMESTAMP) PARTITION BY date_trunc('month', ts);
+        INSERT INTO t VALUES ('2001-01-31'), ('2001-02-01'), ('2001-03-01'), (now());
+        ALTER TABLE t RENAME ts TO seen; SELECT do_tm_task('moveout', 't')"""
+    )
+    assert database.value("SELECT count(DISTINCT partition) FROM sys.containers") == 4
+    assert database.value("SELECT drop_partitions('t', '2001-01-01', '2001-02-01')") == 1
+    assert database.value("SELECT min(seen) FROM t") == datetime(2001, 2, 1)
+    database.run("ALTER TABLE t SET RETENTION '90 days' ON seen")
+    database.task("retention")
+    assert database.rows("SELECT row_count, retention FROM sys.tables") == [(1, "90 days on seen")]
+
+
+def test_a_plain_index_is_accepted_with_a_notice(database):
+    database.run('CREATE TABLE t (a INT); CREATE INDEX "ix_t_a" ON t (a)')
+    assert "CREATE PROJECTION" in database.notices[-1]
+
+
+def test_check_and_backup(sales, tmp_path):
+    assert sales.rows("SELECT * FROM check_store(true)") == []
+    assert sales.value("SELECT files_copied FROM backup_store($1)", str(tmp_path / "copy")) > 0
+    [path] = sales.directory.rglob("*.ros")
+    path.write_bytes(path.read_bytes()[:-1])
+    sales.restart()
+    assert sales.rows("SELECT table_name, is_repaired FROM check_store()") == [("sales", False)]
+    assert sqlstate_of(sales.session, "SELECT sum(id) FROM sales") == "XX001"
