@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from stylobate.projections.store import Store
     from stylobate.projections.transaction import Transaction
     from stylobate.projections.view import View
-
     from stylobate.query.statements.cursors import Cursor
 
 

@@ -10,10 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
-from stylobate.projections.store import Store
-from stylobate.tuple_mover.mover import TupleMover
 
 from stylobate.catalog.options import StoreOptions
+from stylobate.projections.store import Store
 from stylobate.query import metrics
 from stylobate.query.bridge.database import Database
 from stylobate.query.cache import TextCache
@@ -24,6 +23,7 @@ from stylobate.query.registry import EXTENSIONS
 from stylobate.query.select.analysis import Analysis
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
+from stylobate.tuple_mover.mover import TupleMover
 
 
 class Engine:

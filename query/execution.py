@@ -18,7 +18,6 @@ from stylobate.runtime.cancel import CancelToken
 if TYPE_CHECKING:
     from stylobate.projections.transaction import Transaction
     from stylobate.projections.view import View
-
     from stylobate.query.select.tables import ScanRecord
     from stylobate.query.session import Session
 

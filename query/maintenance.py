@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from stylobate.projections.backup import backup
-from stylobate.tuple_mover.check import check
 
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR
+from stylobate.projections.backup import backup
 from stylobate.query.extensions import Lowered
 from stylobate.query.relations import ArrowRelation, Relation, columns_of_schema
 from stylobate.query.select.run import select
 from stylobate.query.tokens import TableName, Tokens
 from stylobate.scan.request import Column, Predicate
+from stylobate.tuple_mover.check import check
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution

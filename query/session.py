@@ -185,6 +185,8 @@ class Session:
             return
         prepared, started = running
         execution.close()
+        if self._latest is execution:
+            self._latest = None
         if error is not None:
             self.fail()
         seconds = time.perf_counter() - started

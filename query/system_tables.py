@@ -102,6 +102,7 @@ SYSTEM_TABLES = {
         lambda execution: reports.projection_rows(execution.view),
         name=VARCHAR, table_name=VARCHAR, kind=VARCHAR, origin=VARCHAR, sort_order=VARCHAR,
         row_count=BIGINT, used_bytes=BIGINT, container_count=BIGINT, wos_rows=BIGINT,
+        columns=VARCHAR, segmented_by=VARCHAR, ksafe=BIGINT,
     ),
     "sys.containers": _report(
         lambda execution: reports.container_rows(execution.view),

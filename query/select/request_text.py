@@ -33,6 +33,10 @@ def _value_text(value: pa.Scalar) -> str:
     return str(value) if is_bare else quote_text(str(value))
 
 
+def _keys_text(lookup: nodes.Lookup) -> str:
+    return f"({', '.join(map(text_of, lookup.keys))})"
+
+
 def text_of(node: Expression | Predicate) -> str:
     match node:
         case nodes.Column():
@@ -52,6 +56,13 @@ def text_of(node: Expression | Predicate) -> str:
             is_short = len(node.values) <= _VALUES_SHOWN
             values = map(_value_text, node.values) if is_short else [f"{len(node.values):,} values"]
             return f"{text_of(node.operand)} {'NOT ' * node.negated}IN ({', '.join(values)})"
+        case nodes.Like():
+            pattern = quote_text("%".join(node.parts))
+            return f"{text_of(node.operand)} {'NOT ' * node.negated}LIKE {pattern}"
+        case nodes.Matches():
+            return f"{_keys_text(node.lookup)} {'NOT ' * node.negated}IN joined rows"
+        case nodes.Attribute():
+            return f"[column {node.position + 1} of the row joined by {_keys_text(node.lookup)}]"
         case nodes.IsNull():
             return f"{text_of(node.operand)} IS {'NOT ' * node.negated}NULL"
         case nodes.And():

@@ -9,10 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from stylobate.projections.view import Route
-from stylobate.scan.run import ScanContext, ScanStats, can_filter, estimate_rows, scan
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
+from stylobate.projections.view import Route
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.relations import Relation, ViewText
 from stylobate.query.select.request_text import describe_request
@@ -28,6 +27,7 @@ from stylobate.scan.request import (
     columns_of,
     conjuncts,
 )
+from stylobate.scan.run import ScanContext, ScanStats, can_filter, estimate_rows, scan
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution

@@ -40,7 +40,9 @@ class CreateProjection(Statement):
             table = execution.table(self.table_name)
             definition = self._define(execution, table)
             execution.refresh_view()  # A long fill should not pin the files of its start.
-            execution.engine.mover.create_projection(table, definition, cancel=execution.cancel)
+            execution.engine.mover.create_projection(
+                table, definition, execution.cancel, execution.session.user
+            )
         return Result("CREATE PROJECTION")
 
     def _define(self, execution: Execution, table: TableDef) -> ProjectionDef:
@@ -112,7 +114,7 @@ class DropProjection(Statement):
             if self.if_exists and not execution.view.find_projection(name):
                 skip_missing(execution, "projection", name)
             else:
-                execution.engine.mover.drop_projection(name)
+                execution.engine.mover.drop_projection(name, execution.session.user)
         return Result("DROP PROJECTION")
 
 

@@ -52,7 +52,8 @@ _CELL = re.compile(
 )
 _NEXT_ROW = re.compile(r"\s*+,\s*+\(")
 _TYPED = re.compile(
-    r"(?P<before>\w+ *)?(?:'(?P<literal>[^'\\]*)'|\$(?P<parameter>[1-9]\d*))(?:::(?P<after>[\w ]+))?"
+    r"(?P<before>\w+ *)?(?:'(?P<literal>[^'\\]*)'|\$(?P<parameter>[1-9]\d*))"
+    r"(?:::(?P<after>[\w ]+))?"
 )
 _WORDS: dict[str, Cell] = {
     "null": None, "true": True, "false": False, "default": DEFAULT,

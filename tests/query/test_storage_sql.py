@@ -45,7 +45,9 @@ def test_names_with_a_schema(database):
 def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
     query = "SELECT id FROM sales WHERE ts < '2026-01-01 00:10:00'"
     assert "projection: sales_super" in explain(sales, query)
-    sales.run("CREATE PROJECTION by_ts (at ENCODING AUTO, id) AS SELECT ts, id FROM sales ORDER BY at")
+    sales.run(
+        "CREATE PROJECTION by_ts (at ENCODING AUTO, id) AS SELECT ts, id FROM sales ORDER BY at"
+    )
     text = explain(sales, f"ANALYZE {query}")
     assert "projection: by_ts (" in text
     assert "pushed down: ts < '2026-01-01 00:10:00'" in text
@@ -73,11 +75,13 @@ def test_system_tables_agree(sales):
     [projection] = sales.run("FROM sys.projections").to_pylist()
     wanted = {"name": "sales_super", "kind": "super", "sort_order": "id", "wos_rows": 1}
     assert wanted.items() <= projection.items()
-    assert sales.rows("SELECT count(*), sum(used_bytes)::BIGINT, sum(deleted_rows)::INT FROM sys.containers") == [
-        (projection["container_count"], projection["used_bytes"], 2)
-    ]
+    assert sales.rows(
+        "SELECT count(*), sum(used_bytes)::BIGINT, sum(deleted_rows)::INT FROM sys.containers"
+    ) == [(projection["container_count"], projection["used_bytes"], 2)]
     assert sales.value("SELECT count(DISTINCT column_name) FROM sys.column_storage") == 3
-    assert sales.rows("SELECT user_name, operation, row_count FROM sys.commits ORDER BY epoch")[-2:] == [
+    assert sales.rows("SELECT user_name, operation, row_count FROM sys.commits ORDER BY epoch")[
+        -2:
+    ] == [
         ("tester", "INSERT", 1),
         ("tester", "DELETE", 2),
     ]
