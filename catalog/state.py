@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from stylobate.scan.run import Source
 
 from stylobate.catalog.definitions import EPOCH_COLUMN_ID, ColumnDef, ProjectionDef, TableDef
 from stylobate.catalog.deletes import LATEST, NO_DELETES, DeleteVector, Mask, Positions, either
@@ -21,6 +20,7 @@ from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange, ObjectMap
 from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
 from stylobate.errors import ConflictError, InputError
+from stylobate.scan.run import Source
 
 # Positions to delete, by container reference id or `WOS_ID`. None is every live row there.
 Removals: TypeAlias = Mapping[int, Positions | None]
@@ -161,7 +161,7 @@ class Table:
 
     @property
     def definition(self) -> TableDef | None:
-        return self.versions[-1].definition
+        return self.versions[-1].definition if self.versions else None
 
     @property
     def last_definition(self) -> TableDef:

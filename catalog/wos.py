@@ -13,12 +13,12 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from stylobate.scan.run import Source
 
 from stylobate.catalog.definitions import field_id
 from stylobate.catalog.deletes import LATEST, NO_DELETES, DeleteVector, Mask, Positions, either
 from stylobate.errors import CorruptionError
 from stylobate.format.container import Container
+from stylobate.scan.run import Source
 
 _TAIL_CHUNKS_MAX = 32
 _TAIL_ROWS_MAX = 4096

@@ -26,6 +26,9 @@ _WOS_DELAY_SECONDS_MAX = 0.05
 def commit(workspace: Workspace, pending: Mapping[int, PendingTable], edit: Edit) -> int:
     """Complete `edit` with the tables' changes and commit it."""
     storage = workspace.storage
+    pending = {
+        id_: table for id_, table in pending.items() if not (table.created and table.is_dropped)
+    }
     changes = {table_id: _TableCommit(workspace, pending[table_id]) for table_id in sorted(pending)}
     _yield_to_mover(
         storage, [id_ for id_, table in pending.items() if table.refs or table.wos.row_count]

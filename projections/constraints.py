@@ -6,7 +6,6 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from stylobate.scan.run import ScanContext, scan
 
 from stylobate.catalog.definitions import ColumnDef, TableDef, UniqueKey, field_name
 from stylobate.catalog.deletes import LATEST
@@ -19,6 +18,7 @@ from stylobate.projections.identity import among, comparable, differs_from_previ
 from stylobate.projections.rows import gather, read_chunk, read_live, read_wos, take_rows
 from stylobate.projections.writer import Workspace
 from stylobate.scan.request import And, Compare, Constant, Predicate, ScanRequest
+from stylobate.scan.run import ScanContext, scan
 
 _LISTED_KEYS_MAX = 1 << 16  # More keys than this are looked up by their range.
 

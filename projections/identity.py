@@ -8,12 +8,12 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from stylobate.scan.run import can_filter
 
 from stylobate.catalog.deletes import Mask, Positions
 from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARIANT
 from stylobate.scan.request import TRUE, And, Column, In, IsNull, Or, Predicate
+from stylobate.scan.run import can_filter
 
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from stylobate.scan.run import Source
-
 from stylobate.catalog.definitions import SortKey, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.relocation import Relocation, merge_removals
 from stylobate.catalog.state import WOS_ID, ContainerRef, Projection, Removals, Table, Version
 from stylobate.catalog.wos import EMPTY_WOS, Wos
+from stylobate.scan.run import Source
 
 OWN_WOS_ID = -1
 UNCOMMITTED = 0  # The epoch of a transaction's own changes: every snapshot of it sees them.

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stylobate.scan.run import ScanContext, estimate_rows
-
 from stylobate.catalog.definitions import KeyExpression, ProjectionDef, key_id
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.state import Projection
 from stylobate.errors import CorruptionError
 from stylobate.projections.pending import TableSnapshot
 from stylobate.scan.request import ROW_ID, TRUE, Column, ScanRequest, columns_of
+from stylobate.scan.run import ScanContext, estimate_rows
 
 _ROWS_NEGLIGIBLE = 4096  # Below this, a scan costs the same however many rows are left.
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-from stylobate.scan.run import ScanContext, scan
 
 from stylobate.catalog.definitions import ColumnDef, ProjectionDef, TableDef, field_name, key_id
 from stylobate.catalog.deletes import Mask, Positions
@@ -20,6 +19,7 @@ from stylobate.projections.identity import among, row_codes
 from stylobate.projections.rows import gather, input_columns, read_live, read_positions, with_keys
 from stylobate.projections.writer import ProjectionWriter, Workspace
 from stylobate.scan.request import ROW_ID, Column, ScanRequest
+from stylobate.scan.run import ScanContext, scan
 
 _FILTER_COLUMNS_MAX = 4
 

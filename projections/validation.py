@@ -4,14 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
-from stylobate.scan.run import can_filter
-
 from stylobate.catalog.definitions import Key, ProjectionDef, TableDef, key_inputs
 from stylobate.errors import InputError, LimitError, UnsupportedError, suggest_nearest
 from stylobate.format.types import sql_name
 from stylobate.format.writer import ENCODING_HINTS
 from stylobate.projections.retention import expired
 from stylobate.projections.rows import is_flat
+from stylobate.scan.run import can_filter
 
 COLUMN_COUNT_MAX = 10_000
 

@@ -6,8 +6,6 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stylobate.scan.run import ScanContext, Source
-
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange
@@ -17,6 +15,7 @@ from stylobate.errors import InputError, suggest_nearest
 from stylobate.projections import routing
 from stylobate.projections.pending import PendingTable, TableSnapshot
 from stylobate.scan.request import ScanRequest
+from stylobate.scan.run import ScanContext, Source
 
 
 @dataclass(frozen=True, slots=True)

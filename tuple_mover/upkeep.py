@@ -12,7 +12,6 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-from stylobate.scan.run import ScanContext, scan
 
 from stylobate.catalog.definitions import ProjectionDef, TableDef
 from stylobate.catalog.state import Catalog, Operation, Projection, Table
@@ -22,6 +21,7 @@ from stylobate.projections.store import Store
 from stylobate.projections.writer import Workspace
 from stylobate.runtime.cancel import CancelToken
 from stylobate.scan.request import ROW_ID, ScanRequest
+from stylobate.scan.run import ScanContext, scan
 from stylobate.tuple_mover import policy
 from stylobate.tuple_mover.fill import fill
 from stylobate.tuple_mover.journal import Journal
