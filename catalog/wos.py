@@ -146,8 +146,11 @@ class LoggedRows:
 
     @staticmethod
     def of(rows: pa.RecordBatch) -> LoggedRows:
-        stream = b"".join((rows.schema.serialize(), rows.serialize()))
-        return LoggedRows(rows, stream + zlib.crc32(stream).to_bytes(4, "little"))
+        """The rows are read back, so that the WOS holds on to no larger buffer of the caller's."""
+        schema, message = rows.schema, rows.serialize()
+        stream = b"".join((schema.serialize(), message))
+        blob = stream + zlib.crc32(stream).to_bytes(4, "little")
+        return LoggedRows(pa.ipc.read_record_batch(message, schema), blob)
 
     @staticmethod
     def parse(blob: bytes) -> LoggedRows:

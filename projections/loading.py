@@ -28,6 +28,7 @@ from stylobate.projections.writer import (
 
 PARTITIONS_PER_LOAD_MAX = 4096
 _CONTAINERS_PER_RUN = 2
+_SMALL_BYTES = 1 << 16
 
 
 def add_rows(
@@ -44,7 +45,7 @@ def add_rows(
     for rows in checked:
         head.append(rows)
         row_count += rows.num_rows
-        size_bytes += rows.get_total_buffer_size() if rows.num_rows == 1 else rows.nbytes
+        size_bytes += _size_of(rows)
         if row_count >= options.direct_rows or size_bytes >= options.direct_bytes:
             return _load(workspace, pending, seen, chain(_drain(head), checked))
     if not head:
@@ -59,6 +60,12 @@ def add_rows(
     if pending.wos.size_bytes >= options.memory.run_bytes // 2:
         pending = spill(workspace, pending, seen.state.super.definition)
     return pending, row_count
+
+
+def _size_of(rows: pa.RecordBatch) -> int:
+    """The buffers' size is far quicker to get than the rows', but overstates a slice."""
+    size_bytes: int = rows.get_total_buffer_size()
+    return size_bytes if size_bytes < _SMALL_BYTES else rows.nbytes
 
 
 def _drain(batches: list[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,5 +1,6 @@
 """Rows in memory: Arrow tables whose columns are named by `field_name`."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -91,19 +92,20 @@ def take_rows(rows: pa.Table, indices: Positions) -> pa.Table:
 def gather(
     pieces: Iterable[pa.Table], bytes_max: int, rows_max: int = 4 << 20
 ) -> Iterator[pa.Table]:
-    """Join pieces, without copying, into tables that end once they reach a limit."""
+    """Join and cut pieces, without copying, into tables that just reach one of the limits."""
     held: list[pa.Table] = []
-    size_bytes = row_count = 0
+    bytes_left, rows_left = float(bytes_max), rows_max
     for piece in pieces:
-        piece_bytes = piece.nbytes
-        step = max(1, min(rows_max, piece.num_rows * bytes_max // max(1, piece_bytes)))
-        for start in range(0, piece.num_rows, step):
-            held.append(piece.slice(start, step))
-            row_count += held[-1].num_rows
-            size_bytes += piece_bytes * held[-1].num_rows // piece.num_rows
-            if size_bytes >= bytes_max or row_count >= rows_max:
+        row_bytes = max(1, piece.nbytes) / max(1, len(piece))
+        while len(piece):
+            row_count = min(len(piece), rows_left, math.ceil(bytes_left / row_bytes) or 1)
+            held.append(piece[:row_count])
+            piece = piece[row_count:]
+            rows_left -= row_count
+            bytes_left -= row_count * row_bytes
+            if bytes_left <= 0 or not rows_left:
                 yield pa.concat_tables(held)
-                held, size_bytes, row_count = [], 0, 0
+                held, bytes_left, rows_left = [], bytes_max, rows_max
     if held:
         yield pa.concat_tables(held)
 

@@ -62,8 +62,11 @@ class Rewrite:
             for run in plan.runs
         ]
         merged = merge_sorted(streams, self._writer.sort) if self._layout.order else chain(*streams)
-        rows_max = options.container_rows << max(0, plan.segment_bits - first.segment.bits)
-        for rows in gather(merged, options.memory.run_bytes // 2, rows_max):
+        # Equal shares, so that the run does not end in a tiny container.
+        row_count = sum(run.row_count for run in plan.runs)
+        full_rows = options.container_rows << max(0, plan.segment_bits - first.segment.bits)
+        rows_max = -(-row_count // max(1, round(row_count / full_rows)))
+        for rows in gather(merged, options.memory.run_bytes, rows_max):
             self._writer.write_partition(rows, first.partition, plan.segment_bits)
         return self._publish(self._writer.refs)
 

@@ -1,0 +1,1 @@
+from tests.support.stores import open_rig, rig  # noqa: F401
