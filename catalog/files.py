@@ -97,7 +97,7 @@ class ContainerFile:
 
     def _read_stripe(self, offset: int) -> bytes:
         assert self.stripe_sums is not None
-        failures = []
+        failures: list[CorruptionError] = []
         for copy in self.copies:
             try:
                 stripe = copy.read(offset, min(_STRIPE_BYTES, self.size_bytes - offset))

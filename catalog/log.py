@@ -65,7 +65,7 @@ class CommitLog:
             self.current = self.tip = database.load(self._database, files)
             (self._last_id,) = self._database.execute("SELECT last_id FROM store").fetchone()
             last = self._database.execute("SELECT committed_at FROM commits ORDER BY epoch DESC")
-            (self._clock,) = last.fetchone() or (0.0,)
+            self._clock: float = (last.fetchone() or [0.0])[0]
             last.close()
         except sqlite3.Error as error:
             raise damaged_catalog(directory.catalog_path, error) from error

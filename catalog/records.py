@@ -51,7 +51,7 @@ def parse_layouts(record: dict[str, Any]) -> list[ProjectionDef]:
 
 def _parse_table(record: dict[str, Any]) -> TableDef:
     unique_keys = record.get("unique_keys", ())
-    parsed = {
+    parsed: dict[str, Any] = {
         "columns": tuple(map(_parse_column, record["columns"])),
         "unique_keys": tuple(
             UniqueKey(**key | {"column_ids": tuple(key["column_ids"])}) for key in unique_keys
@@ -63,14 +63,14 @@ def _parse_table(record: dict[str, Any]) -> TableDef:
 
 
 def _parse_column(record: dict[str, Any]) -> ColumnDef:
-    parsed = {"type": type_from_json(record["type"])}
+    parsed: dict[str, Any] = {"type": type_from_json(record["type"])}
     if "fill" in record:
         parsed["fill"] = LoggedRows.parse(base64.b64decode(record["fill"])).rows[0][0]
     return ColumnDef(**record | parsed)
 
 
 def _parse_projection(record: dict[str, Any]) -> ProjectionDef:
-    parsed = {
+    parsed: dict[str, Any] = {
         "columns": tuple(map(_parse_key, record.get("columns", ()))),
         "sort_order": tuple(
             SortKey(_parse_key(entry["key"]), entry.get("descending", False))
@@ -85,7 +85,7 @@ def _parse_projection(record: dict[str, Any]) -> ProjectionDef:
 def _parse_key(record: int | dict[str, Any]) -> Key:
     if isinstance(record, int):
         return record
-    parsed = {
+    parsed: dict[str, Any] = {
         "inputs": tuple(record["inputs"]),
         "type": type_from_json(record["type"]),
         "path": tuple(record.get("path", ())),

@@ -86,4 +86,4 @@ def merge_removals(first: Removals, second: Removals) -> dict[int, Positions | N
 def distinct(positions: Positions) -> Positions:
     """Sorted, without repeats. A merge sort is the quickest, as they come in sorted stretches."""
     ordered = np.sort(positions, kind="stable")
-    return ordered[np.diff(ordered, prepend=-1) != 0]
+    return ordered.compress(np.diff(ordered, prepend=-1) != 0)

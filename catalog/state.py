@@ -185,6 +185,14 @@ class Table:
         matches = (found for found in self.projections if found.definition.id == projection_id)
         return next(matches, None)
 
+    def projections_for(self, definition: TableDef) -> tuple[Projection, ...]:
+        """Its projections without the columns that `definition` lacks, if they have any left."""
+        main, *others = (
+            Projection(found.definition.narrowed_to(definition), found.refs)
+            for found in self.projections
+        )
+        return (main, *(other for other in others if other.definition.columns))
+
     def refs(self) -> Iterator[ContainerRef]:
         return (ref for projection in self.projections for ref in projection.refs)
 

@@ -37,7 +37,7 @@ def checked_rows(table: TableDef, batch: pa.RecordBatch) -> pa.RecordBatch:
         if arrays[index].null_count and column.id in table.not_null_ids:
             raise _null_error(table, column)
         if column.max_length is not None:
-            _check_length(table, column, arrays[index])
+            _check_length(table, column, column.max_length, arrays[index])
     return pa.RecordBatch.from_arrays(arrays, schema=table.stored_schema)
 
 
@@ -54,14 +54,14 @@ def _null_error(table: TableDef, column: ColumnDef) -> InputError:
     )
 
 
-def _check_length(table: TableDef, column: ColumnDef, texts: pa.Array) -> None:
+def _check_length(table: TableDef, column: ColumnDef, limit: int, texts: pa.Array) -> None:
     longest = pc.max(pc.binary_length(texts)).as_py() or 0
-    if longest > column.max_length:  # Bytes are cheaper to count, and bound the characters.
+    if longest > limit:  # Bytes are cheaper to count, and bound the characters.
         longest = pc.max(pc.utf8_length(texts)).as_py()
-    if longest > column.max_length:
+    if longest > limit:
         raise InputError(
             f'a value of {longest} characters is too long for column "{column.name}" '
-            f'VARCHAR({column.max_length}) of table "{table.name}"',
+            f'VARCHAR({limit}) of table "{table.name}"',
             "22001",
         )
 

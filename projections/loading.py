@@ -14,7 +14,7 @@ from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef
 from stylobate.catalog.wos import Wos
 from stylobate.errors import LimitError
-from stylobate.format.shredding import shred as check_storable
+from stylobate.format.shredding import check_storable
 from stylobate.projections.constraints import KeyCheck, checked_rows
 from stylobate.projections.pending import OWN_WOS_ID, UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.rows import gather, is_flat, read_rows

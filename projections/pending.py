@@ -75,12 +75,7 @@ class PendingTable:
             table = replace(table, versions=(*table.versions, Version(epoch, self.definition)))
         elif not self.picked_order:
             return table
-        narrowed = (
-            Projection(projection.definition.narrowed_to(table.last_definition), projection.refs)
-            for projection in table.projections
-        )
-        kept = (p for p in narrowed if p.definition.kind == "super" or p.definition.columns)
-        return replace(table, projections=tuple(kept))
+        return replace(table, projections=table.projections_for(table.last_definition))
 
 
 def _deleting(wos: Wos, removals: Removals, owner_id: int, epoch: int) -> Wos:

@@ -13,10 +13,8 @@ from stylobate.projections.view import View
 
 def _projections(view: View) -> Iterator[tuple[TableDef, Projection, dict[str, Any]]]:
     for table in view.tables():
-        for projection in view.snapshot(table).state.projections:
-            layout = projection.definition.narrowed_to(table)
-            names = {"schema_name": table.schema, "table_name": table.name}
-            yield table, Projection(layout, projection.refs), names
+        for projection in view.snapshot(table).state.projections_for(table):
+            yield table, projection, {"schema_name": table.schema, "table_name": table.name}
 
 
 def projection_rows(view: View) -> list[dict[str, Any]]:

@@ -125,7 +125,9 @@ def with_keys(rows: pa.Table, keys: Iterable[Key]) -> pa.Table:
 
 
 def _evaluate_key(key: KeyExpression, rows: pa.Table) -> Any:
-    inputs = rows.select([field_name(column_id) for column_id in key.inputs] or [0])
+    inputs = rows.select(
+        [field_name(column_id) for column_id in key.inputs] or rows.column_names[:1]
+    )
     if key.path:
         return _extract_path(contiguous(inputs[0]), Column(key.inputs[0], key.type, path=key.path))
     (values,) = evaluate([f"TRY(CAST(({key.sql}) AS {sql_name(key.type)}))"], inputs, key.time_zone)

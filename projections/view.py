@@ -9,7 +9,6 @@ from typing import Any
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange
-from stylobate.catalog.state import Table
 from stylobate.catalog.storage import Storage
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.projections import routing
@@ -88,8 +87,7 @@ class View:
     def projections(self, table: TableDef) -> list[ProjectionDef]:
         """The super projection first."""
         snapshot = self.snapshot(table)
-        layouts = (projection.definition for projection in snapshot.state.projections)
-        return [layout.narrowed_to(snapshot.definition) for layout in layouts]
+        return [found.definition for found in snapshot.state.projections_for(snapshot.definition)]
 
     def find_projection(self, name: str) -> tuple[TableDef, ProjectionDef] | None:
         for table in self.tables():
@@ -128,7 +126,7 @@ class View:
 
     def _take_snapshot(self, table: TableDef) -> TableSnapshot:
         pending = self._pending.get(table.id)
-        state: Table | None = self.catalog.tables.get(table.id, pending and pending.created)
+        state = self.catalog.tables.get(table.id, pending.created if pending else None)
         definition = self.find_by_id(table.id)
         if state is None or definition is None:
             raise InputError(f'table "{table.name}" does not exist', "42P01")

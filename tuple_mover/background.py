@@ -29,7 +29,7 @@ class Background:
         self._merge_wanted, self._retention_wanted = threading.Event(), threading.Event()
         self._not_before: dict[Hashable, float] = {}
         self._waiting_since: dict[tuple[int, int], float] = {}  # By table and start of its WOS.
-        self._tidy_as_of: dict[int, tuple[object, int, int]] = {}
+        self._tidy_as_of: dict[int, object] = {}
         self._observed_epoch = -1
         self._loops = {
             "moveout": (store.mover_wanted, self._move_out),
@@ -115,7 +115,7 @@ class Background:
     def _merge_out(self) -> None:
         """One task for each table in turn, until none has any. Unchanged tables cost nothing."""
         catalog = self._store.log.current
-        tidy_as_of = {}
+        tidy_as_of: dict[int, object] = {}
         for table_id, table in catalog.tables.items():
             state = (table.projections, len(table.versions), catalog.ahm)
             if self._tidy_as_of.get(table_id) == state:

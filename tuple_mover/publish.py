@@ -76,7 +76,7 @@ def catch_up(
     removals = {}
     for old in then:
         new = added.pop(old.id)
-        if new.live_count != old.live_count:
+        if new.live_count != old.live_count and new.hidden is not None:
             removals[old.id] = np.flatnonzero(new.hidden)
     if removals:
         before = Projection(table.super.definition, tuple(then))
