@@ -130,10 +130,6 @@ class Connection:
     def closed(self) -> bool:
         return self._link.psycopg.closed
 
-    def daemon_fact(self, name: str) -> str | None:
-        """What the daemon said of itself on connecting, such as its `pid` or `version`."""
-        return self._link.psycopg.info.parameter_status(f"stylobate.{name}")
-
     def cancel(self) -> None:
         """Stop the running statement. Any thread may call this."""
         self._link.psycopg.cancel_safe()

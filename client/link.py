@@ -13,6 +13,7 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 from psycopg.types.json import JsonDumper
+from psycopg.types.string import StrDumper
 
 from stylobate import errors
 from stylobate.client.location import PORT, SOCKET_NAME, NoDaemonError, ShortPath
@@ -60,6 +61,7 @@ class Link:
             raise _connection_error(socket_dir, error) from None
         self.psycopg.add_notice_handler(lambda notice: on_notice(notice.message_primary or ""))
         self.psycopg.adapters.register_dumper(dict, JsonDumper)
+        self.psycopg.adapters.register_dumper(str, StrDumper)  # So that a list of them has a type.
         self._libpq = self.psycopg.pgconn
         self._dumper = Transformer(self.psycopg)
         self._readable = select.poll()

@@ -2,6 +2,7 @@
 
 The command imports this module, so it loads nothing heavy.
 """
+# ruff: noqa: RUF009 (`_setting` makes a field, not a shared value)
 
 import os
 import re
@@ -95,7 +96,7 @@ class Config:
     statement_timeout: float = _setting(0.0, _seconds, reloads=True)
     idle_in_transaction_timeout: float = _setting(600.0, _seconds, reloads=True)
     stalled_client_timeout: float = _setting(600.0, _seconds, reloads=True)
-    drain_timeout: float = _setting(10.0, _seconds, reloads=True)
+    drain_timeout: float = _setting(5.0, _seconds, reloads=True)
 
     @property
     def data_dir(self) -> Path:

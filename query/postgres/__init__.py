@@ -1,0 +1,1 @@
+"""What PostgreSQL's clients expect of SQL: its types, value and row formats, and catalogs."""

@@ -1,0 +1,95 @@
+"""Whole-column steps that the value formats share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike, NDArray
+
+from stylobate.format.types import BLOB, VARCHAR, is_list
+
+_TO_TEXT = pc.CastOptions(VARCHAR)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """Arrow's own text for each value."""
+    return pc.call_function("cast", [array], _TO_TEXT)
+
+
+def raw_values(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
+    """A fixed-width array's memory, with anything at all where it is NULL."""
+    item = np.dtype(dtype)
+    return np.frombuffer(array.buffers()[1], item, len(array), array.offset * item.itemsize)
+
+
+def raw_bytes(array: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """A large string or binary array's offsets, counted from 0, and its bytes."""
+    _, offsets_buffer, data = array.buffers()
+    offsets = np.frombuffer(offsets_buffer, np.int64, len(array) + 1, array.offset * 8)
+    held = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return offsets - offsets[0], held
+
+
+def from_bytes(offsets: NDArray[np.int64], data: Any, type_: pa.DataType = BLOB) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(type_, len(offsets) - 1, buffers)
+
+
+def from_records(records: NDArray[Any], type_: pa.DataType = BLOB) -> pa.Array:
+    """One value per row of a numpy array, made of that row's bytes."""
+    size_bytes = records.nbytes // max(len(records), 1)
+    offsets = np.arange(len(records) + 1, dtype=np.int64) * size_bytes
+    return from_bytes(offsets, np.ascontiguousarray(records).reshape(-1).view(np.uint8), type_)
+
+
+def with_nulls_of(source: pa.Array, array: pa.Array) -> pa.Array:
+    """`array`, which has no NULLs and no offset, made NULL where `source` is."""
+    if not source.null_count:
+        return array
+    validity = source.is_valid().buffers()[1]
+    return pa.Array.from_buffers(array.type, len(array), [validity, *array.buffers()[1:]])
+
+
+def joined(*parts: pa.Array | str | bytes) -> pa.Array:
+    """Concatenate columns and constants of one kind. A NULL part makes the whole NULL."""
+    type_ = next(part.type for part in parts if isinstance(part, pa.Array))
+    typed = [part if isinstance(part, pa.Array) else pa.scalar(part, type_) for part in parts]
+    return pc.binary_join_element_wise(*typed, pa.scalar("", type_))
+
+
+def joined_lists(lists: pa.Array, elements: pa.Array, separator: str) -> pa.Array:
+    """Each list's share of `elements`, which stand for `lists.flatten()`, concatenated."""
+    offsets = np.concatenate([[0], np.cumsum(list_lengths(lists))])
+    grouped = pa.LargeListArray.from_arrays(offsets, elements)
+    return with_nulls_of(lists, pc.binary_join(grouped, pa.scalar(separator, elements.type)))
+
+
+def list_lengths(lists: pa.Array) -> NDArray[np.int64]:
+    return np.asarray(pc.list_value_length(lists).fill_null(0), np.int64)
+
+
+def patched(
+    array: pa.Array, is_odd: Any, originals: Any, rewrite: Callable[[Any], object]
+) -> pa.Array:
+    """Replace the rare values that Arrow's kernels get wrong with `rewrite(original)`."""
+    if array.null_count:
+        is_odd = pc.and_kleene(is_odd, array.is_valid())
+    is_odd = np.asarray(is_odd)
+    if not is_odd.any():
+        return array
+    odd = originals[is_odd] if isinstance(originals, np.ndarray) else originals.filter(is_odd)
+    replacements = pa.array(map(rewrite, odd.tolist()), array.type)
+    return pc.replace_with_mask(array, pa.array(is_odd), replacements)
+
+
+def with_leaves(type_: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The same nesting around other scalar types."""
+    if pa.types.is_map(type_):
+        return pa.map_(with_leaves(type_.key_type, change), with_leaves(type_.item_type, change))
+    if is_list(type_):
+        return pa.list_(with_leaves(type_.value_type, change))
+    if pa.types.is_struct(type_):
+        return pa.struct([(field.name, with_leaves(field.type, change)) for field in type_])
+    return change(type_)

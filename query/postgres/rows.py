@@ -1,0 +1,111 @@
+"""Turns columns of encoded values into rows: DataRow messages, and the rows of COPY."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stylobate.query.postgres import columns
+from stylobate.runtime.kernels import helper, kernel
+
+# Rows are encoded this many bytes at a time: in the cache, and beside the client's decoding.
+_SLICE_BYTES = 1 << 20
+_SMALL_ROW_COUNT = 64
+_ALL_VALID = np.empty(0, np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """COPY output. Drivers expect each row in a message of its own."""
+
+    values: pa.Array  # Large binary, one per row.
+
+    @property
+    def data(self) -> memoryview:
+        """The rows as they would be in a file."""
+        return columns.raw_bytes(self.values)[1].data
+
+    def as_messages(self) -> memoryview:
+        """One CopyData message per row."""
+        sizes = np.asarray(pc.binary_length(self.values)) + 4
+        headers = np.rec.fromarrays([np.full(len(sizes), ord("d")), sizes], "u1,>i4")
+        return Rows(columns.joined(columns.from_records(headers), self.values)).data
+
+
+def slices(batch: pa.RecordBatch, size_bytes: int = _SLICE_BYTES) -> Iterator[pa.RecordBatch]:
+    """The batch in pieces of about this size. None is empty."""
+    row_count = batch.num_rows
+    if row_count > _SMALL_ROW_COUNT:
+        step = max(1, row_count * size_bytes // max(batch.nbytes, row_count))
+        yield from (batch.slice(start, step) for start in range(0, row_count, step))
+    elif row_count:
+        yield batch
+
+
+def data_row_messages(values: Sequence[pa.Array]) -> memoryview:
+    """`values` are large string arrays, or all large binary ones, of one length."""
+    return _frame(values, ord("D"))[1].data
+
+
+def binary_copy_rows(values: Sequence[pa.Array]) -> Rows:
+    return Rows(columns.from_bytes(*_frame(values, 0)))
+
+
+def _frame(values: Sequence[pa.Array], tag: int) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    row_count, column_count = len(values[0]), len(values)
+    validity, offsets, data = pa.concat_arrays(values).buffers()
+    data_bytes = np.frombuffer(data or b"", np.uint8)
+    row_starts = np.empty(row_count + 1, np.int64)
+    out = np.empty(len(data_bytes) + row_count * (7 + 4 * column_count), np.uint8)
+    size_bytes = _frame_kernel(
+        np.frombuffer(offsets, np.int64, row_count * column_count + 1),
+        data_bytes,
+        np.frombuffer(validity, np.uint8) if validity else _ALL_VALID,
+        tag,
+        row_starts,
+        out,
+    )
+    return row_starts, out[:size_bytes]
+
+
+@helper
+def _put(out: NDArray[np.uint8], at: int, size_bytes: int, value: int) -> int:
+    for index in range(size_bytes):
+        out[np.uint64(at + index)] = value >> 8 * (size_bytes - 1 - index)
+    return at + size_bytes
+
+
+@kernel("int64(ro(int64), ro(uint8), ro(uint8), int64, int64[::1], uint8[::1])", eager=True)
+def _frame_kernel(
+    offsets: NDArray[np.int64],
+    data: NDArray[np.uint8],
+    validity: NDArray[np.uint8],
+    tag: int,
+    row_starts: NDArray[np.int64],
+    out: NDArray[np.uint8],
+) -> int:
+    """A row is [tag, length,] a field count, and fields with their sizes (-1 for NULL)."""
+    row_count = len(row_starts) - 1
+    column_count = (len(offsets) - 1) // row_count
+    at = 0
+    for row in range(row_count):
+        row_starts[row] = start = at
+        at = _put(out, at + (5 if tag else 0), 2, column_count)
+        for column in range(column_count):
+            cell = column * row_count + row
+            if len(validity) and not validity[cell >> 3] >> (cell & 7) & 1:
+                at = _put(out, at, 4, -1)
+                continue
+            first, size_bytes = offsets[cell], offsets[cell + 1] - offsets[cell]
+            at = _put(out, at, 4, size_bytes)
+            for index in range(size_bytes):
+                out[np.uint64(at + index)] = data[np.uint64(first + index)]
+            at += size_bytes
+        if tag:
+            out[start] = tag
+            _put(out, start + 1, 4, at - start - 1)
+    row_starts[row_count] = at
+    return at
