@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from psycopg import postgres
 from psycopg.adapt import Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
@@ -20,7 +21,7 @@ from stylobate.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_TEXT_OID = 25
+_TEXT = postgres.types["text"]
 _CHUNK_ROWS = 4096
 
 
@@ -30,7 +31,7 @@ class Reply:
 
     tag: str | None
     names: list[str] = field(default_factory=list)
-    type_oids: list[int] = field(default_factory=list)
+    types: list[str] = field(default_factory=list)  # PostgreSQL's names, such as int4 and text[].
     rows: list[tuple[Any, ...]] = field(default_factory=list)
 
     @property
@@ -100,10 +101,15 @@ class Connection:
         """Run COPY TO STDOUT and yield its bytes."""
         return (part for part in self._lazy_exchange(sql, params) if isinstance(part, memoryview))
 
-    def script(self, sql: str, upload: Iterable[Bytes] | None = None) -> Iterator[Reply | Bytes]:
+    def script(self, sql: str, upload: Iterable[Bytes] | None = None, split_arrays: bool = False) -> Iterator[Reply | Bytes]:
         """Run any SQL, yielding rows as text in bounded parts, and COPY's output as bytes."""
         for part in self._lazy_exchange(sql, None, upload=upload, chunk_rows=_CHUNK_ROWS):
-            yield part if isinstance(part, memoryview) else self._read(part, as_text=True)
+            if isinstance(part, memoryview):
+                yield part
+                continue
+            is_array = (name.endswith("[]") for name in _type_names(part))
+            oids = [_TEXT.array_oid if split_arrays and yes else _TEXT.oid for yes in is_array]
+            yield self._read(part, oids)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -178,19 +184,23 @@ class Connection:
             replies = self._exchange(sql, params, **options)
             *_, last = (reply for reply in replies if not isinstance(reply, memoryview))
         if with_rows:
-            return self._read(last, as_text=False)
+            return self._read(last)
         return Reply((last.command_status or b"").decode())
 
-    def _read(self, result: PGresult, as_text: bool) -> Reply:
-        columns = range(result.nfields)
+    def _read(self, result: PGresult, as_oids: list[int] | None = None) -> Reply:
         loader = Transformer(self._link.psycopg)
         loader.set_pgresult(result)
-        if as_text:
-            loader.set_loader_types([_TEXT_OID] * result.nfields, Format.TEXT)
+        if as_oids is not None:
+            loader.set_loader_types(as_oids, Format.TEXT)
         is_part = result.status == ExecStatus.TUPLES_CHUNK
         return Reply(
             None if is_part else (result.command_status or b"").decode(),
-            [(result.fname(column) or b"").decode() for column in columns],
-            [result.ftype(column) for column in columns],
+            [(result.fname(column) or b"").decode() for column in range(result.nfields)],
+            _type_names(result),
             loader.load_rows(0, result.ntuples, tuple),
         )
+
+
+def _type_names(result: PGresult) -> list[str]:
+    oids = map(result.ftype, range(result.nfields))
+    return [(info := postgres.types[oid]).name + "[]" * (oid != info.oid) for oid in oids]

@@ -17,7 +17,7 @@ from psycopg.types.string import StrDumper
 
 from stylobate import errors
 from stylobate.client.location import PORT, SOCKET_NAME, NoDaemonError, ShortPath
-from stylobate.client.placeholders import number_placeholders
+from stylobate.client.sql_text import number_placeholders
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 Bytes = bytes | bytearray | memoryview
@@ -188,6 +188,8 @@ class Link:
 def _statement_error(result: PGresult) -> errors.StylobateError:
     sqlstate = (result.error_field(DiagnosticField.SQLSTATE) or b"08006").decode()
     message = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message
+    if result.error_field(DiagnosticField.STATEMENT_POSITION):  # libpq draws the place.
+        message += b"".join(result.error_message.rpartition(b"\nLINE ")[1:])
     kinds = (
         kind for start, kind in _ERROR_BY_SQLSTATE_PREFIX.items() if sqlstate.startswith(start)
     )

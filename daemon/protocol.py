@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from stylobate.daemon import messages
-from stylobate.daemon.messages import Body
+from stylobate.daemon.messages import TEXT, Body
 from stylobate.daemon.portal import Portal
 from stylobate.daemon.prepared import PreparedStatement, ResultTypeChangedError
 from stylobate.daemon.wire import FatalError, Wire
@@ -32,7 +32,8 @@ class Protocol:
         self.is_idle = True  # Between ReadyForQuery and the next message.
         self._wire = wire
         self._session = session
-        self._statements: dict[str, PreparedStatement] = {}
+        self._statements = session.named_statements  # Shared with PREPARE and DEALLOCATE.
+        self._unnamed: PreparedStatement | None = None
         self._portals: dict[str, Portal] = {}
         self._reported: Settings | None = None
         self._is_skipping = False  # After an error, extended messages are ignored until Sync.
@@ -126,12 +127,15 @@ class Protocol:
         texts = self._session.split(self.sql)
         if len(texts) > 1:
             raise InputError("cannot insert multiple commands into a prepared statement", "42601")
-        if name and name in self._statements:
+        if name in self._statements:
             raise InputError(f'prepared statement "{name}" already exists', "42P05")
         if name and len(self._statements) >= STATEMENTS_MAX:
             raise LimitError(f"a connection holds at most {STATEMENTS_MAX} prepared statements")
         parsed = self._session.prepare(texts[0]) if texts else None
-        self._statements[name] = PreparedStatement(parsed, oids)
+        if name:
+            self._statements[name] = PreparedStatement(parsed, oids)
+        else:
+            self._unnamed = PreparedStatement(parsed, oids)
         self._wire.send(messages.PARSE_COMPLETE)
 
     def _bind(self, body: Body) -> None:
@@ -158,6 +162,9 @@ class Protocol:
             oids = [type_.oid if type_ else 0 for type_ in statement.parameter_types]
             self._wire.send(messages.parameter_description(oids))
             self._wire.send(Portal(self._wire, self._session, statement).description(schema))
+            return
+        if name not in self._portals and (cursor := self._session.block.cursors.get(name)):
+            self._wire.send(messages.row_description(cursor.schema, [TEXT] * len(cursor.schema)))
             return
         portal = self._portal(name)
         executes_it = name.encode() + b"\0"
@@ -191,10 +198,11 @@ class Protocol:
         raise UnsupportedError("the function call message is not supported; use SELECT")
 
     def _statement(self, name: str) -> PreparedStatement:
-        if name not in self._statements:
+        statement = self._statements.get(name) if name else self._unnamed
+        if not isinstance(statement, PreparedStatement):
             raise InputError(f'prepared statement "{name}" does not exist', "26000")
-        self.sql = self._statements[name].sql
-        return self._statements[name]
+        self.sql = statement.sql
+        return statement
 
     def _portal(self, name: str) -> Portal:
         if name not in self._portals:

@@ -42,6 +42,12 @@ class Server:
     def connections(self) -> list[Connection]:
         return list(self._connections)
 
+    def problem(self) -> str | None:
+        """Why the daemon is unhealthy, if it is."""
+        if not hasattr(self, "engine"):
+            return "starting"
+        return "stopping" if self.is_draining else self.engine.store.disk.failure
+
     def find(self, session_id: int) -> Connection | None:
         matches = (c for c in self.connections if c.session and c.session.id == session_id)
         return next(matches, None)

@@ -1,0 +1,85 @@
+"""`stylobate check`, `backup` and `restore`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stylobate.admin.frame import DataOption, SocketDirOption, connected
+from stylobate.admin.output import (
+    JsonFlag,
+    format_bytes,
+    format_count,
+    print_json,
+    print_records,
+    say,
+)
+from stylobate.daemon.claim import is_claimed
+from stylobate.daemon.config import load_config
+from stylobate.errors import StylobateError
+
+if TYPE_CHECKING:
+    from stylobate.client.connection import Connection
+
+
+@connected
+def check(
+    connection: "Connection",
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Restore from a buddy, or rebuild a projection.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Verify every checksum, and that each table's projections agree."""
+    findings = connection.records(f"SELECT * FROM check_store({repair})")
+    remaining = sum(not finding["is_repaired"] for finding in findings)
+    if findings or as_json:
+        print_records(findings, as_json)
+    else:
+        print("No damage found.")
+    if remaining:
+        advice = "restore from a backup" if repair else "try `stylobate check --repair`"
+        raise StylobateError(f"{format_count(remaining, 'problem')} found; {advice}")
+    if findings:
+        say(f"Repaired {format_count(len(findings), 'problem')}.")
+
+
+@connected
+def backup(
+    connection: "Connection",
+    destination: Annotated[
+        Path, typer.Argument(metavar="DEST", help="A new folder, or an earlier backup to update.")
+    ],
+    as_json: JsonFlag = False,
+) -> None:
+    """Copy the database as of now, while reads and writes go on. The daemon writes the copy."""
+    (report,) = connection.records("SELECT * FROM backup_store($1)", [str(destination.absolute())])
+    if as_json:
+        print_json(report)
+        return
+    copied = f"{format_count(report['files_copied'], 'file')} ({format_bytes(report['bytes_copied'])})"
+    print(
+        f"Backed up epoch {report['epoch']} to {destination}: "
+        f"copied {copied}, kept {report['files_kept']:,}"
+    )
+
+
+def restore(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A backup's folder.")],
+    data: DataOption = None,
+    socket_dir: SocketDirOption = None,
+    no_spawn: Annotated[bool, typer.Option("--no-spawn", hidden=True)] = False,
+) -> None:
+    """Make an empty data directory into a copy of a backup."""
+    config = load_config({"data": data, "socket_dir": socket_dir})
+    if is_claimed(config.data_dir):
+        raise StylobateError(
+            f"a daemon is running on {config.data_dir}; restore into a new directory with --data"
+        )
+
+    from stylobate.daemon.service import store_options
+    from stylobate.projections import backup
+
+    config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    backup.restore(source, config.data_dir, store_options(config))
+    print(f"Restored {source} to {config.data_dir}")
