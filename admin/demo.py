@@ -1,5 +1,6 @@
 """`stylobate demo`: the main job, on a scratch folder."""
 
+import os
 import tempfile
 import textwrap
 import time
@@ -24,7 +25,8 @@ _CREATE = """
 _SAMPLE = """
     SELECT 'shop ' || lpad(least(hash(i, 1) % 40, hash(i, 2) % 40)::VARCHAR, 2, '0') AS shop,
            TIMESTAMP '2026-01-01' + to_seconds(i * 31536000 // {row_count}) AS ts,
-           ['coffee', 'tea', 'bread', 'cake', 'juice', 'soup', 'salad', 'honey'][item + 1] AS product,
+           ['coffee', 'tea', 'bread', 'cake', 'juice', 'soup', 'salad', 'honey'][item + 1]
+               AS product,
            quantity,
            (quantity * (2.40 + item * 0.85))::DECIMAL(12,2) AS amount
     FROM (SELECT i, least(hash(i, 3) % 8, hash(i, 4) % 8)::INTEGER AS item,
@@ -62,9 +64,10 @@ def demo(
     from stylobate.admin.spawn import private_daemon
 
     with tempfile.TemporaryDirectory(prefix="stylobate-demo-") as scratch:
-        # Every directory is named, so that none comes from the user's own configuration.
-        folder = Path(scratch)
-        with private_daemon(folder / "data", folder, buddy_dir=folder / "buddy") as connection:
+        # The user's own settings could name real directories.
+        for name in [name for name in os.environ if name.startswith("STYLOBATE_")]:
+            del os.environ[name]
+        with private_daemon(Path(scratch)) as connection:
             _tour(connection, rows)
     print("\nThe scratch folder is gone. Try your own data: stylobate load FILE")
 

@@ -58,7 +58,7 @@ def open_connection(
 
     from stylobate.admin.spawn import private_daemon
 
-    with private_daemon(config.data_dir, config.socket_dir) as connection:
+    with private_daemon(config.data_dir, socket_dir=config.socket_dir) as connection:
         yield connection
 
 

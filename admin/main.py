@@ -7,11 +7,21 @@ from typing import Annotated
 import typer
 
 from stylobate import __version__
+from stylobate.admin import demo, mover, projections, serve, sql, status, upkeep
 from stylobate.admin.frame import DataOption, SocketDirOption
 from stylobate.admin.output import say
 from stylobate.errors import StylobateError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serve.serve)
+app.command()(sql.sql)
+app.command()(status.status)
+app.command()(demo.demo)
+app.command()(upkeep.check)
+app.command()(upkeep.backup)
+app.command()(upkeep.restore)
+app.add_typer(projections.app, name="projections")
+app.add_typer(mover.app, name="mover")
 
 
 def _print_version(wanted: bool) -> None:

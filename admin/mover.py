@@ -56,5 +56,7 @@ def run(
 
 def _totals(connection: "Connection", table: str | None) -> str:
     (totals,) = connection.records(_TOTALS_SQL, [table])
-    stored = f"{format_count(totals['containers'], 'container')}, {format_bytes(totals['used_bytes'])}"
+    stored = (
+        f"{format_count(totals['containers'], 'container')}, {format_bytes(totals['used_bytes'])}"
+    )
     return f"{format_count(totals['wos_rows'], 'row')} in the WOS; {stored}"

@@ -66,8 +66,7 @@ def show(connection: "Connection", name: Name, as_json: JsonFlag = False) -> Non
         return
     order = f"sorted by {projection['sort_order']}" if projection["sort_order"] else "unsorted"
     kind = "{name}: {kind} projection of {table_name}".format_map(projection)
-    size = f"{format_count(projection['row_count'], 'row')}, {format_bytes(projection['used_bytes'])}"
-    print(f"{kind}, {order}\n{size}\n")
+    print(f"{kind}, {order}\n{_size(projection)}\n")
     stored_rows = sum(stratum["row_count"] for stratum in strata)
     for column in columns:
         column["bits_per_row"] = 8 * column["used_bytes"] / stored_rows if stored_rows else None
@@ -91,15 +90,16 @@ def create(
     ] = None,
 ) -> None:
     """Create a projection and fill it, while reads and writes go on."""
+    selected = _column_list(columns) if columns else "*"
     sql = (
-        f"CREATE PROJECTION {quote_name(name)} AS SELECT {_column_list(columns) if columns else '*'}"
+        f"CREATE PROJECTION {quote_name(name)} AS SELECT {selected}"
         f" FROM {quote_table(table)} ORDER BY {_column_list(order_by)}"
     )
     if segment_by:
         sql += f" SEGMENTED BY HASH({_column_list(segment_by)})"
     connection.execute(sql)
     made = _matching(connection.records(_LIST_SQL), "name", name, "projection")[0]
-    print(f"Created {name}: {format_count(made['row_count'], 'row')}, {format_bytes(made['used_bytes'])}")
+    print(f"Created {name}: {_size(made)}")
 
 
 @app.command()
@@ -108,6 +108,11 @@ def drop(connection: "Connection", name: Name) -> None:
     """Drop a projection. Its table keeps all of its rows."""
     connection.execute(f"DROP PROJECTION {quote_name(name)}")
     print(f"Dropped {name}")
+
+
+def _size(projection: Mapping[str, Any]) -> str:
+    rows = format_count(projection["row_count"], "row")
+    return f"{rows}, {format_bytes(projection['used_bytes'])}"
 
 
 def _matching(

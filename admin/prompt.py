@@ -21,7 +21,8 @@ from stylobate.client.quoting import quote_name, quote_table
 from stylobate.client.sql_text import is_finished, split_script
 from stylobate.errors import StylobateError
 
-_HELP = r"""End a statement with ; to run it. Tab completes, Ctrl-R searches the history, Ctrl-C cancels.
+_HELP = r"""End a statement with ; to run it.
+Tab completes, Ctrl-R searches the history, Ctrl-C cancels.
 \dt        list the tables
 \d NAME    describe a table or a view
 \dp        list the projections

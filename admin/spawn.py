@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.05
 
 
 @contextmanager
-def private_daemon(data_dir: Path, socket_dir: Path | None = None) -> Iterator[Connection]:
+def private_daemon(data_dir: Path, **settings: Path | None) -> Iterator[Connection]:
     """Connect to a new daemon, or to the one that another command has just started."""
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -33,7 +33,7 @@ def private_daemon(data_dir: Path, socket_dir: Path | None = None) -> Iterator[C
             connection = _connect_to_claimant(data_dir)
             if connection is None:
                 say(f"No daemon is running; starting a private one on {data_dir}")
-                stack.enter_context(_run_daemon(data_dir, socket_dir))
+                stack.enter_context(_run_daemon({"data": data_dir, **settings}))
                 connection = connect(data_dir)
         with connection:
             yield connection
@@ -63,11 +63,11 @@ def _connect_to_claimant(data_dir: Path) -> Connection | None:
 
 
 @contextmanager
-def _run_daemon(data_dir: Path, socket_dir: Path | None) -> Iterator[None]:
-    flags = {"data": str(data_dir), "socket_dir": socket_dir and str(socket_dir)}
+def _run_daemon(settings: dict[str, Path | None]) -> Iterator[None]:
+    flags = json.dumps(settings, default=str)
     # In a session of its own, so that Ctrl-C here does not stop it under other commands.
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "stylobate.daemon.private", json.dumps(flags)],
+        [sys.executable, "-P", "-m", "stylobate.daemon.private", flags],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

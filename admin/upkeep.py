@@ -57,7 +57,9 @@ def backup(
     if as_json:
         print_json(report)
         return
-    copied = f"{format_count(report['files_copied'], 'file')} ({format_bytes(report['bytes_copied'])})"
+    copied = (
+        f"{format_count(report['files_copied'], 'file')} ({format_bytes(report['bytes_copied'])})"
+    )
     print(
         f"Backed up epoch {report['epoch']} to {destination}: "
         f"copied {copied}, kept {report['files_kept']:,}"

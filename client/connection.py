@@ -101,7 +101,9 @@ class Connection:
         """Run COPY TO STDOUT and yield its bytes."""
         return (part for part in self._lazy_exchange(sql, params) if isinstance(part, memoryview))
 
-    def script(self, sql: str, upload: Iterable[Bytes] | None = None, split_arrays: bool = False) -> Iterator[Reply | Bytes]:
+    def script(
+        self, sql: str, upload: Iterable[Bytes] | None = None, split_arrays: bool = False
+    ) -> Iterator[Reply | Bytes]:
         """Run any SQL, yielding rows as text in bounded parts, and COPY's output as bytes."""
         for part in self._lazy_exchange(sql, None, upload=upload, chunk_rows=_CHUNK_ROWS):
             if isinstance(part, memoryview):

@@ -45,7 +45,12 @@ def with_introspection(extensions: Extensions, server: Server) -> Extensions:
         for connection in server.connections:
             session, identity = connection.session, connection.identity
             protocol = connection.protocol
-            if session and identity and protocol and (asker.is_superuser or asker.user == session.user):
+            if (
+                session
+                and identity
+                and protocol
+                and (asker.is_superuser or asker.user == session.user)
+            ):
                 yield (
                     *(session.id, session.user, identity.pid, session.settings.application_name),
                     int(connection.connected_at * 1e6),

@@ -113,7 +113,9 @@ class Portal:
             return [to_text(column, time_zone) for column in piece.columns]
         formats = formats_for(self._format_codes, piece.num_columns)
         return [
-            to_binary(column, time_zone) if code == BINARY else to_text(column, time_zone).view(BLOB)
+            to_binary(column, time_zone)
+            if code == BINARY
+            else to_text(column, time_zone).view(BLOB)
             for column, code in zip(piece.columns, formats, strict=True)
         ]
 
