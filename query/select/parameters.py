@@ -104,6 +104,10 @@ class _Inference:
             elif node.get("type") == "LIMIT_MODIFIER":
                 for part in ("limit", "offset"):
                     self._note(node.get(part, {}), pa.int64())
+            elif node.get("subquery_type") == "ANY":  # `a = ANY($1)` unnests the parameter.
+                arguments = node["subquery"]["node"].get("select_list", [{}])[0].get("arguments")
+                if arguments and (element := self._type_of(node["child"])):
+                    self._note(arguments[0]["expression"], pa.list_(element))
             elif operands := _operands(node):
                 shared = next(filter(None, map(self._type_of, operands)), None)
                 if node["class"] == "FUNCTION" and shared and pa.types.is_temporal(shared):

@@ -85,17 +85,17 @@ class Deallocate(Statement):
 
 @dataclass(frozen=True)
 class Discard(Statement):
-    """We keep no plans, sequences or temporary tables per session, so only ALL has work to do."""
+    """A session has no plans, sequences, temporary tables or channels: only ALL has work."""
 
-    what: str
+    command: str
 
     def run(self, execution: Execution) -> Result:
         session = execution.session
-        if self.what == "ALL":
+        if self.command == "DISCARD ALL":
             session.named_statements.clear()
             session.block.close_cursors(lambda cursor: True)
             session.block.reset_settings(session.initial_settings)
-        return Result(f"DISCARD {self.what}")
+        return Result(self.command)
 
 
 def _parse_list(tokens: Tokens) -> tuple[str, ...]:
@@ -120,9 +120,14 @@ def _parse_deallocate(tokens: Tokens) -> Deallocate:
     return Deallocate(None if tokens.accept("ALL") else tokens.folded_name())
 
 
+def _parse_unlisten(tokens: Tokens) -> Discard:
+    tokens.expect("UNLISTEN", "*")
+    return Discard("UNLISTEN")
+
+
 def _parse_discard(tokens: Tokens) -> Discard:
     tokens.expect("DISCARD")
-    return Discard(tokens.choose("ALL", "PLANS", "SEQUENCES", "TEMP"))
+    return Discard("DISCARD " + tokens.choose("ALL", "PLANS", "SEQUENCES", "TEMP"))
 
 
 STATEMENTS: dict[tuple[str, ...], StatementParser] = {
@@ -130,4 +135,5 @@ STATEMENTS: dict[tuple[str, ...], StatementParser] = {
     ("EXECUTE",): _parse_execute,
     ("DEALLOCATE",): _parse_deallocate,
     ("DISCARD",): _parse_discard,
+    ("UNLISTEN",): _parse_unlisten,
 }

@@ -98,7 +98,8 @@ def test_concurrent_updates_lose_nothing(database):
 VALUES = [
     None, True, 7, -(2**63), 2**70, 0.1, 2.5, float("inf"), Decimal("1.005"), Decimal("-0.0"),
     Decimal("1E+3"), "12", "-0", "0.1", " 3", "1_0", "t", "2026-03-01", "2026-03-01T10:00:00.5",
-    "2026-03-01 10:00:00+02", b"\x00", date(2026, 3, 1), datetime(2026, 3, 1, 10), timedelta(days=1),
+    "2026-03-01 10:00:00+02", b"\x00", date(2026, 3, 1), datetime(2026, 3, 1, 10),
+    timedelta(days=1),
     datetime(2026, 3, 1, 10, tzinfo=timezone(timedelta(hours=5))), UUID(int=9), str(UUID(int=9)),
 ]  # fmt: skip
 TYPES = "BOOLEAN SMALLINT BIGINT DOUBLE DECIMAL(6,2) VARCHAR BLOB DATE TIMESTAMP TIMESTAMPTZ UUID"
@@ -135,9 +136,11 @@ def test_parameters_stay_values(database):
     ("sql", "parameter_types", "names"),
     [
         ("SELECT b FROM t WHERE a IN ($1, 2) LIMIT $2", [pa.int32(), pa.int64()], ["b"]),
+        ("SELECT a FROM t WHERE b <> ALL($1)", [pa.list_(VARCHAR)], ["a"]),
         ("SELECT $1::DATE AS d, $2 AS e", [pa.date32(), None], ["d", "e"]),
         ("INSERT INTO t (b, a) VALUES ($1, $2 + 1) RETURNING a", [VARCHAR, pa.int64()], ["a"]),
-        ("INSERT INTO t VALUES ($1, '') ON CONFLICT DO UPDATE SET b = $2", [pa.int32(), VARCHAR], None),
+        ("INSERT INTO t VALUES ($1, '') ON CONFLICT DO UPDATE SET b = $2",
+         [pa.int32(), VARCHAR], None),
         ("UPDATE t SET a = $1 WHERE b = $2", [pa.int32(), VARCHAR], None),
         ("DELETE FROM t WHERE a BETWEEN $1 AND $2 RETURNING *", [pa.int32()] * 2, ["a", "b"]),
         ("SELECT do_tm_task($1) AS done", [None], ["done"]),
