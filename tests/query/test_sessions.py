@@ -78,6 +78,11 @@ def test_read_only_and_closing(database):
     assert database.session.execute("UPDATE t SET b = 'free'").tag == "UPDATE 1"
 
 
+def test_a_row_that_joins_twice_changes_once(database):
+    assert database.session.execute("UPDATE t SET a = a + 1 FROM range(2)").tag == "UPDATE 1"
+    assert keys(database.session) == [2]
+
+
 def test_concurrent_updates_lose_nothing(database):
     database.run("CREATE TABLE counts (k INTEGER PRIMARY KEY, n INTEGER)")
 

@@ -14,8 +14,7 @@ UPDATE t SET (grp, v) = ('pair', 2.6) WHERE id = 4 RETURNING *;
 UPDATE t SET v = CASE WHEN v IS DISTINCT FROM 2 THEN v ELSE extract(year FROM DATE '2026-01-01') END;
 SELECT * FROM t;
 
--- A row that joins twice changes once.
-UPDATE t SET v = v + bonus FROM picks WHERE t.id = picks.id;
+UPDATE t SET v = v + bonus FROM (SELECT DISTINCT * FROM picks) picks WHERE t.id = picks.id;
 UPDATE t x SET v = (SELECT count(*) FROM t WHERE t.grp = x.grp) WHERE id > 20;
 SELECT * FROM t;
 DELETE FROM t USING picks p WHERE t.id = p.id;

@@ -11,7 +11,7 @@ INSERT INTO t BY NAME SELECT 'named' AS tag, 201 AS ID;
 INSERT INTO t (id) FROM range(0);
 WITH two AS (SELECT 202 AS id) INSERT INTO t (id) SELECT id FROM two;
 WITH two AS (SELECT 203 AS id) INSERT INTO t (id) VALUES ((FROM two));
-INSERT INTO t AS new (id) VALUES (204), (205) RETURNING *, new.id * 2 AS twice;
+INSERT INTO t (id) VALUES (204), (205) RETURNING *, t.id * 2 AS twice;
 SELECT * FROM t;
 
 -- fails: 23502

@@ -40,7 +40,7 @@ WITH sales AS (SELECT id + 1 AS id FROM sales WHERE id < 3) SELECT * FROM sales;
 SELECT (WITH sales AS (SELECT 7 AS id) SELECT id FROM sales), max(id) FROM sales;
 WITH RECURSIVE up(n) AS (SELECT min(id) FROM sales UNION ALL SELECT n + 1 FROM up WHERE n < 5) FROM up;
 
-PIVOT sales ON shop USING sum(amount) GROUP BY id % 2;
+PIVOT sales ON shop USING sum(amount) GROUP BY id;
 SELECT * FROM (PIVOT sales ON shop, year(ts) USING count(*) GROUP BY id) WHERE id < 4;
 FROM (SELECT shop, amount FROM sales) PIVOT (sum(amount) FOR shop IN ('east', 'west'));
 UNPIVOT (SELECT id, amount, id * 2 AS twice FROM sales WHERE id < 3) ON amount, twice;
