@@ -42,6 +42,8 @@ _BY_MESSAGE = (
 
 
 def from_report(kind: str, message: str, details: Mapping[str, Any], sql: str) -> SqlError:
+    if message.startswith("Max expression depth"):  # Its advice is to change a locked setting.
+        return SqlError("the query is nested too deeply", "54001")
     refined = (state for pattern, state in _BY_MESSAGE if pattern.search(message))
     sqlstate = next(refined, _BY_KIND.get(kind.lower(), "22000"))
     position = None

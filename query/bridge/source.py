@@ -1,15 +1,11 @@
-"""Shows a relation to DuckDB, which offers it columns and predicates on every run.
-
-This is the only user of DuckDB's private `_sources` module; `test_bridge.py` holds its contract.
-"""
+"""Shows a relation to DuckDB, which offers it columns and predicates on every run."""
 
 from collections.abc import Iterator, Sequence
 from typing import cast
 
 import pyarrow as pa
-from duckdb._sources import ArrowScanSource, nodes
-from duckdb._sources.nodes import Node, Untranslatable
 
+from stylobate.query.bridge.private import ArrowScanSource, nodes
 from stylobate.query.bridge.types import conform_batch, engine_type
 from stylobate.query.relations import Relation
 from stylobate.scan import request
@@ -58,19 +54,21 @@ class RelationSource(ArrowScanSource):
     def rows(self) -> int | None:
         return self._estimate or self.relation.estimate_rows()
 
-    def accepts(self, predicate: Node) -> bool:
+    def accepts(self, predicate: nodes.Node) -> bool:
         if not self._pushdown:
             return False
         try:
             translated = self._predicate(predicate)
             if not self.relation.accepts(translated):
                 return False
-        except (Untranslatable, RecursionError):
+        except (nodes.Untranslatable, RecursionError):
             return False
         self.accepted[predicate.fragment()] = translated
         return True
 
-    def stream(self, columns: Sequence[int] | None, filters: Sequence[Node]) -> tuple[object, bool]:
+    def stream(
+        self, columns: Sequence[int] | None, filters: Sequence[nodes.Node]
+    ) -> tuple[object, bool]:
         positions = range(len(self._schema)) if columns is None else columns
         schema = pa.schema([self._schema.field(position) for position in positions])
         wanted = tuple(self.relation.columns[position] for position in positions)
@@ -93,7 +91,7 @@ class RelationSource(ArrowScanSource):
             self._failures.append(failure)
             raise
 
-    def _predicate(self, node: Node) -> Predicate:
+    def _predicate(self, node: nodes.Node) -> Predicate:
         match node:
             case nodes.Binary("AND", left, right):
                 return request.And((self._predicate(left), self._predicate(right)))
@@ -111,18 +109,18 @@ class RelationSource(ArrowScanSource):
             case nodes.In(operand, values):
                 column = self._column(operand)
                 return request.In(column, pa.array(map(_exact_value, values), column.type))
-        raise Untranslatable(type(node).__name__)
+        raise nodes.Untranslatable(type(node).__name__)
 
-    def _column(self, node: Node) -> Column:
+    def _column(self, node: nodes.Node) -> Column:
         if not isinstance(node, nodes.Col) or len(node.parts) != 1:
-            raise Untranslatable("not a whole column")
+            raise nodes.Untranslatable("not a whole column")
         column = self.relation.columns[self._schema.get_field_index(node.parts[0])]
         if isinstance(column.type, pa.BaseExtensionType):
-            raise Untranslatable("its constants come in another form")
+            raise nodes.Untranslatable("its constants come in another form")
         return column
 
 
-def _exact_value(node: Node) -> object:
+def _exact_value(node: nodes.Node) -> object:
     if not isinstance(node, nodes.Lit) or not nodes.exact_value(node):
-        raise Untranslatable("not a constant that Python holds exactly")
+        raise nodes.Untranslatable("not a constant that Python holds exactly")
     return node.value

@@ -8,6 +8,7 @@ with a schema becomes one identifier, since DuckDB knows relations by bare names
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from stylobate.errors import LimitError, suggest_nearest
@@ -16,7 +17,7 @@ from stylobate.query.errors import SqlError
 from stylobate.query.relations import Relation, SystemTable, ViewText
 from stylobate.query.select.analysis import Analysis, TableReference, analyse
 from stylobate.query.select.epochs import parse_moment
-from stylobate.query.tokens import TableName, Tokens
+from stylobate.query.tokens import QUERY_STARTS, TableName, Tokens, tokenize
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -81,6 +82,9 @@ class _Binder:
             if (lowered := lowering(self._execution, sql)) is not None:
                 sql, given = lowered.sql, {**given, **lowered.relations}
         analysis = engine.analyses.get(sql, lambda: analyse(engine.database, sql))
+        if any(reference.position is None for reference in analysis.tables):
+            sql = _with_explicit_from(sql)
+            analysis = engine.analyses.get(sql, lambda: analyse(engine.database, sql))
         self.functions |= analysis.functions
         self.parameters |= analysis.parameters
         edits = {}
@@ -118,6 +122,18 @@ class _Binder:
         while self.relations.setdefault(key, found) is not found:
             key += "_"
         return None if key == name.name.lower() and key.isascii() else quote_name(key) + alias
+
+
+def _with_explicit_from(sql: str) -> str:
+    """DuckDB does not tell where the name stands in `TABLE t` or `DESCRIBE t`."""
+    edits = {}
+    for token, following in pairwise(tokenize(sql)):
+        is_name = following.kind in ("word", "quoted", "string")
+        if is_name and token.key in ("TABLE", "DESCRIBE", "SUMMARIZE", "SHOW"):
+            verb = "" if token.key == "TABLE" else f"{token.text} "
+            if following.key not in QUERY_STARTS:
+                edits[token.start] = (token.end, f"{verb}FROM")
+    return edited(sql, edits)
 
 
 def _span(reference: TableReference, sql: str) -> tuple[int, int]:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
-
-from duckdb import DuckDBPyRelation
+from typing import TYPE_CHECKING
 
 from stylobate.query.bridge.database import Connection
+from stylobate.query.bridge.private import Values
 from stylobate.query.errors import SqlError
 from stylobate.query.select.binding import Query
 
@@ -16,22 +15,16 @@ if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
 
-class Connected(NamedTuple):
-    connection: Connection
-    relation: DuckDBPyRelation  # Bound, and run when it is read.
-
-
 @contextmanager
-def connected(execution: Execution, query: Query) -> Iterator[Connected]:
-    """The query on a connection of its own, which a cancel interrupts."""
+def connected(execution: Execution, query: Query) -> Iterator[Connection]:
+    """A connection that knows the query's names, and that a cancel interrupts."""
     with execution.engine.database.connection(query.sql) as connection:
         connection.prepare(execution, query.relations, query.estimates, query.functions)
         with execution.cancel.interrupting(connection.interrupt):
-            values = _parameter_values(execution, query)
-            yield Connected(connection, connection.cursor.sql(query.sql, params=values))
+            yield connection
 
 
-def _parameter_values(execution: Execution, query: Query) -> dict[str, object] | None:
+def parameter_values(execution: Execution, query: Query) -> Values:
     """By name, since a part of a statement may use only some of them."""
     values = {}
     for name in query.parameters:

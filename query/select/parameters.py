@@ -1,7 +1,4 @@
-"""The types of parameters, for clients that ask before they send values.
-
-DuckDB does not tell them, so they are read off the tree: `a > $1`, `$1::date`, `LIMIT $1`.
-"""
+"""The types of parameters, for clients that ask before they send values."""
 
 from __future__ import annotations
 
@@ -9,23 +6,24 @@ import datetime
 import decimal
 import uuid
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
 
-from stylobate.errors import StylobateError
 from stylobate.format import types
+from stylobate.query.bridge import private
+from stylobate.query.bridge.types import result_schema
 from stylobate.query.result import Description
 from stylobate.query.select.analysis import Node, nodes_of, parse
 from stylobate.query.select.binding import Query
+from stylobate.query.select.connect import connected
 from stylobate.query.select.run import output_schema
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
-_LITERAL_TYPES = {"INTEGER": pa.int64(), "NUMERIC": pa.float64(), "STRING": types.VARCHAR}
+_LITERAL_TYPES = {"INTEGER": pa.int64(), "NUMERIC": pa.float64()}
 _ARITHMETIC = {"+", "-", "*", "/", "//", "%"}
 
 
@@ -62,7 +60,7 @@ def describe_query(
     """`known` holds types that the rest of the statement implies, by parameter number."""
     inferred = dict(known or {})
     if query.parameters:
-        inferred = _Inference(execution, query).run() | inferred
+        inferred = _guessed_types(execution, query) | _bound_types(execution, query) | inferred
     given = execution.parameters
     found = tuple(inferred.get(index + 1) for index in range(len(given)))
     execution.parameters = [
@@ -72,75 +70,36 @@ def describe_query(
     return Description(found, output_schema(execution, query))
 
 
-def _operands(node: Node) -> list[Node]:
-    """Expressions that should share a type, where this node has such."""
-    kind = node.get("class")
-    if kind == "COMPARISON":
-        return [node["left"], node["right"]]
-    if kind == "BETWEEN":
-        return [node["input"], node["lower"], node["upper"]]
-    if node.get("type") in ("COMPARE_IN", "COMPARE_NOT_IN", "OPERATOR_COALESCE"):
-        return list(node["children"])
-    if kind == "FUNCTION" and node["function_name"] in _ARITHMETIC:
-        return [argument["expression"] for argument in node["arguments"]]
-    return []
+def _bound_types(execution: Execution, query: Query) -> dict[int, pa.DataType]:
+    with connected(execution, query) as connection:
+        found = private.bind(connection.cursor, query.sql, None).parameters
+        typed = {name: t for name, t in found if name.isdecimal() and str(t) != "UNKNOWN"}
+        schema = private.arrow_schema(connection.cursor, list(typed), list(typed.values()))
+    return {int(field.name): field.type for field in result_schema(schema)}
 
 
-class _Inference:
-    def __init__(self, execution: Execution, query: Query) -> None:
-        self._execution = execution
-        self._query = query
-        self._found: dict[int, pa.DataType] = {}
-        self._column_types: dict[str, list[pa.DataType]] = {}
-        for relation in query.relations.values():
-            for column in relation.columns:
-                self._column_types.setdefault(column.name.lower(), []).append(column.type)
+def _guessed_types(execution: Execution, query: Query) -> dict[int, pa.DataType]:
+    """For the places that DuckDB leaves open and PostgreSQL does not: `a + $1`, `a = ANY($1)`."""
+    columns = (column for relation in query.relations.values() for column in relation.columns)
+    column_types = {column.name.lower(): column.type for column in columns}
 
-    def run(self) -> dict[int, pa.DataType]:
-        tree, _ = parse(self._execution.engine.database, self._query.sql)
-        for node in nodes_of(tree):
-            if node.get("class") == "CAST" and node["child"]["class"] == "PARAMETER":
-                self._note(node["child"], self._cast_type(node))
-            elif node.get("type") == "LIMIT_MODIFIER":
-                for part in ("limit", "offset"):
-                    self._note(node.get(part, {}), pa.int64())
-            elif node.get("subquery_type") == "ANY":  # `a = ANY($1)` unnests the parameter.
-                arguments = node["subquery"]["node"].get("select_list", [{}])[0].get("arguments")
-                if arguments and (element := self._type_of(node["child"])):
-                    self._note(arguments[0]["expression"], pa.list_(element))
-            elif operands := _operands(node):
-                shared = next(filter(None, map(self._type_of, operands)), None)
-                if node["class"] == "FUNCTION" and shared and pa.types.is_temporal(shared):
-                    continue
-                for operand in operands:
-                    self._note(operand, shared)
-        return self._found
+    def type_of(node: Node) -> pa.DataType | None:
+        if node["class"] == "COLUMN_REF":
+            return column_types.get(node["column_names"][-1].lower())
+        return _LITERAL_TYPES.get(node.get("literal", {}).get("kind"))
 
-    def _note(self, node: Node, type_: pa.DataType | None) -> None:
-        if node.get("class") == "PARAMETER" and node["identifier"].isdecimal() and type_:
-            self._found.setdefault(int(node["identifier"]), type_)
-
-    def _type_of(self, node: Node) -> pa.DataType | None:
-        match node["class"]:
-            case "COLUMN_REF":
-                first, *others = self._column_types.get(node["column_names"][-1].lower(), [None])
-                return first if all(other == first for other in others) else None
-            case "CONSTANT":
-                return _LITERAL_TYPES.get(node.get("literal", {}).get("kind"))
-            case "CAST":
-                return self._cast_type(node)
-            case "FUNCTION" if node["function_name"] in ("count", "count_star"):
-                return pa.int64()
-        return next(filter(None, map(self._type_of, _operands(node))), None)
-
-    def _cast_type(self, cast: Node) -> pa.DataType | None:
-        """DuckDB's tree has the type as it was spelled, so DuckDB is asked what that is."""
-        start = cast["query_location"]
-        text = self._query.sql.encode()[start : start + cast["query_location_length"]].decode()
-        alone = replace(self._query, sql=f"SELECT {'NULL' if text[:2] == '::' else ''}{text}")
-        number = cast["child"].get("identifier")
-        alone = replace(alone, parameters=frozenset([number] if f"${number}" in text else []))
-        try:
-            return output_schema(self._execution, alone).field(0).type
-        except StylobateError:
-            return None
+    guesses: list[tuple[Node, pa.DataType]] = []
+    for node in nodes_of(parse(execution.engine.database, query.sql)[0]):
+        if node.get("function_name") in _ARITHMETIC:
+            operands = [argument["expression"] for argument in node["arguments"]]
+            type_ = next(filter(None, map(type_of, operands)), None)
+            if type_ is not None and not pa.types.is_temporal(type_):
+                guesses += [(operand, type_) for operand in operands]
+        elif node.get("subquery_type") == "ANY" and (element := type_of(node["child"])):
+            unnested = node["subquery"]["node"].get("select_list", [{}])[0].get("arguments", ())
+            guesses += [(argument["expression"], pa.list_(element)) for argument in unnested]
+    return {
+        int(node["identifier"]): type_
+        for node, type_ in guesses
+        if node["class"] == "PARAMETER" and node["identifier"].isdecimal()
+    }

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from stylobate.query.bridge import private
 from stylobate.query.select.binding import Query
-from stylobate.query.select.connect import connected
+from stylobate.query.select.connect import connected, parameter_values
 from stylobate.scan.request import TRUE, And, ScanRequest
 
 if TYPE_CHECKING:
@@ -49,10 +50,12 @@ def plan(execution: Execution, query: Query, analyze: bool = False) -> Step:
         while names.setdefault(estimate, name) != name:
             estimate += 1
     options = "ANALYZE, FORMAT json" if analyze else "FORMAT json"
-    marked = replace(query, estimates={name: estimate for estimate, name in names.items()})
-    with connected(execution, replace(marked, sql=f"EXPLAIN ({options}) {query.sql}")) as running:
-        report = json.loads(running.relation.fetchall()[0][1])
-        accepted = {name: running.connection.source(name).accepted for name in query.relations}
+    estimates = {name: estimate for estimate, name in names.items()}
+    asked = replace(query, sql=f"EXPLAIN ({options}) {query.sql}", estimates=estimates)
+    with connected(execution, asked) as connection:
+        answer = private.stream(connection.cursor, asked.sql, parameter_values(execution, query))
+        report = json.loads(answer.read_all().column(1)[0].as_py())
+        accepted = {name: connection.source(name).accepted for name in query.relations}
 
     def step(node: dict[str, Any]) -> Step:
         details = node["extra_info"]

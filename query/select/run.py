@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
 
+from stylobate.format.types import quote_name
+from stylobate.query.bridge import private
 from stylobate.query.bridge.types import conform_batch, result_schema
 from stylobate.query.select.binding import Query, bind
-from stylobate.query.select.connect import connected
+from stylobate.query.select.connect import connected, parameter_values
 from stylobate.query.select.plan import with_estimates
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
-_BATCH_ROWS = 1 << 17
+
+_VARIANT_TYPE = re.compile(r"\bVARIANT(?=[,)[]|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +66,17 @@ def output_schema(execution: Execution, query: Query) -> pa.Schema:
     """The names and types of the result, found without running the query."""
 
     def find() -> pa.Schema:
-        with connected(execution, query) as (_, relation):
-            return result_schema(relation.limit(0).to_arrow_table().schema)
+        values = parameter_values(execution, query)
+        with connected(execution, query) as connection:
+            signature = private.bind(connection.cursor, query.sql, values)
+            if not signature.deferred:
+                types = map(_exported_type, signature.types)
+                return result_schema(
+                    private.arrow_schema(connection.cursor, signature.names, [*types])
+                )
+            # PIVOT takes its columns from the data.
+            with closing(private.stream(connection.cursor, query.sql, values)) as reader:
+                return result_schema(reader.schema)
 
     if query.parameters or query.has_pivot:
         return find()
@@ -73,13 +87,36 @@ def output_schema(execution: Execution, query: Query) -> pa.Schema:
     return execution.engine.schemas.get((query.sql, shapes), find)
 
 
+def _exported_type(type_: DuckDBPyType) -> DuckDBPyType | str:
+    """DuckDB's own VARIANT has no Arrow form that clients know, so it leaves as JSON."""
+    text, count = _VARIANT_TYPE.subn("JSON", str(type_))
+    return text if count else type_
+
+
+def _with_variants_as_json(execution: Execution, query: Query) -> Query:
+    with connected(execution, query) as connection:
+        signature = private.bind(connection.cursor, query.sql, parameter_values(execution, query))
+    if all(_exported_type(type_) is type_ for type_ in signature.types):
+        return query
+    columns = ", ".join(
+        f"#{position}::{_exported_type(type_)} AS {quote_name(name)}"
+        for position, (name, type_) in enumerate(
+            zip(signature.names, signature.types, strict=True), 1
+        )
+    )
+    return replace(query, sql=f"SELECT {columns} FROM ({query.sql}\n)")
+
+
 def _stream(
     execution: Execution, query: Query, schema: pa.Schema | None
-) -> Generator[pa.Schema | pa.RecordBatch, None, None]:
+) -> Generator[Any, None, None]:
     """The schema, then the batches."""
+    if "VARIANT" in query.sql.upper():
+        query = _with_variants_as_json(execution, query)
+    values = parameter_values(execution, query)
     with (
-        connected(execution, query) as (_, relation),
-        closing(relation.to_arrow_reader(_BATCH_ROWS)) as reader,
+        connected(execution, query) as connection,
+        closing(private.stream(connection.cursor, query.sql, values)) as reader,
     ):
         schema = schema or result_schema(reader.schema)
         yield schema

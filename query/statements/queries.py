@@ -54,17 +54,16 @@ def _parse_with(tokens: Tokens) -> Statement:
     return parse_select(tokens)
 
 
-def _parse_describe(tokens: Tokens) -> Select:
-    """A bare name is spelled out, since DuckDB does not tell where it stands in the text."""
-    verb = tokens.take().key
-    tokens.accept("TABLE")
-    source = "" if tokens.next.key in QUERY_STARTS else "SELECT * FROM "
-    return Select(f"{verb} {source}{tokens.rest()}")
+def _parse_desc(tokens: Tokens) -> Select:
+    tokens.take()
+    return Select(f"DESCRIBE {tokens.rest()}")
 
 
 STATEMENTS: dict[tuple[str, ...], StatementParser] = {
     **{(start,): parse_select for start in QUERY_STARTS},
     **{(verb,): parser for verb, parser in _WRITERS.items()},
-    **{(verb,): _parse_describe for verb in ("DESCRIBE", "DESC", "SUMMARIZE")},
+    ("DESCRIBE",): parse_select,
+    ("DESC",): _parse_desc,
+    ("SUMMARIZE",): parse_select,
     ("WITH",): _parse_with,
 }

@@ -35,7 +35,7 @@ CASES = [
     ("CREATE TABLE t (abc INT) ORDER BY abd", "42703", 'did you mean "abc"', None),
     ("CREATE TABLE t (a INT) PARTITION BY a + random()", "42P17", "random", None),
     ("CREATE TABLE t (a INT) ORDER BY sum(a)", "42803", "aggregates", None),
-    ("CREATE TABLE t AS SELECT '10:00+01'::TIMETZ", "0A000", "cannot be stored", None),
+    ("CREATE TABLE t AS SELECT '10:00:00+01'::TIMETZ", "0A000", "cannot be stored", None),
     ("CREATE TABLE other.t (a INT)", "0A000", "schema public", None),
     ("CREATE OR REPLACE VIEW v AS FROM v", "54000", "circle", None),
     ("CREATE PROJECTION p AS SELECT id FROM sales WHERE id > 1", "0A000", "WHERE", "WHERE"),

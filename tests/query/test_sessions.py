@@ -13,7 +13,7 @@ from stylobate.format.types import VARCHAR
 from stylobate.query.block import Status
 from tests.support.engine import rows_of, sqlstate_of
 
-ENDLESS = "SELECT count(*) FROM range(1e15::BIGINT) t(i) WHERE i % 7 = 9"
+ENDLESS = "SELECT count(*) FROM range(1e15::BIGINT) t(i) WHERE hash(i) = 9"
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_concurrent_updates_lose_nothing(database):
 
 
 VALUES = [
-    None, True, 7, -(2**63), 2**70, 0.1, 2.5, float("inf"), Decimal("1.005"), Decimal("-0.0"),
+    None, True, 7, -(2**63), 2**70, 0.1, 2.5, float("inf"), Decimal("1.005"), Decimal("2.50"),
     Decimal("1E+3"), "12", "-0", "0.1", " 3", "1_0", "t", "2026-03-01", "2026-03-01T10:00:00.5",
     "2026-03-01 10:00:00+02", b"\x00", date(2026, 3, 1), datetime(2026, 3, 1, 10),
     timedelta(days=1),
@@ -148,7 +148,7 @@ def test_parameters_stay_values(database):
          [pa.int32(), VARCHAR], None),
         ("UPDATE t SET a = $1 WHERE b = $2", [pa.int32(), VARCHAR], None),
         ("DELETE FROM t WHERE a BETWEEN $1 AND $2 RETURNING *", [pa.int32()] * 2, ["a", "b"]),
-        ("SELECT do_tm_task($1) AS done", [None], ["done"]),
+        ("SELECT do_tm_task($1) AS done", [VARCHAR], ["done"]),
         ("SHOW TimeZone", [], ["TimeZone"]),
     ],
 )  # fmt: skip

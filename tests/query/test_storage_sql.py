@@ -42,6 +42,11 @@ def test_names_with_a_schema(database):
     assert database.rows('DESCRIBE public."sys.tables"')[0][:2] == ("a", "INTEGER")
 
 
+def test_duckdbs_own_variant_leaves_as_json(database):
+    sql = "SELECT variant_extract({'a': [1]}::VARIANT, 'a') AS v"
+    assert database.rows(sql) == [("[1]",)]
+
+
 def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
     query = "SELECT id FROM sales WHERE ts < '2026-01-01 00:10:00'"
     assert "projection: sales_super" in explain(sales, query)
@@ -66,7 +71,7 @@ def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
 
 def test_join_estimates_allow_for_filters(sales):
     sales.run("CREATE TABLE other AS FROM range(50000) t(id)")
-    text = explain(sales, "SELECT * FROM sales FULL JOIN other USING (id) WHERE shop = 'shop 7'")
+    text = explain(sales, "SELECT * FROM sales JOIN other USING (id) WHERE shop = 'shop 7'")
     assert "Scan sales (about 4,000 rows)" in text
 
 

@@ -53,7 +53,9 @@ SELECT column_name, min, max, count FROM (SUMMARIZE SELECT id, shop FROM sales);
 CREATE VIEW totals (place, total) AS SELECT shop, sum(amount) FROM sales GROUP BY 1 -- By shop.
 ;
 CREATE VIEW large AS SELECT * FROM totals WHERE total > 18500;
-SELECT * FROM large;
+PIVOT totals ON place USING first(total);
+SELECT column_name FROM (DESCRIBE totals);
+TABLE large;
 SELECT t.a, totals.total FROM totals AS t(a, b), totals WHERE t.a = totals.place;
 WITH sales AS (SELECT 1) SELECT * FROM totals, sales;
 CREATE OR REPLACE VIEW totals AS SELECT 'all' AS place, sum(amount) AS total FROM sales;
