@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from stylobate import __version__
-from stylobate.admin import demo, mover, projections, serve, sql, status, upkeep
+from stylobate.admin import (
+    demo,
+    export,
+    load,
+    mover,
+    projections,
+    serve,
+    sql,
+    status,
+    upkeep,
+    watch,
+)
 from stylobate.admin.frame import DataOption, SocketDirOption
 from stylobate.admin.output import say
 from stylobate.errors import StylobateError
@@ -15,6 +26,8 @@ from stylobate.errors import StylobateError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
 app.command()(sql.sql)
+app.command()(load.load)
+app.command()(export.export)
 app.command()(status.status)
 app.command()(demo.demo)
 app.command()(upkeep.check)
@@ -22,6 +35,7 @@ app.command()(upkeep.backup)
 app.command()(upkeep.restore)
 app.add_typer(projections.app, name="projections")
 app.add_typer(mover.app, name="mover")
+app.add_typer(watch.app, name="watch")
 
 
 def _print_version(wanted: bool) -> None:

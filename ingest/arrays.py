@@ -1,5 +1,6 @@
 """Small steps on Arrow arrays that the conversions share."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -30,3 +31,16 @@ def cast_or_null(texts: pa.Array, type_: pa.DataType) -> pa.Array:
         return texts.cast(type_)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return conform(computed(f"TRY_CAST(x AS {sql_name(type_)})", texts), type_)
+
+
+def runs(batches: Iterable[pa.RecordBatch], size_bytes: int) -> Iterator[list[pa.RecordBatch]]:
+    """The batches in groups that just reach a size."""
+    run, run_bytes = [], 0
+    for batch in batches:
+        run.append(batch)
+        run_bytes += batch.nbytes
+        if run_bytes >= size_bytes:
+            yield run
+            run, run_bytes = [], 0
+    if run:
+        yield run

@@ -1,16 +1,17 @@
 """Reads Arrow IPC, as a file (Feather) or as a stream."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import pyarrow as pa
 
+from stylobate.ingest.arrays import runs
 from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, Predicate
 
 _FILE_MAGIC = b"ARROW1"
-_CHUNK_BYTES = 8 << 20
+_CHUNK_BYTES = 8 << 20  # Small batches go together, since each chunk has a fixed cost.
 
 
 class ArrowReader(Reader):
@@ -34,22 +35,9 @@ class ArrowReader(Reader):
         ipc = self._open()
         batches = ipc if self._is_stream else map(ipc.get_batch, range(ipc.num_record_batches))
         done_bytes = 0
-        for rows in _gathered(batches):
+        for run in runs(batches, _CHUNK_BYTES):
+            rows = pa.Table.from_batches(run)
             done_bytes += rows.get_total_buffer_size()
             rows = rows.select(columns)
             rows.validate(full=True)  # IPC is taken on trust, and kernels check no bounds.
             yield ready(Chunk(rows, progress=min(1.0, done_bytes / self._file.size())))
-
-
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Small batches go together, since each chunk has a fixed cost."""
-    held: list[pa.RecordBatch] = []
-    held_bytes = 0
-    for batch in batches:
-        held.append(batch)
-        held_bytes += batch.get_total_buffer_size()
-        if held_bytes >= _CHUNK_BYTES:
-            yield pa.Table.from_batches(held)
-            held, held_bytes = [], 0
-    if held:
-        yield pa.Table.from_batches(held)

@@ -1,5 +1,6 @@
 """Casts typed columns of a file to a table's types, and says which values would change."""
 
+import json
 from contextlib import suppress
 
 import pyarrow as pa
@@ -15,12 +16,20 @@ from stylobate.format.types import (
     conform,
     is_list,
     sql_name,
+    type_from_json,
 )
 from stylobate.ingest.arrays import computed
 from stylobate.ingest.python_values import array_from_python
 from stylobate.ingest.text_values import Converted, Reading, TextRules, read_text
 
+NOTED_TYPE = b"stylobate.type"
 _DECIMAL_DIGITS = 38
+
+
+def written_type(field: pa.Field) -> pa.DataType:
+    """The type of a file's column, or the one that `export` noted because the format lacks it."""
+    noted = (field.metadata or {}).get(NOTED_TYPE)
+    return storable_type(type_from_json(json.loads(noted)) if noted else field.type)
 
 
 def storable_type(type_: pa.DataType) -> pa.DataType:
@@ -84,6 +93,8 @@ def _cast(values: pa.Array, type_: pa.DataType, rules: TextRules) -> Converted:
         return Converted(values)
     if source in (JSON, VARIANT) and type_ in (JSON, VARIANT):
         return Converted(conform(values, type_))
+    if source == VARIANT and pa.types.is_nested(type_):
+        return _cast_documents(conform(values, JSON), type_)
     if source == VARIANT:
         values = computed("x ->> '$'", conform(values, JSON))
     if values.type == VARCHAR:
@@ -92,6 +103,14 @@ def _cast(values: pa.Array, type_: pa.DataType, rules: TextRules) -> Converted:
         with suppress(pa.ArrowInvalid):
             return Converted(values.cast(type_))
     return _cast_in_duckdb(values, type_, rules)
+
+
+def _cast_documents(documents: pa.Array, type_: pa.DataType) -> Converted:
+    """A document fits if the result still contains it; the result may have more NULL fields."""
+    cast = f"TRY_CAST(x AS {sql_name(_without_variants(type_))})"
+    fits = computed(f"x IS NULL OR x = 'null' OR json_contains(to_json({cast}), x)", documents)
+    bad = pc.invert(fits.fill_null(False))
+    return Converted(conform(computed(cast, documents), type_), bad if bad.true_count else None)
 
 
 def _is_exact(type_: pa.DataType) -> bool:

@@ -7,12 +7,14 @@ import pyarrow as pa
 
 from stylobate.errors import InputError, UnsupportedError, suggest_nearest
 from stylobate.format.types import VARCHAR, sql_name
-from stylobate.ingest.casting import storable_type
+from stylobate.ingest.casting import storable_type, written_type
 from stylobate.ingest.inference import TextColumn
 from stylobate.ingest.names import distinct_names, name_key
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.reader import Reader, is_untyped
 from stylobate.ingest.text_values import Reading, TextRules
+
+_AS_TEXT = Reading(VARCHAR)
 
 
 @dataclass(slots=True, eq=False)
@@ -21,7 +23,7 @@ class LoadColumn:
     type: pa.DataType | None = None  # From the table, the user or a typed file; else inferred.
     is_fixed: bool = False  # Whether the table or the user gave the type.
     text: TextColumn | None = None  # Present if some file gives it untyped.
-    reading: Reading = Reading(VARCHAR)
+    reading: Reading = _AS_TEXT
 
     @property
     def final_type(self) -> pa.DataType:
@@ -59,7 +61,7 @@ class ColumnMatcher:
                 if is_untyped(field):
                     self._untyped.add(column)
                 elif not column.is_fixed and field.type != pa.null():
-                    column.type = _common_type(column, field.type)
+                    column.type = _common_type(column, field)
         if names and not matched:
             raise InputError("none of its columns is in the table", "42703")
         return matched
@@ -95,9 +97,9 @@ class ColumnMatcher:
         return InputError(f'the table has no column "{name}" (use {ways}){hint}', "42703")
 
 
-def _common_type(column: LoadColumn, found: pa.DataType) -> pa.DataType:
+def _common_type(column: LoadColumn, field: pa.Field) -> pa.DataType:
     try:
-        type_ = storable_type(found)
+        type_ = written_type(field)
         if column.type is None or column.type == type_:
             return type_
         sides = [pa.schema([("x", side)]) for side in (column.type, type_)]

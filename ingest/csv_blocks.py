@@ -66,7 +66,8 @@ def _new_array(length: int, dtype: type) -> NDArray[Any]:
 
 @kernel(
     "UniTuple(int64, 3)(uint8[::1], uint8, uint8, uint8, boolean, boolean, int64,"
-    " int64[::1], int64[::1])"
+    " int64[::1], int64[::1])",
+    eager=True,
 )
 def _find_records(
     text: NDArray[np.uint8],

@@ -11,7 +11,7 @@ from itertools import islice
 from stylobate.errors import InputError
 from stylobate.ingest.names import distinct_names, name_key
 from stylobate.ingest.options import LoadOptions
-from stylobate.ingest.reader import Position
+from stylobate.ingest.reader import FILE_START, Position
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
@@ -31,7 +31,7 @@ class Layout:
     names: Sequence[str] = ()
     width: int = 0  # Fields in a record. Those past the names come from trailing delimiters.
     named: bool = False
-    body: Position = Position()
+    body: Position = FILE_START
     title_lines: int = 0
     quotes_all: bool = False  # Then "" is the only way that the file has to write a NULL.
 

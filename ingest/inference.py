@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from stylobate.errors import InputError
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR
 from stylobate.ingest.arrays import matches
-from stylobate.ingest.spelling import Spelling
+from stylobate.ingest.spelling import PLAIN, Spelling
 from stylobate.ingest.text_numbers import is_number, scale_needed
 from stylobate.ingest.text_values import Reading, TextRules, present, read_text
 
@@ -30,7 +30,7 @@ _ROUNDING = TextRules(rounds_floats=True)
 
 
 class TextColumn:
-    """What is known of one column's text so far. A `declared` type leaves only the spelling open."""
+    """What is known of one column's text so far. A `declared` type leaves just the spelling."""
 
     def __init__(self, name: str, declared: pa.DataType | None, rules: TextRules) -> None:
         self.name = name
@@ -82,7 +82,7 @@ class TextColumn:
         if not self.in_doubt or self._doubtful is None:
             return self.readings[0]
         backed = [reading for reading in self.readings if reading.spelling in proven]
-        if unusual := [reading for reading in backed if reading.spelling != Spelling()]:
+        if unusual := [reading for reading in backed if reading.spelling != PLAIN]:
             backed = unusual
         if len(backed) == 1:
             return backed[0]

@@ -21,7 +21,16 @@ from stylobate.ingest.columns import ColumnMatcher, LoadColumn
 from stylobate.ingest.conversion import Misfit, contiguous, convert_chunk, faults_of, refused_rows
 from stylobate.ingest.formats import open_reader
 from stylobate.ingest.pipeline import run_ahead
-from stylobate.ingest.reader import Chunk, Fault, Piece, Position, Reader, ReadRequest, is_untyped
+from stylobate.ingest.reader import (
+    FILE_START,
+    Chunk,
+    Fault,
+    Piece,
+    Position,
+    Reader,
+    ReadRequest,
+    is_untyped,
+)
 from stylobate.ingest.source import Source, UnreadableError
 from stylobate.ingest.text_values import TextRules
 from stylobate.runtime.cancel import CancelToken
@@ -40,13 +49,16 @@ class LoadFile:
     """A file, the part of it to load, and how far the load has come."""
 
     source: Source
-    start: Position = Position()
+    start: Position = FILE_START
     growing: bool = False
     skipped_rows: int = 0  # Loaded before, from a file whose reader cannot start in the middle.
     open_reader: Callable[[Source, ReadRequest], Reader] = open_reader
+    width: int = 0
+    resumes: bool = True
     end: Position | None = None
     read_rows: int = 0
     loaded_rows: int = 0
+    fault_count: int = 0
     notes: Sequence[str] = ()
     columns: Mapping[int, LoadColumn] = field(default_factory=dict)  # By position in the file.
 
@@ -57,6 +69,7 @@ class Loaded:
     rows: pa.Table  # The columns that this file has, named and typed as in `Load.schema`.
     faults: Iterator[Fault]
     progress: float  # Through the file.
+    has_lines: bool  # If not, a fault gives the number of its row.
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +109,7 @@ class Load:
             with _naming(file.source):
                 reader = self._open(file)
                 file.columns, file.notes = matcher.match(reader), reader.notes
+                file.width, file.resumes = len(reader.schema), reader.resumes
             if len(files) <= _OPEN_READERS_MAX:
                 self._readers[file] = reader
         self.columns = matcher.finish(rules)
@@ -124,7 +138,7 @@ class Load:
     ) -> Generator[Loaded, None, None]:
         """The rows of all files in order, after a `survey`."""
         for file in self.files:
-            file.end, file.read_rows, file.loaded_rows = None, 0, 0
+            file.end, file.read_rows, file.loaded_rows, file.fault_count = None, 0, 0, 0
         with closing(self._parse(select, converts=True, ahead=True)) as chunks:
             for parsed in chunks:
                 cancel.check()
@@ -177,7 +191,7 @@ class Load:
     ) -> Generator[Callable[[], _Parsed], None, None]:
         """A reader that is not kept closes with its last chunk, when nothing refers to it."""
         for file in self.files:
-            if not file.columns:
+            if not file.width:
                 continue
             wanted, predicate = select(file)
             with _naming(file.source):
@@ -216,12 +230,13 @@ def _accepted(parsed: _Parsed) -> Loaded:
     if misfits:
         rows = rows.filter(pc.invert(refused_rows(misfits)))
     file.loaded_rows += len(rows)
+    file.fault_count += len(chunk.faults) + len(chunk.rows) - len(rows)
     faults = merge(
         sorted(chunk.faults, key=_line),
         faults_of(chunk, parsed.columns, misfits, rows_before + skipped),
         key=_line,
     )
-    return Loaded(file, rows, iter(faults), chunk.progress)
+    return Loaded(file, rows, iter(faults), chunk.progress, chunk.lines is not None)
 
 
 def _line(fault: Fault) -> int:

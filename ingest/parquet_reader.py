@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from stylobate.format.types import VARCHAR
+from stylobate.ingest.casting import storable_type
 from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, And, Column, Compare, Constant, In, IsNull, Or, Predicate
@@ -101,23 +103,23 @@ class ParquetReader(Reader):
         return True
 
     def _statistics(self, group: pq.RowGroupMetaData, column: Column) -> pq.Statistics | None:
-        if column.path or pa.types.is_nested(self.schema.field(column.id).type):
+        """None unless they describe the values as the query sees them."""
+        stored = self.schema.field(column.id).type
+        if column.path or pa.types.is_nested(stored) or storable_type(stored) != column.type:
             return None
         return group.column(self._leaves[column.id].start).statistics
 
     def _bounds(self, group: pq.RowGroupMetaData, column: Column) -> tuple[Any, Any] | None:
         """Floats have none: their statistics leave out NaN, which SQL sorts highest."""
         found = self._statistics(group, column)
-        stored = self.schema.field(column.id).type
         if found is None or not found.has_min_max:
             return None
-        if pa.types.is_temporal(stored) and stored == column.type:
+        if pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
+            return found.min, found.max
+        same_unit = self.schema.field(column.id).type == column.type
+        if column.type == VARCHAR or (pa.types.is_temporal(column.type) and same_unit):
             return found.min_raw, found.max_raw
-        if found.logical_type.type == "STRING" and column.type == pa.large_string():
-            return found.min_raw, found.max_raw
-        exact = pa.types.is_integer(stored) or pa.types.is_decimal(stored)
-        same = exact and (pa.types.is_integer(column.type) or pa.types.is_decimal(column.type))
-        return (found.min, found.max) if same else None
+        return None
 
 
 def _leaf_count(type_: pa.DataType) -> int:

@@ -40,6 +40,9 @@ class Position:
     line: int = 0
 
 
+FILE_START = Position()
+
+
 @dataclass(frozen=True, slots=True)
 class Fault:
     """A record that cannot be loaded. `line` counts from 1; in a binary file it is the row."""
@@ -80,7 +83,7 @@ class ReadRequest:
     table: pa.Schema | None = None  # The columns of the table being loaded, if it exists.
     # These two concern a reader that `resumes`. With `growing`, a last record that may be
     # incomplete is left for next time, and is no fault.
-    start: Position = Position()
+    start: Position = FILE_START
     growing: bool = False
 
 
@@ -125,4 +128,4 @@ class Reader(ABC):
         """
 
     def close(self) -> None:  # noqa: B027
-        """Release what the reader holds."""
+        """Release what the reader holds. One that is merely dropped must release it too."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from stylobate.errors import InputError
+from stylobate.ingest.file_names import printable
 
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _STEP_BYTES = 1 << 20
@@ -34,18 +35,24 @@ class Source:
     inode: tuple[int, int] | None = None  # The device and number that the path must still have.
 
     @classmethod
-    def at_path(cls, path: str, name: str | None = None) -> "Source":
+    def at_path(cls, path: str) -> "Source":
+        name = printable(path)
         try:
             status = os.stat(path)
         except OSError as error:
-            raise UnreadableError(f"cannot read {path}: {error.strerror}") from error
+            raise UnreadableError(f"cannot read {name}: {error.strerror}") from error
         if not stat.S_ISREG(status.st_mode):
-            raise UnreadableError(f"cannot read {path}: it is not a regular file")
-        return cls(name or path, path, status.st_size, (status.st_dev, status.st_ino))
+            raise UnreadableError(f"cannot read {name}: it is not a regular file")
+        return cls(name, path, status.st_size, (status.st_dev, status.st_ino))
 
     @classmethod
     def in_memory(cls, name: str, content: bytes) -> "Source":
         return cls(name, pa.py_buffer(content), len(content))
+
+    def stamp(self) -> tuple[object, ...]:
+        """Differs once a file has been written to or replaced."""
+        with self.stored() as file:
+            return self.inode, self.size_bytes, os.fstat(file.fileno()).st_ctime_ns
 
     def stored(self) -> pa.NativeFile:
         """The file that holds the stored bytes. It is not mapped, since it may be truncated."""
@@ -76,8 +83,11 @@ class Source:
 
     def size_estimate(self) -> int:
         """About how many bytes `open` gives, for progress reports."""
+        return max(1, self.size_bytes * (_USUAL_COMPRESSION if self.is_compressed() else 1))
+
+    def is_compressed(self) -> bool:
         with self.stored() as file:
-            return max(1, self.size_bytes * (_USUAL_COMPRESSION if self._codec(file) else 1))
+            return self._codec(file) is not None
 
     def _codec(self, file: pa.NativeFile) -> str | None:
         magic = file.read_at(min(4, self.size_bytes), 0)

@@ -15,6 +15,9 @@ class Spelling:
     date_order: Literal["dmy", "mdy"] | None = None
 
 
+PLAIN = Spelling()
+
+
 def possible_spellings(options: LoadOptions, decimal_commas: bool = False) -> tuple[Spelling, ...]:
     """What the options say, then each way to fill a gap that they leave."""
     spellings = [Spelling(options.decimal, options.date_order)]

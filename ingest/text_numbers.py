@@ -62,7 +62,7 @@ def read_plain_numbers(texts: pa.Array, type_: pa.DataType, spelling: Spelling) 
     return pa.Array.from_buffers(type_, count, [validity, pa.py_buffer(values)])
 
 
-@kernel("void(ro(int64), ro(uint8), uint8, int64[::1], int8[::1])")
+@kernel("void(ro(int64), ro(uint8), uint8, int64[::1], int8[::1])", eager=True)
 def _read_digits(
     offsets: NDArray[np.int64],
     text: NDArray[np.uint8],
@@ -105,9 +105,14 @@ def read_numbers(
         return floats if rounds else only_where(_keeps_digits(texts, floats), floats)
     if inferring and pa.types.is_integer(type_):
         texts = only_where(matches(texts, r"[+-]?\d+"), texts)
-    scale = type_.scale if pa.types.is_decimal(type_) else 0
+    # Arrow lets a decimal overflow silently, so the digits are counted here.
+    whole, scale = (
+        (type_.precision - type_.scale, type_.scale) if pa.types.is_decimal(type_) else (20, 0)
+    )
     texts = pc.replace_substring_regex(_without_exponents(texts), r"^\+|\.0*$", "")
-    return cast_or_null(only_where(matches(texts, rf"-?\d*(\.\d{{0,{scale}}}0*)?"), texts), type_)
+    texts = pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$", r"\1")
+    fits = matches(texts, rf"-?0*\d{{0,{whole}}}(\.\d{{0,{scale}}})?")
+    return cast_or_null(only_where(fits, texts), type_)
 
 
 def scale_needed(texts: pa.Array, spelling: Spelling) -> int:

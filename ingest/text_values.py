@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from stylobate.format.types import BLOB, JSON, VARCHAR, VARIANT, conform, sql_name
 from stylobate.ingest.arrays import computed, matches, only_where
-from stylobate.ingest.spelling import Spelling
+from stylobate.ingest.options import LoadOptions
+from stylobate.ingest.spelling import PLAIN, Spelling
 from stylobate.ingest.text_dates import read_dates
 from stylobate.ingest.text_numbers import is_number, read_numbers, read_plain_numbers
 
@@ -30,13 +31,19 @@ class TextRules:
     time_zone: str = "UTC"
     rounds_floats: bool = False
 
+    @classmethod
+    def of(cls, options: LoadOptions, time_zone: str) -> "TextRules":
+        is_chosen = options.literal or options.null is not None
+        missing = ("", options.null or "") if is_chosen else _MISSING
+        return cls(missing, time_zone, rounds_floats=options.literal)
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     """One way to read a column. An `inferred` one takes only what is plainly of its type."""
 
     type: pa.DataType
-    spelling: Spelling = Spelling()
+    spelling: Spelling = PLAIN
     inferred: bool = False
 
 

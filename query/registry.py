@@ -2,6 +2,14 @@
 
 from stylobate.query import functions, maintenance, system_tables
 from stylobate.query.extensions import Extensions
+from stylobate.query.files import (
+    copy,
+    definitions,
+    external,
+    load_history,
+    watch_statements,
+    watcher,
+)
 from stylobate.query.select.tables import resolve_stored
 from stylobate.query.statements import (
     alter_table,
@@ -21,27 +29,34 @@ EXTENSIONS = Extensions(
     # By leading keywords; the longest match wins.
     statements={
         **alter_table.STATEMENTS,
+        **copy.STATEMENTS,
         **create_table.STATEMENTS,
         **cursors.STATEMENTS,
         **drop.STATEMENTS,
         **explain.STATEMENTS,
+        **external.STATEMENTS,
         **prepared.STATEMENTS,
         **projections.STATEMENTS,
         **queries.STATEMENTS,
         **set_show.STATEMENTS,
         **transactions.STATEMENTS,
         **views.STATEMENTS,
+        **watch_statements.STATEMENTS,
     },
     # By "schema.name". Those in pg_catalog are also found without their schema.
     system_tables={
         **system_tables.SYSTEM_TABLES,
+        "sys.definitions": definitions.SYS_DEFINITIONS,
+        "sys.loads": load_history.SYS_LOADS,
+        "sys.watches": watch_statements.SYS_WATCHES,
     },
     # Asked in order, for a name that is no system table.
     resolvers=(
         resolve_stored,  # It comes first, so that a table wins over a file of the same name.
+        external.resolve_files,
     ),
     # Kinds of catalog object, kept by lower-case name, whose names no table may share.
-    relation_kinds=("view",),
+    relation_kinds=("view", external.EXTERNAL_KIND),
     # Applied to all rows that INSERT, UPDATE, MERGE and COPY write.
     row_hooks=(),
     # Applied in order, each to the outcome of the last.
@@ -60,5 +75,5 @@ EXTENSIONS = Extensions(
     # Run once on the new DuckDB database, before it is locked.
     setups=(),
     # Started in order once the store is open, and closed in reverse. See `Engine.services`.
-    services={},
+    services={"failed_loads": load_history.FailedLoads, "watchers": watcher.Watchers},
 )

@@ -1,0 +1,99 @@
+"""What file names say. The command uses this too, so it imports nothing heavy."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Iterator
+
+from stylobate.errors import InputError, suggest_nearest
+
+FORMATS = ("arrow", "avro", "csv", "json", "orc", "parquet", "xml")
+_ALIASES = {
+    "arrows": "arrow", "feather": "arrow", "ipc": "arrow",
+    "tsv": "csv", "tab": "csv", "psv": "csv",
+    "jsonl": "json", "ndjson": "json", "geojson": "json",
+    "pq": "parquet",
+}  # fmt: skip
+_TEMPORARY_ENDINGS = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", "~")
+# What compression and log rotation add to a name: events.csv.2.gz, events.csv-20260301.
+_ADDED_SUFFIXES = re.compile(r"([.\-_]\d+)*(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
+
+
+def format_named(name: str) -> str:
+    """The format that a user's word stands for."""
+    known = _ALIASES.get(name.lower(), name.lower())
+    if known not in FORMATS:
+        hint = suggest_nearest(name, FORMATS) or f"; the formats are {', '.join(FORMATS)}"
+        raise InputError(f'unknown format "{name}"{hint}', "22023")
+    return known
+
+
+def base_name(file_name: str) -> str:
+    """A file's name before it was rotated or compressed.
+
+    >>> base_name("events.jsonl.2.gz")
+    'events.jsonl'
+    """
+    return _ADDED_SUFFIXES.sub("", file_name, count=1)
+
+
+def format_by_extension(file_name: str) -> str | None:
+    _, dot, extension = base_name(file_name).lower().rpartition(".")
+    known = _ALIASES.get(extension, extension)
+    return known if dot and known in FORMATS else None
+
+
+def is_hidden(name: str) -> bool:
+    """Editors' and writers' own files, such as .sales.csv.swp, ~$sales.csv and _temporary."""
+    return name.startswith((".", "~", "_"))
+
+
+def is_watched(relative_path: str, pattern: str | None, has_format: bool) -> bool:
+    """Whether a watch loads this file. A pattern also takes what its files are rotated to."""
+    if any(map(is_hidden, relative_path.split(os.sep))):
+        return False
+    if pattern is None or pattern == "*":
+        is_data = has_format or pattern or format_by_extension(relative_path)
+        return bool(is_data) and not relative_path.lower().endswith(_TEMPORARY_ENDINGS)
+    name = relative_path if os.sep in pattern else os.path.basename(relative_path)
+    patterns = (pattern, pattern.removeprefix("**/"))
+    return any(fnmatch.fnmatch(n, p) for n in (name, base_name(name)) for p in patterns)
+
+
+def files_under(folder: str) -> Iterator[str]:
+    """Every file in the folder and the folders below it, hidden ones aside."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        yield from (os.path.join(parent, name) for name in names if not is_hidden(name))
+
+
+def expand(pattern: str, any_extension: bool = False) -> list[str]:
+    """The files that a path, a folder or a glob stands for, in order. There is at least one."""
+    if os.path.isdir(pattern):
+        paths = [p for p in files_under(pattern) if any_extension or format_by_extension(p)]
+    elif os.path.lexists(pattern) or glob.escape(pattern) == pattern:
+        return [pattern]
+    else:
+        paths = [path for path in glob.glob(pattern, recursive=True) if not os.path.isdir(path)]
+    if not paths:
+        raise InputError(f"no file to load matches {pattern}", "58P01")
+    return sorted(paths)
+
+
+def printable(path: str) -> str:
+    """A path whose bytes may not be UTF-8, as text that can be sent and stored."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def export_options(path: str) -> dict[str, str]:
+    """The format, delimiter and compression that the name of a file to write asks for."""
+    extension = os.path.splitext(base_name(path))[1].lower()
+    options = {
+        "format": format_by_extension(path),
+        "delimiter": {".tsv": "\t", ".tab": "\t", ".psv": "|"}.get(extension),
+        "compression": {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}.get(
+            os.path.splitext(path)[1]
+        ),
+    }
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Watched folders: which records of which files have yet to be loaded."""

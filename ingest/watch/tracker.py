@@ -1,0 +1,235 @@
+"""Finds the parts of a folder's files that are ready to load, and the marks that record them."""
+
+import os
+import stat
+import time
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from stylobate.errors import ConflictError, InputError
+from stylobate.ingest.file_names import is_watched, printable
+from stylobate.ingest.load import LoadFile
+from stylobate.ingest.options import LoadOptions
+from stylobate.ingest.reader import Position
+from stylobate.ingest.source import Source
+from stylobate.ingest.watch.ledger import Clue, Ledger, Verdict, clues_of, stem_of
+from stylobate.ingest.watch.marks import Content, Mark, Stamp
+
+_DAMAGE = (InputError, OSError, UnicodeError, pa.ArrowException)
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """Seconds without a write, after which:"""
+
+    failure: float = 1.0  # a file that cannot be read is bad, rather than half written;
+    ending: float = 5.0  # a last line needs no line end, and a copy is a file of its own;
+    open_ending: float = 300.0  # the same, though the writer has not been seen to close the file.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    """What to do about one file. With a `failure` or without a `file`, only a mark is written."""
+
+    mark: Mark  # As it stands, but with the file's present path and stamp.
+    file: LoadFile | None = None
+    content: Content | None = None
+    edges: tuple[bytes, bytes] | None = None
+    failure: str | None = None
+
+    def failed(self, error: object) -> "Step":
+        name, message = printable(self.mark.path), printable(str(error))
+        return Step(self.mark, failure=message if name in message else f"{name}: {message}")
+
+    def outcome(self) -> Mark:
+        """The mark to commit with the rows, once `file` has been read."""
+        mark, file, content = replace(self.mark, seen_at=time.time()), self.file, self.content
+        if self.failure is not None:
+            return replace(
+                mark, state="failed", error=self.failure, has_failed=True, is_finished=True
+            )
+        if file is None or content is None:
+            return replace(mark, is_finished=True)
+        end = (file.end or file.start) if file.resumes else Position(content.length())
+        if not (mark.offset or file.read_rows or file.fault_count):
+            end = Position()
+        mark = replace(
+            mark,
+            is_finished=not (file.resumes and file.growing and content.read(end.offset, 1)),
+            offset=end.offset,
+            line=end.line,
+            by_lines=file.resumes,
+            read_rows=0 if file.resumes else file.read_rows,
+            head=content.heads(end.offset)[0 if file.resumes else -1],
+            tail=content.tail(end.offset) or "",
+            row_count=mark.row_count + file.loaded_rows,
+            state="loaded",
+            error=None,
+        )
+        if self.has_changed():
+            raise ConflictError(f"{content.source.name} changed while it was being loaded")
+        return mark
+
+    def has_changed(self) -> bool:
+        """Whether the file was rewritten, replaced or removed since this step was made."""
+        try:
+            return self.content is not None and self.content.edges() != self.edges
+        except _DAMAGE:
+            return True
+
+
+class Tracker:
+    """For one thread. Paths go in through `notice`, and come out of `steps` when they are due."""
+
+    def __init__(
+        self,
+        folder: str,
+        pattern: str | None,
+        options: LoadOptions,
+        marks: Iterable[Mark],
+        patience: Patience,
+    ) -> None:
+        self._folder, self._pattern, self._options = folder, pattern, options
+        self._patience = patience
+        self._ledger = Ledger(marks, options.encoding)
+        marks = sorted(self._ledger.marks.values(), key=lambda mark: mark.seen_at)
+        self._finished = {mark.path: mark.stamp for mark in marks if mark.is_finished}
+        self._inodes = {mark.stamp.inode for mark in marks}
+        self._due: dict[str, float] = {}
+        self._delivered: set[str] = set()
+        self._failing_since: dict[str, float] = {}
+
+    def notice(self, paths: Iterable[str], delivered: Iterable[str] = ()) -> None:
+        self._due |= {path: 0.0 for path in paths if path not in self._failing_since}
+        self._delivered.update(delivered)
+
+    def retry_failed(self) -> None:
+        for mark in self._ledger.marks.values():
+            if mark.state == "failed":
+                self._finished.pop(mark.path, None)
+                self._due[mark.path] = 0.0
+
+    def next_due(self) -> float | None:
+        return min(self._due.values(), default=None)
+
+    def due_paths(self) -> list[str]:
+        """An original comes before its copies, whose names are longer."""
+        now = time.time()
+        paths = [path for path, due in self._due.items() if due <= now]
+        return sorted(paths, key=lambda path: (len(path), path))
+
+    def steps(self, paths: Iterable[str], being_written: set[str]) -> list[Step]:
+        """Steps that can commit together: no two of them may be about the same records."""
+        steps = []
+        claimed: set[Clue | str] = set()
+        for path in paths:
+            del self._due[path]
+            try:
+                status = os.lstat(path)
+            except OSError:
+                self._finished.pop(path, None)
+                self._failing_since.pop(path, None)
+                continue
+            stamp = Stamp.of(status)
+            is_file = stat.S_ISREG(status.st_mode) and status.st_size > 0
+            is_ours = is_file and (self._wants(path) or stamp.inode in self._inodes)
+            if is_ours and self._finished.get(path) != stamp:
+                source = Source(
+                    printable(path), path, stamp.size_bytes, (status.st_dev, stamp.inode)
+                )
+                if step := self._step(source, stamp, path in being_written, claimed):
+                    steps.append(step)
+        return steps
+
+    def committed(self, mark: Mark) -> None:
+        if mark.is_worth_keeping:
+            self._ledger.add(mark)
+            self._inodes.add(mark.stamp.inode)
+        self._delivered.discard(mark.path)
+        self._failing_since.pop(mark.path, None)
+        if mark.is_finished:
+            self._finished[mark.path] = mark.stamp
+        else:
+            self._postpone(mark.path, mark.stamp)
+
+    def again(self, steps: Iterable[Step], seconds: float) -> None:
+        self._due |= {step.mark.path: time.time() + seconds for step in steps}
+
+    def may_be_half_written(self, step: Step) -> bool:
+        """If so, the file that failed is looked at again soon."""
+        since = self._failing_since.setdefault(step.mark.path, time.time())
+        is_fresh = _age(step.mark.stamp) < self._patience.failure
+        if not is_fresh or time.time() - since > 30 * self._patience.failure:
+            return False
+        self.again([step], max(self._patience.failure / 5, (time.time() - since) / 4))
+        return True
+
+    def _wants(self, path: str) -> bool:
+        relative = path.removeprefix(self._folder).lstrip(os.sep)
+        return is_watched(relative, self._pattern, self._options.format is not None)
+
+    def _step(
+        self, source: Source, stamp: Stamp, is_open: bool, claimed: set[Clue | str]
+    ) -> Step | None:
+        path = str(source.location)
+        unstarted = self._ledger.unstarted(path)
+        mark = replace(unstarted or Mark(uuid.uuid4().hex, path, path, stamp), stamp=stamp)
+        is_quiet = _age(stamp) >= (self._patience.open_ending if is_open else self._patience.ending)
+        try:
+            content = Content(source, self._options.encoding)
+            edges = content.edges()
+            clues = clues_of(content, stamp)
+            verdict, known = self._ledger.identify(content, stamp, clues, is_quiet)
+            if not claimed.isdisjoint(clues) or (known and known.id in claimed):
+                self._due[path] = 0.0
+                return None
+            if verdict is Verdict.WAIT:
+                self._postpone(path, stamp)
+                return None
+            if verdict is not Verdict.CONTINUES and not self._wants(path):
+                return None
+            if verdict is Verdict.CONTINUES and known is not None:
+                mark = replace(known, path=path, stamp=stamp)
+            heads = content.heads()
+            claimed |= {mark.id, (heads[0], stamp.inode), (heads[0], stem_of(path))}
+            if verdict is Verdict.COVERED:
+                end = content.length()
+                return Step(replace(mark, offset=end, head=heads[0], tail=content.tail(end) or ""))
+            is_whole = is_quiet or source.is_compressed() or path in self._delivered
+            return _reading_step(mark, content, edges, growing=not is_whole)
+        except _DAMAGE as error:
+            return Step(mark).failed(error)
+
+    def _postpone(self, path: str, stamp: Stamp) -> None:
+        """The longer a file has lain, the less often it is looked at."""
+        age = _age(stamp)
+        left = self._patience.ending - age
+        self._due[path] = time.time() + (min(left, 1.0) if left > 0 else min(age / 4, 60.0))
+
+
+def _reading_step(mark: Mark, content: Content, edges: tuple[bytes, bytes], growing: bool) -> Step:
+    if mark.offset and not content.read(mark.offset, 1):
+        return Step(replace(mark, state="loaded", error=None))
+    if not mark.by_lines:
+        return Step(mark, LoadFile(content.source, skipped_rows=mark.read_rows), content, edges)
+    start = Position(mark.offset, mark.line)
+    if rest := content.rest_of_line(start):
+        start = Position(start.offset + len(rest), start.line + rest.endswith((b"\n", b"\r")))
+        if rest.strip():
+            moved = replace(
+                mark, offset=start.offset, line=start.line, tail=content.tail(start.offset) or ""
+            )
+            return Step(moved).failed(
+                f"{content.source.name}, line {mark.line + 1}: it had no line end and was loaded "
+                f"as it stood, but then went on with {rest[:80].decode(errors='replace')!r}; "
+                "correct that row, and run `stylobate watch retry` for the rows after it"
+            )
+    return Step(mark, LoadFile(content.source, start, growing), content, edges)
+
+
+def _age(stamp: Stamp) -> float:
+    """By the time of the inode, since copying tools set the time of the last write back."""
+    return time.time() - stamp.changed_ns / 1e9

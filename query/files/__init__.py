@@ -1,0 +1,1 @@
+"""Statements that read and write files: COPY, external tables and watched folders."""

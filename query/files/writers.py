@@ -1,0 +1,160 @@
+"""Rows as the bytes of each format that can be written."""
+
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from stylobate.format.types import (
+    HUGEINT,
+    INTERVAL,
+    UHUGEINT,
+    VARCHAR,
+    VARIANT,
+    canonical_type,
+    conform,
+    sql_name,
+    type_to_json,
+)
+from stylobate.ingest.arrays import computed, runs
+from stylobate.ingest.casting import NOTED_TYPE
+from stylobate.ingest.names import distinct_names
+from stylobate.query.bridge.types import engine_type
+from stylobate.query.files.options import Options
+from stylobate.query.files.text_writers import csv_rows, json_rows
+from stylobate.query.postgres import arrow_stream, copy_binary, copy_text
+from stylobate.query.postgres.columns import with_leaves
+from stylobate.query.postgres.rows import Rows, slices
+
+_ROW_GROUP_ROWS = 1 << 17
+_ROW_GROUP_BYTES = 64 << 20
+# Parquet has no such types. They are written in these, with a note that a load goes by.
+_STAND_INS = {
+    str(INTERVAL): VARCHAR,
+    str(HUGEINT): VARCHAR,
+    str(UHUGEINT): VARCHAR,
+    str(pa.timestamp("s")): pa.timestamp("ms"),
+    str(VARIANT): engine_type(VARIANT),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+    options: Options
+    time_zone: str
+
+    def slices(self) -> Iterator[pa.RecordBatch]:
+        return chain.from_iterable(map(slices, self.batches))
+
+    def header(self) -> pa.RecordBatch:
+        return pa.record_batch(
+            [pa.array([n], VARCHAR) for n in self.schema.names], self.schema.names
+        )
+
+
+class _Sink(io.RawIOBase):
+    """Collects what a library writes, for a generator to hand on."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: Any) -> int:
+        self._chunks.append(bytes(content))
+        return len(self._chunks[-1])
+
+    def take(self) -> list[bytes]:
+        chunks, self._chunks = self._chunks, []
+        return chunks
+
+
+def compressed(chunks: Iterable[Any], codec: str) -> Iterator[bytes]:
+    sink = _Sink()
+    with pa.CompressedOutputStream(sink, codec) as stream:
+        for chunk in chunks:
+            stream.write(chunk)
+            yield from sink.take()
+    yield from sink.take()
+
+
+def _text(output: Output) -> Iterator[Rows]:
+    marks = {name: output.options[name] for name in ("delimiter", "null") if name in output.options}
+    for batch in chain([output.header()] if output.options.get("header") else [], output.slices()):
+        yield copy_text.encode(batch, output.time_zone, **marks)
+
+
+def _csv(output: Output) -> Iterator[Rows]:
+    if output.options.get("header", output.options["dialect"] == "file"):
+        yield csv_rows(output.header(), output.options | {"force_quote": ()}, output.time_zone)
+    for batch in output.batches if output.options["dialect"] == "file" else output.slices():
+        yield csv_rows(batch, output.options, output.time_zone)
+
+
+def _arrow(output: Output) -> Iterator[Any]:
+    """The wire has DuckDB's usual types in a stream. A file keeps ours, and can be sought in."""
+    if output.options["dialect"] == "postgres":
+        yield from arrow_stream.encode(output.schema, output.batches, output.time_zone)
+        return
+    sink = _Sink()
+    with pa.ipc.new_file(sink, output.schema) as writer:
+        for batch in output.batches:
+            writer.write(batch)
+            yield from sink.take()
+    yield from sink.take()
+
+
+def _parquet(output: Output) -> Iterator[bytes]:
+    import pyarrow.parquet as pq
+
+    names = distinct_names(output.schema.names)
+    schema = pa.schema(map(_parquet_field, names, map(canonical_type, output.schema.types)))
+    sink = _Sink()
+    with pq.ParquetWriter(
+        sink, schema, compression=output.options.get("compression", "zstd")
+    ) as writer:
+        for run in runs(output.batches, _ROW_GROUP_BYTES):
+            batches = [
+                pa.record_batch(list(map(_written, b.columns, schema.types)), schema) for b in run
+            ]
+            writer.write_table(pa.Table.from_batches(batches, schema), _ROW_GROUP_ROWS)
+            yield from sink.take()
+    yield from sink.take()
+
+
+def _parquet_field(name: str, type_: pa.DataType) -> pa.Field:
+    written = _stand_in(type_)
+    note = None if written == type_ else {NOTED_TYPE: json.dumps(type_to_json(type_))}
+    return pa.field(name, written, metadata=note)
+
+
+def _stand_in(type_: pa.DataType) -> pa.DataType:
+    return (
+        with_leaves(type_, _stand_in)
+        if pa.types.is_nested(type_)
+        else _STAND_INS.get(str(type_), type_)
+    )
+
+
+def _written(values: pa.Array, type_: pa.DataType) -> pa.Array:
+    values = conform(values, engine_type(values.type))
+    if values.type == type_:
+        return values
+    return conform(computed(f"x::{sql_name(type_)}", values), type_)
+
+
+WRITERS: dict[str, Callable[[Output], Iterator[Any]]] = {
+    "text": _text,
+    "binary": lambda output: copy_binary.encode(output.batches, output.time_zone),
+    "csv": _csv,
+    "json": lambda output: (json_rows(batch, output.time_zone) for batch in output.batches),
+    "arrow": _arrow,
+    "parquet": _parquet,
+}

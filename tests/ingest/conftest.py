@@ -1,0 +1,1 @@
+from tests.support.files import files  # noqa: F401

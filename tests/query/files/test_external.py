@@ -1,0 +1,67 @@
+from datetime import date, timedelta
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.files import refusal
+
+
+@pytest.fixture(scope="module")
+def lake(files):
+    folder = files.write("", "_SUCCESS").parent
+    for part in range(2):
+        ids = range(part * 100, part * 100 + 100)
+        columns = {
+            "id": ids,
+            "name": [None if n % 50 < 10 else f"n{n:03}" for n in ids],
+            "day": [date(2026, 1, 1) + timedelta(n) for n in ids],
+            "x": [float("nan") if n == 7 else n / 2 for n in ids],
+        }
+        extra = {"late": ids} if part else {}
+        pq.write_table(pa.table(columns | extra), folder / f"{part}.parquet", row_group_size=10)
+    files.database.run(f"CREATE EXTERNAL TABLE lake AS COPY FROM '{folder}/*.parquet'")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("condition", "rows_scanned"),
+    [
+        ("id BETWEEN 15 AND 24", 20),
+        ("name = 'n123'", 50),
+        ("name IS NULL", 40),
+        ("name IS NOT NULL AND day < '2026-01-25'", 20),
+        ("late > 195", 110),
+        ("x > 1000", 200),
+    ],
+)
+def test_predicates_skip_row_groups_and_keep_the_answer(files, lake, condition, rows_scanned):
+    sql = f"SELECT id, name, late FROM lake WHERE {condition} ORDER BY id"
+    whole = pa.concat_tables(map(pq.read_table, lake.glob("*.parquet")), promote_options="default")
+    oracle = duckdb.connect()
+    oracle.register("whole", whole)
+    oracle.execute("CREATE TABLE lake AS FROM whole")
+    assert files.database.rows(sql) == oracle.sql(sql).fetchall()
+    last = "SELECT rows_scanned FROM sys.queries WHERE sql = $1"
+    assert files.database.value(last, sql) == rows_scanned
+
+
+def test_declared_columns_choose_and_cast(files, lake):
+    files.database.run(f"CREATE EXTERNAL TABLE narrow (id VARCHAR, gone INT) AS COPY FROM '{lake}'")
+    assert files.database.rows("FROM narrow WHERE id = '42'") == [("42", None)]
+    assert files.database.value("SELECT count(*) FROM narrow WHERE gone IS NULL") == 200
+
+
+def test_a_path_is_read_as_it_is_now(files):
+    path = files.write("a,b\n1,x\n")
+    assert files.database.rows(f"SELECT a FROM '{path}'") == [(1,)]
+    path.write_text("a,b\n1,x\n2.5,y\n")
+    assert files.database.rows(f"SELECT a FROM '{path}' WHERE b = 'y'") == [(2.5,)]
+    path.write_text("a,b\n1\n")
+    assert "line 2" in refusal(files.database.run, f"FROM '{path}'")
+
+
+def test_json_keys_are_columns(files):
+    path = files.write('{"a": 1}\n{"a": 2, "b": "x"}\n', "today.jsonl")
+    assert files.database.rows(f"SELECT * FROM '{path}'") == [(1, None), (2, "x")]
