@@ -5,21 +5,22 @@ import sqlite3
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from stylobate.catalog import records
+from stylobate.catalog.definitions import ProjectionDef
 from stylobate.catalog.deletes import NO_DELETES, DeleteVector
 from stylobate.catalog.files import ContainerFile, ContainerFiles
 from stylobate.catalog.objects import ObjectMap
-from stylobate.catalog.state import Catalog, ContainerRef, Edit, Projection, Table
+from stylobate.catalog.state import Catalog, ContainerRef, Edit, Projection, Table, Version
 from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
 from stylobate.errors import CorruptionError, UnsupportedError
 
 FILE_NAME = "catalog.db"
 VERSION = 1
+_ROWS_PER_INSERT = 64
 
 
 def create(path: Path, store_id: str) -> None:
@@ -62,40 +63,50 @@ def unpack(blob: bytes) -> Any:
 
 def load(database: sqlite3.Connection, files: ContainerFiles) -> Catalog:
     epoch, ahm = database.execute("SELECT epoch, ahm FROM store").fetchone()
-    vectors: dict[int, list[DeleteVector]] = defaultdict(list)
-    for owner_id, blob in database.execute(
-        "SELECT owner_id, vector FROM deletes ORDER BY 1, first_entry"
-    ):
-        vectors[owner_id].append(DeleteVector.from_bytes(blob))
-    deletes = {owner_id: DeleteVector.join(parts) for owner_id, parts in vectors.items()}
-
-    @cache
-    def shared_file(name: str, size_bytes: int, *stripe_sums: int) -> ContainerFile:
-        return ContainerFile(files, name, size_bytes, stripe_sums or None)
-
-    refs: dict[int, list[ContainerRef]] = defaultdict(list)
-    for ref_id, projection_id, blob in database.execute("SELECT * FROM refs ORDER BY id"):
+    deletes = _load_deletes(database)
+    refs = _load_refs(database, files, deletes)
+    versions: dict[int, list[Version]] = defaultdict(list)
+    for table_id, since, blob in database.execute("SELECT * FROM versions ORDER BY 1, 2"):
         record = unpack(blob)
-        name, size_bytes, stripe_sums = record["file"]
-        file = shared_file(name, size_bytes, *stripe_sums or ())
-        ref = records.parse_ref(ref_id, record, file, deletes.get(ref_id, NO_DELETES))
-        refs[projection_id].append(ref)
-
+        versions[table_id].append(Version(since, record and records.parse_table(record)))
     tables = {}
     for table_id, blob in database.execute("SELECT * FROM tables").fetchall():
-        record = unpack(blob)
-        layouts = records.parse_layouts(record)
+        layouts = map(records.parse_projection, unpack(blob))
         projections = tuple(Projection(layout, tuple(refs[layout.id])) for layout in layouts)
         wos = _load_wos(database, table_id, deletes.get(table_id, NO_DELETES))
-        tables[table_id] = Table(table_id, records.parse_versions(record), projections, wos, epoch)
+        tables[table_id] = Table(table_id, tuple(versions[table_id]), projections, wos, epoch)
     live = (table.definition for table in tables.values() if table.definition is not None)
     table_ids = {definition.lookup_name: definition.id for definition in live}
+    return Catalog(epoch, ahm, tables, table_ids, _load_objects(database))
 
+
+def _load_deletes(database: sqlite3.Connection) -> dict[int, DeleteVector]:
+    vectors: dict[int, list[DeleteVector]] = defaultdict(list)
+    for owner_id, _, blob in database.execute("SELECT * FROM deletes ORDER BY 1, 2"):
+        vectors[owner_id].append(DeleteVector.from_bytes(blob))
+    return {owner_id: DeleteVector.join(parts) for owner_id, parts in vectors.items()}
+
+
+def _load_refs(
+    database: sqlite3.Connection, files: ContainerFiles, deletes: dict[int, DeleteVector]
+) -> dict[int, list[ContainerRef]]:
+    """By projection."""
+    shared: dict[str, ContainerFile] = {}
+    refs = defaultdict(list)
+    for ref_id, projection_id, blob in database.execute("SELECT * FROM refs ORDER BY id"):
+        record = unpack(blob)
+        file = ContainerFile(files, *record["file"])
+        file = shared.setdefault(file.name, file)
+        ref = records.parse_ref(ref_id, record, file, deletes.get(ref_id, NO_DELETES))
+        refs[projection_id].append(ref)
+    return refs
+
+
+def _load_objects(database: sqlite3.Connection) -> dict[str, ObjectMap]:
     objects: dict[str, dict[str, Any]] = defaultdict(dict)
     for kind, name, blob in database.execute("SELECT * FROM objects"):
         objects[kind][json.loads(name)] = unpack(blob)
-    by_kind = {kind: ObjectMap(payloads) for kind, payloads in objects.items()}
-    return Catalog(epoch, ahm, tables, table_ids, by_kind)
+    return {kind: ObjectMap(payloads) for kind, payloads in objects.items()}
 
 
 def _load_wos(database: sqlite3.Connection, table_id: int, deletes: DeleteVector) -> Wos:
@@ -146,8 +157,8 @@ class Changes:
         """Rows go in together, because every call into SQLite gives up the GIL."""
         for table_name, rows in self._appends.items():
             marks = f"({','.join('?' * len(rows[0]))})"
-            for start in range(0, len(rows), 64):
-                some = rows[start : start + 64]
+            for start in range(0, len(rows), _ROWS_PER_INSERT):
+                some = rows[start : start + _ROWS_PER_INSERT]
                 values = [value for row in some for value in row]
                 self._run(
                     f"INSERT INTO {table_name} VALUES {','.join([marks] * len(some))}", *values
@@ -160,9 +171,21 @@ class Changes:
     def _write_definition(self, table_id: int, old: Table | None, new: Table | None) -> None:
         if new is None:
             self._run("DELETE FROM tables WHERE id = ?", table_id)
-        elif old is None or records.table_record(old) != records.table_record(new):
+            self._run("DELETE FROM versions WHERE table_id = ?", table_id)
+            return
+        if old is None or _layouts(old) != _layouts(new):
+            self._run("REPLACE INTO tables VALUES (?, ?)", table_id, _pack(_layouts(new)))
+        first, last = new.versions[0], new.versions[-1]
+        if old is None or old.versions[-1] != last:
             self._run(
-                "REPLACE INTO tables VALUES (?, ?)", table_id, _pack(records.table_record(new))
+                "INSERT INTO versions VALUES (?, ?, ?)",
+                table_id,
+                last.epoch,
+                _pack(last.definition),
+            )
+        if old is not None and old.versions[0] != first:
+            self._run(
+                "DELETE FROM versions WHERE table_id = ? AND epoch < ?", table_id, first.epoch
             )
 
     def _write_refs(self, old: Table | None, new: Table | None) -> None:
@@ -198,3 +221,7 @@ class Changes:
         if len(deletes) > logged_count:
             blob = deletes[logged_count:].to_bytes()
             self._run("INSERT INTO deletes VALUES (?, ?, ?)", owner_id, logged_count, blob)
+
+
+def _layouts(table: Table) -> list[ProjectionDef]:
+    return [projection.definition for projection in table.projections]

@@ -18,7 +18,7 @@ from stylobate.catalog.definitions import (
 )
 from stylobate.catalog.deletes import DeleteVector
 from stylobate.catalog.files import ContainerFile
-from stylobate.catalog.state import ContainerRef, Segment, Table, Version
+from stylobate.catalog.state import ContainerRef, Segment
 from stylobate.catalog.wos import LoggedRows
 from stylobate.format.types import type_from_json, type_to_json
 
@@ -36,20 +36,7 @@ def to_json(value: Any) -> Any:
     return {field.name: held for field, held in found if held is not field.default and held != {}}
 
 
-def table_record(table: Table) -> dict[str, Any]:
-    layouts = [projection.definition for projection in table.projections]
-    return {"versions": table.versions, "projections": layouts}
-
-
-def parse_versions(record: dict[str, Any]) -> tuple[Version, ...]:
-    return tuple(Version(epoch, held and _parse_table(held)) for epoch, held in record["versions"])
-
-
-def parse_layouts(record: dict[str, Any]) -> list[ProjectionDef]:
-    return [_parse_projection(held) for held in record["projections"]]
-
-
-def _parse_table(record: dict[str, Any]) -> TableDef:
+def parse_table(record: dict[str, Any]) -> TableDef:
     unique_keys = record.get("unique_keys", ())
     parsed: dict[str, Any] = {
         "columns": tuple(map(_parse_column, record["columns"])),
@@ -69,7 +56,7 @@ def _parse_column(record: dict[str, Any]) -> ColumnDef:
     return ColumnDef(**record | parsed)
 
 
-def _parse_projection(record: dict[str, Any]) -> ProjectionDef:
+def parse_projection(record: dict[str, Any]) -> ProjectionDef:
     parsed: dict[str, Any] = {
         "columns": tuple(map(_parse_key, record.get("columns", ()))),
         "sort_order": tuple(

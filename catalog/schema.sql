@@ -5,7 +5,9 @@ PRAGMA journal_mode = WAL;
 BEGIN;
 -- Tables, projections, container references and runs take their ids from one counter.
 CREATE TABLE store (id TEXT, epoch INT, ahm INT, last_id INT);
-CREATE TABLE tables (id INTEGER PRIMARY KEY, record BLOB);
+CREATE TABLE tables (id INTEGER PRIMARY KEY, projections BLOB);
+CREATE TABLE versions (table_id INT, epoch INT, definition BLOB, PRIMARY KEY (table_id, epoch))
+    WITHOUT ROWID;
 CREATE TABLE refs (id INTEGER PRIMARY KEY, projection_id INT, record BLOB);
 -- The owner is a container reference, or a table for its WOS.
 CREATE TABLE deletes (owner_id INT, first_entry INT, vector BLOB, PRIMARY KEY (owner_id, first_entry));

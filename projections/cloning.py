@@ -6,8 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from stylobate.catalog.definitions import TableDef
 from stylobate.catalog.deletes import NO_DELETES, DeleteVector
 from stylobate.catalog.log import CommitLog
+from stylobate.catalog.storage import Storage
+from stylobate.errors import InputError
+from stylobate.projections import removals
+from stylobate.projections.constraints import newly_required
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.rows import read_wos
 
@@ -32,3 +37,25 @@ def with_rows_of(pending: PendingTable, source: TableSnapshot, log: CommitLog) -
             if rows.num_rows:
                 wos = wos.appended(pa.concat_batches(rows.to_batches()), UNCOMMITTED, rows.nbytes)
     return replace(pending, refs=tuple(refs), wos=wos)
+
+
+def restored(
+    storage: Storage, own: PendingTable | None, definition: TableDef, past: TableSnapshot
+) -> PendingTable:
+    """Changes that give a locked table an earlier definition, and the rows of `past` alone."""
+    catalog = storage.log.current
+    if (state := catalog.tables.get(definition.id)) is None:
+        raise InputError(f'the history of table "{definition.name}" is gone', "42P01")
+    present = own.definition if own else state.last_definition
+    definition = replace(definition, last_column_id=present.last_column_id)
+    everything, _ = removals.of_all_rows(TableSnapshot(present, state))
+    # Rows that others add from now on are checked for the present definition only.
+    is_stricter = any(newly_required(state.last_definition, definition))
+    pending = PendingTable(
+        definition,
+        state.definition,
+        removals=everything,
+        keys_checked_epoch=catalog.epoch,
+        rows_checked_epoch=catalog.epoch if is_stricter else None,
+    )
+    return with_rows_of(pending, past, storage.log)

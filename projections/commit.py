@@ -13,12 +13,12 @@ from stylobate.catalog.storage import Storage
 from stylobate.catalog.wos import LoggedRows
 from stylobate.errors import ConflictError
 from stylobate.projections import metrics
-from stylobate.projections.constraints import KeyCheck, newly_required, read_all
+from stylobate.projections.constraints import KeyCheck, newly_required
 from stylobate.projections.loading import spill
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_removals
-from stylobate.projections.rows import gather
+from stylobate.projections.rows import gather, read_all
 from stylobate.projections.secondary import derive, mirror_deletes
-from stylobate.projections.writer import Workspace
+from stylobate.projections.workspace import Workspace
 
 _WOS_DELAY_SECONDS_MAX = 0.05
 

@@ -15,8 +15,8 @@ from stylobate.errors import InputError
 from stylobate.format.ordering import sort_indices
 from stylobate.format.types import conform, sql_name
 from stylobate.projections.identity import among, comparable, differs_from_previous
-from stylobate.projections.rows import gather, read_chunk, read_live, read_wos, take_rows
-from stylobate.projections.writer import Workspace
+from stylobate.projections.rows import gather, read_all, read_chunk, read_live, take_rows
+from stylobate.projections.workspace import Workspace
 from stylobate.scan.request import And, Compare, Constant, Predicate, ScanRequest
 from stylobate.scan.run import ScanContext, scan
 
@@ -97,12 +97,6 @@ def check_stored_rows(
                 check.against(rows, refs[:index], [])
         if in_memory := list(read_all(check.columns, [], woses)):
             check.against(pa.concat_tables(in_memory), refs, [])
-
-
-def read_all(
-    columns: Sequence[ColumnDef], refs: Sequence[ContainerRef], woses: Sequence[Wos]
-) -> Iterator[pa.Table]:
-    return chain(read_live(refs, columns), *(read_wos(wos, columns, LATEST) for wos in woses))
 
 
 class KeyCheck:

@@ -18,10 +18,10 @@ from stylobate.format.shredding import check_storable
 from stylobate.projections.constraints import KeyCheck, checked_rows
 from stylobate.projections.pending import OWN_WOS_ID, UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.rows import gather, is_flat, read_rows
+from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import (
     ORIGINS,
     ProjectionWriter,
-    Workspace,
     needs_order,
     pick_order,
 )
@@ -40,13 +40,16 @@ def add_rows(
     """`seen` is the table at the last epoch. Gives the new state and the number of rows added."""
     table, options = pending.definition, workspace.storage.options
     checked = (checked_rows(table, batch) for batch in batches if batch.num_rows)
+    direct_rows = options.direct_rows
+    if table.partition_by is not None:  # Only a load counts its partitions.
+        direct_rows = min(direct_rows, PARTITIONS_PER_LOAD_MAX)
     head: list[pa.RecordBatch] = []
     row_count = size_bytes = 0
     for rows in checked:
         head.append(rows)
         row_count += rows.num_rows
         size_bytes += _size_of(rows)
-        if row_count >= options.direct_rows or size_bytes >= options.direct_bytes:
+        if row_count >= direct_rows or size_bytes >= options.direct_bytes:
             return _load(workspace, pending, seen, chain(_drain(head), checked))
     if not head:
         return pending, 0

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from stylobate.catalog.definitions import SortKey, TableDef
+from stylobate.catalog.definitions import ProjectionDef, SortKey, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.relocation import Relocation, merge_removals
 from stylobate.catalog.state import WOS_ID, ContainerRef, Projection, Removals, Table, Version
@@ -33,6 +33,19 @@ class PendingTable:
     relocations: Sequence[Relocation] = ()
     keys_checked_epoch: int = LATEST  # New keys differ from all that were committed by then.
     rows_checked_epoch: int | None = None  # Rows up to then suit the constraints added here.
+
+    @staticmethod
+    def of_new_table(
+        table: TableDef, layout: ProjectionDef, new_id: Callable[[], int]
+    ) -> PendingTable:
+        last_column_id = max(table.last_column_id, *table.columns_by_id)
+        table = replace(table, id=new_id(), last_column_id=last_column_id)
+        if not layout.sort_order:
+            primary = [id_ for key in table.unique_keys if key.is_primary for id_ in key.column_ids]
+            order = tuple(map(SortKey, primary))
+            layout = replace(layout, sort_order=order, is_order_automatic=True)
+        layout = replace(layout, id=new_id(), kind="super", name="", columns=())
+        return PendingTable(table, None, created=Table(table.id, (), (Projection(layout),)))
 
     @property
     def is_redefined(self) -> bool:

@@ -11,8 +11,7 @@ from stylobate.catalog.wos import Wos
 from stylobate.errors import ConflictError, InputError
 from stylobate.projections.partitions import label_partitions, lie_between
 from stylobate.projections.pending import OWN_WOS_ID, TableSnapshot
-from stylobate.projections.rows import input_columns, key_values, read_wos, with_keys
-from stylobate.projections.secondary import split_row_ids
+from stylobate.projections.rows import input_columns, key_values, read_wos, split_row_ids, with_keys
 
 
 def of_row_ids(snapshot: TableSnapshot, row_ids: Positions) -> tuple[Removals, int]:

@@ -3,13 +3,25 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stylobate.catalog.definitions import KeyExpression, ProjectionDef, key_id
+import pyarrow as pa
+
+from stylobate.catalog.definitions import KeyExpression, ProjectionDef, TableDef, key_id
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.state import Projection
 from stylobate.errors import CorruptionError
+from stylobate.format.segment_hash import segment_hash
 from stylobate.projections.pending import TableSnapshot
-from stylobate.scan.request import ROW_ID, TRUE, Column, ScanRequest, columns_of
-from stylobate.scan.run import ScanContext, estimate_rows
+from stylobate.scan.request import (
+    ROW_ID,
+    TRUE,
+    Column,
+    Compare,
+    Constant,
+    ScanRequest,
+    columns_of,
+    conjuncts,
+)
+from stylobate.scan.run import ScanContext, can_filter, estimate_rows
 
 _ROWS_NEGLIGIBLE = 4096  # Below this, a scan costs the same however many rows are left.
 
@@ -96,3 +108,28 @@ def _explain(best: Price, second: Price, rival: str) -> str:
     if best.is_not_grouped_in_order < second.is_not_grouped_in_order:
         return f"it is sorted on the grouping keys and {rival} is not"
     return f"{rival} would cost no less"
+
+
+def without_other_segments(
+    table: TableDef, projection: Projection, request: ScanRequest
+) -> Projection:
+    """Only the containers that can match, if the request fixes every segmentation key.
+
+    Row ids count all the sources, so a request for them is left alone.
+    """
+    keys = projection.definition.segment_by
+    if not keys or not any(ref.segment.bits for ref in projection.refs):
+        return projection
+    fixed = {}
+    for term in conjuncts(request.predicate):
+        match term:
+            case Compare("=", Column(id_, type_, path=()), Constant(value)) if can_filter(type_):
+                if id_ in keys and value.type == table.key_type(id_):
+                    fixed[id_] = pa.repeat(value, 1)
+    if len(fixed) < len(set(keys)) or ROW_ID in request.columns:
+        return projection
+    hash_ = int(segment_hash([fixed[key_id(key)] for key in keys])[0])
+    refs = (
+        ref for ref in projection.refs if hash_ >> (64 - ref.segment.bits) == ref.segment.prefix
+    )
+    return Projection(projection.definition, tuple(refs))

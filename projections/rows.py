@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from stylobate.catalog.definitions import (
     key_id,
     key_inputs,
 )
-from stylobate.catalog.deletes import Positions
+from stylobate.catalog.deletes import LATEST, Positions
+from stylobate.catalog.relocation import distinct
 from stylobate.catalog.state import ContainerRef
 from stylobate.catalog.wos import Chunk, Wos
 from stylobate.format.container import Container
@@ -144,3 +146,16 @@ def input_columns(keys: Iterable[Key], columns: Mapping[int, ColumnDef]) -> list
     """The table columns from which the keys are made."""
     ids = (column_id for key in keys for column_id in key_inputs(key))
     return [columns[column_id] for column_id in dict.fromkeys(ids)]
+
+
+def read_all(
+    columns: Sequence[ColumnDef], refs: Sequence[ContainerRef], woses: Sequence[Wos]
+) -> Iterator[pa.Table]:
+    return chain(read_live(refs, columns), *(read_wos(wos, columns, LATEST) for wos in woses))
+
+
+def split_row_ids(row_ids: Positions) -> list[tuple[int, Positions]]:
+    """A scan's row ids as (index of the source, distinct ascending positions in it)."""
+    row_ids = distinct(row_ids)
+    groups = np.split(row_ids, np.flatnonzero(np.diff(row_ids >> 32)) + 1)
+    return [(int(group[0] >> 32), group & 0xFFFFFFFF) for group in groups if len(group)]

@@ -12,12 +12,20 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, ProjectionDef, TableDef, field_name, key_id
 from stylobate.catalog.deletes import Mask, Positions
-from stylobate.catalog.relocation import distinct, merge_removals
+from stylobate.catalog.relocation import merge_removals
 from stylobate.catalog.state import ContainerRef, Projection, Removals
 from stylobate.errors import CorruptionError
 from stylobate.projections.identity import among, row_codes
-from stylobate.projections.rows import gather, input_columns, read_live, read_positions, with_keys
-from stylobate.projections.writer import ProjectionWriter, Workspace
+from stylobate.projections.rows import (
+    gather,
+    input_columns,
+    read_live,
+    read_positions,
+    split_row_ids,
+    with_keys,
+)
+from stylobate.projections.workspace import Workspace
+from stylobate.projections.writer import ProjectionWriter
 from stylobate.scan.request import ROW_ID, Column, ScanRequest
 from stylobate.scan.run import ScanContext, scan
 
@@ -52,12 +60,14 @@ def mirror_deletes(
     mirrored: Removals = {}
     targets = by_partition(other.live_refs)
     for partition, group in by_partition(before.live_refs).items():
-        hit = {ref: ref.live_among(removals[ref.id]) for ref in group if ref.id in removals}
-        if sum(map(len, hit.values())) == sum(ref.live_count for ref in group):
+        hit = [ref for ref in group if ref.id in removals and ref.live_count]
+        after = Projection(before.definition, tuple(group)).deleting(removals, 0)
+        if hit and not after.live_count:
             mirrored = merge_removals(mirrored, {ref.id: None for ref in targets[partition]})
             continue
         remaining = Projection(other.definition, tuple(targets[partition]))
-        pieces = (read_positions(ref, columns, at) for ref, at in hit.items() if len(at))
+        dying = ((ref, ref.live_among(removals[ref.id])) for ref in hit)
+        pieces = (read_positions(ref, columns, at) for ref, at in dying if len(at))
         for victims in gather(pieces, run_bytes // 2):
             found = _find(workspace, table, remaining, victims)
             remaining = remaining.deleting(found, 0)
@@ -117,10 +127,3 @@ def _paired(codes: Positions, others: Positions) -> Mask:
     ranks = np.empty(len(codes), np.int64)
     ranks[order] = np.arange(len(codes)) - (np.cumsum(counts) - counts)[codes[order]]
     return np.asarray(ranks < supply[codes])
-
-
-def split_row_ids(row_ids: Positions) -> list[tuple[int, Positions]]:
-    """A scan's row ids as (index of the source, distinct ascending positions in it)."""
-    row_ids = distinct(row_ids)
-    groups = np.split(row_ids, np.flatnonzero(np.diff(row_ids >> 32)) + 1)
-    return [(int(group[0] >> 32), group & 0xFFFFFFFF) for group in groups if len(group)]

@@ -14,22 +14,22 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, SortKey, TableDef
+from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, TableDef
 from stylobate.catalog.log import HistoryHold
 from stylobate.catalog.objects import ObjectChange
 from stylobate.catalog.relocation import Relocation
-from stylobate.catalog.state import Edit, Operation, Projection, Removals, Table
+from stylobate.catalog.state import Edit, Operation, Removals
 from stylobate.catalog.storage import Storage
 from stylobate.errors import ConflictError, InputError
 from stylobate.projections import removals
-from stylobate.projections.cloning import with_rows_of
+from stylobate.projections.cloning import restored, with_rows_of
 from stylobate.projections.commit import commit
 from stylobate.projections.constraints import check_stored_rows, newly_required
 from stylobate.projections.loading import add_rows
 from stylobate.projections.pending import PendingTable
 from stylobate.projections.validation import validate_change, validate_layout, validate_table
 from stylobate.projections.view import Route, View
-from stylobate.projections.writer import Workspace
+from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 
 Isolation: TypeAlias = Literal["read committed", "repeatable read"]
@@ -161,17 +161,7 @@ class Transaction:
         if table.ksafe:
             self._storage.files.require_buddy()
         self._require_free_name(table)
-        new_id = self._storage.log.new_id
-        table = replace(
-            table, id=new_id(), last_column_id=max(table.last_column_id, *table.columns_by_id)
-        )
-        if not layout.sort_order:
-            primary = [id_ for key in table.unique_keys if key.is_primary for id_ in key.column_ids]
-            layout = replace(
-                layout, sort_order=tuple(map(SortKey, primary)), is_order_automatic=True
-            )
-        layout = replace(layout, id=new_id(), kind="super", name="", columns=())
-        return PendingTable(table, None, created=Table(table.id, (), (Projection(layout),)))
+        return PendingTable.of_new_table(table, layout, self._storage.log.new_id)
 
     def _require_free_name(self, table: TableDef) -> None:
         if self._latest_view().find_table(table.name, table.schema) is not None:
@@ -229,48 +219,15 @@ class Transaction:
         renamed = past.find_by_id(holder.id) if holder else None
         original = past.find_table(name, schema) or renamed or past.table(name, schema)
         self.lock(original)
-        before = self._changes
-        try:
-            if holder is not None and holder.id != original.id:
-                self.drop_table(holder)
-            restored = self._revive(
-                replace(original, name=holder.name if holder else original.name)
-            )
-            self._remove(
-                restored, *removals.of_all_rows(self._latest_view().snapshot(restored)), "DELETE"
-            )
-            source = past.snapshot(original)
-            pending = with_rows_of(self._changes.tables[restored.id], source, self._storage.log)
-            self._changes = replace(self._changes, row_counts=before.row_counts)
-            self._record(pending, "RESTORE", source.row_count())
-        except BaseException:
-            self._changes = before
-            raise
+        definition = replace(original, name=holder.name if holder else original.name)
+        own = self._changes.tables.get(original.id)
+        pending = restored(self._storage, own, definition, past.snapshot(original))
+        if holder is not None and holder.id != original.id:
+            self.drop_table(holder)
         self._cloned_from.append(past)
-        return restored
-
-    def _revive(self, definition: TableDef) -> TableDef:
-        """Make an earlier definition the table's present one."""
-        catalog = self._storage.log.current
-        if (state := catalog.tables.get(definition.id)) is None:
-            raise InputError(f'the history of table "{definition.name}" is gone', "42P01")
-        pending = self._changes.tables.get(state.id) or PendingTable(
-            state.last_definition, state.definition
-        )
-        definition = replace(definition, last_column_id=pending.definition.last_column_id)
-        # Rows that others add from now on were checked for the other definition only.
-        checked_epoch = (
-            catalog.epoch if any(newly_required(pending.definition, definition)) else None
-        )
-        revived = replace(
-            pending,
-            definition=definition,
-            is_dropped=False,
-            rows_checked_epoch=checked_epoch,
-            keys_checked_epoch=min(pending.keys_checked_epoch, catalog.epoch),
-        )
-        self._record(revived, "RESTORE")
-        return definition
+        pending = replace(pending, relocations=self._locks[original.id])
+        self._record(pending, "RESTORE", past.row_count(original))
+        return pending.definition
 
     def put_object(self, kind: str, name: str, payload: Any) -> None:
         """Store JSON under a name. The commit fails if another changes that object first."""

@@ -113,9 +113,10 @@ class View:
         projection: str | None = None,
         context: ScanContext | None = None,
     ) -> Route:
-        """`projection` names one to prefer, if it can answer."""
+        """Sources for this request only. `projection` names one to prefer, if it can answer."""
         snapshot = self.snapshot(table)
         chosen, reason = routing.choose(snapshot, request, projection, context)
+        chosen = routing.without_other_segments(snapshot.definition, chosen, request)
         name = snapshot.definition.name_of(chosen.definition)
         return Route(name, chosen.definition, snapshot.sources(chosen), reason, snapshot, self)
 

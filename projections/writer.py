@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,43 +19,19 @@ from stylobate.catalog.definitions import (
     field_name,
     key_id,
 )
-from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef, Segment
-from stylobate.catalog.storage import Storage
 from stylobate.format.ordering import sort_indices
 from stylobate.format.segment_hash import HASH_NAME, segment_hash
 from stylobate.format.writer import encode_container
 from stylobate.projections.partitions import split_by_partition
 from stylobate.projections.rows import is_flat, key_values, take_rows, with_keys
 from stylobate.projections.sort_order import choose_sort_order
-from stylobate.runtime.cancel import CancelToken
+from stylobate.projections.workspace import Workspace
 
 EPOCHS = field_name(EPOCH_COLUMN_ID)
 ORIGINS = field_name(ORIGIN_COLUMN_ID)
-
-
-@dataclass(slots=True)
-class Workspace:
-    """The files that one transaction or task has written."""
-
-    storage: Storage
-    cancel: CancelToken
-    written: list[ContainerFile] = field(default_factory=list)
-    _synced_count: int = 0
-
-    def sync(self) -> None:
-        """Make the files' names durable, as they must be before a commit refers to them."""
-        if len(self.written) > self._synced_count:
-            self.storage.files.sync_folders(self.written[self._synced_count :])
-            self._synced_count = len(self.written)
-
-    def discard(self, kept_count: int = 0) -> None:
-        """Remove the files after the first `kept_count`, unless a commit has named them."""
-        self.storage.files.discard(self.written[kept_count:])
-        del self.written[kept_count:]
-        self._synced_count = min(self._synced_count, kept_count)
 
 
 def segment_bits(layout: ProjectionDef, row_count: int, bits: int, options: StoreOptions) -> int:
@@ -177,7 +152,7 @@ class ProjectionWriter:
             epoch_min, epoch_max = int(epochs.min()), int(epochs.max())
             if epoch_min == epoch_max:
                 del columns[EPOCH_COLUMN_ID]
-        properties = self._properties(partition, segment)
+        properties = self._properties(columns, partition, segment)
         chunks = encode_container(columns, properties=properties, encodings=self.layout.encodings)
         file = self._storage.files.write(chunks, has_buddy=self._table.ksafe > 0)
         self._workspace.written.append(file)
@@ -199,12 +174,15 @@ class ProjectionWriter:
         )
         self.refs.append(ref)
 
-    def _properties(self, partition: str | None, segment: Segment) -> dict[str, Any]:
+    def _properties(
+        self, column_ids: Iterable[int], partition: str | None, segment: Segment
+    ) -> dict[str, Any]:
+        known = self._table.columns_by_id
         return {
             "store": self._storage.id,
             "table": self._table.name,
             "projection": self._table.name_of(self.layout),
-            "names": {str(column.id): column.name for column in self._table.columns},
+            "names": {str(id_): known[id_].name for id_ in column_ids if id_ in known},
             "sort_order": self.layout.order,
             "partition": partition,
             "segment": [HASH_NAME, *segment],

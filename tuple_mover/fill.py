@@ -9,7 +9,7 @@ from dataclasses import replace
 from stylobate.catalog.definitions import ProjectionDef
 from stylobate.catalog.state import ContainerRef, Operation, Projection, Table
 from stylobate.errors import ConflictError
-from stylobate.projections.writer import Workspace
+from stylobate.projections.workspace import Workspace
 from stylobate.tuple_mover.publish import catch_up, publish
 
 _ROUNDS_OUTSIDE_GATE = 3

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from stylobate.catalog.state import Table
 from stylobate.catalog.storage import Storage
-from stylobate.projections.writer import Workspace
+from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 from stylobate.tuple_mover import metrics
 

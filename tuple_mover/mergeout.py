@@ -17,7 +17,8 @@ from stylobate.errors import ConflictError
 from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.projections.rows import gather, read_rows, with_keys
 from stylobate.projections.secondary import stored_columns
-from stylobate.projections.writer import EPOCHS, ORIGINS, ProjectionWriter, Workspace
+from stylobate.projections.workspace import Workspace
+from stylobate.projections.writer import EPOCHS, ORIGINS, ProjectionWriter
 from stylobate.tuple_mover import policy
 from stylobate.tuple_mover.merging import merge_sorted
 from stylobate.tuple_mover.publish import publish
@@ -56,7 +57,7 @@ class Rewrite:
     def merge(self, plan: policy.MergePlan) -> int:
         """Stream the runs into one. Gives the number of rows written."""
         options, first = self._workspace.storage.options, self._inputs[0]
-        piece_bytes = options.memory.run_bytes // (4 * len(plan.runs))
+        piece_bytes = options.memory.run_bytes // (2 * len(plan.runs))
         streams = [
             chain.from_iterable(self._pieces(ref, piece_bytes) for ref in run.refs)
             for run in plan.runs

@@ -7,14 +7,13 @@ import pyarrow as pa
 
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import WOS_ID, Projection, Table
-from stylobate.projections.constraints import read_all
-from stylobate.projections.rows import gather, read_rows
+from stylobate.projections.rows import gather, read_all, read_rows
 from stylobate.projections.secondary import derive
+from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import (
     EPOCHS,
     ORIGINS,
     ProjectionWriter,
-    Workspace,
     needs_order,
     pick_order,
     sortable_columns,

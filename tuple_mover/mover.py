@@ -11,7 +11,7 @@ from stylobate.catalog.state import Operation, Table
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.projections.store import Store
 from stylobate.projections.validation import validate_layout
-from stylobate.projections.writer import Workspace
+from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 from stylobate.tuple_mover.background import Background
 from stylobate.tuple_mover.publish import publish
@@ -116,6 +116,8 @@ class TupleMover:
         with self._naming:
             if name.lower() in self._names_filling or self.store.view().find_projection(name):
                 raise InputError(f'projection "{name}" already exists', "42P07")
+            if name.lower().endswith("_super"):
+                raise InputError('names that end in "_super" are kept for tables', "42939")
             self._names_filling.add(name.lower())
         try:
             yield

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.state import ContainerRef, Projection, Segment
 from stylobate.catalog.wos import Wos
+from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.projections.runs import STRATUM_RATIO, Run, group_runs
 from stylobate.projections.writer import segment_bits
 
@@ -42,12 +43,10 @@ def plan_mergeout(
     projection: Projection, options: StoreOptions, merges_all: bool = False
 ) -> MergePlan | None:
     """The cheapest merge that is due; with `merges_all`, any that leaves fewer runs or splits."""
-    # A merge remembers where each row went, in four bytes.
-    rows_max = min(options.memory.run_bytes // 2, 1 << 31)
     plans = []
     for segment, runs in _groups(projection):
         for tier in [runs] if merges_all else _full_strata(runs, options):
-            chosen = _smallest(tier, rows_max)
+            chosen = _smallest(tier, options)
             row_count = sum(ref.live_count for run in chosen for ref in run.refs)
             bits = segment_bits(projection.definition, row_count, segment.bits, options)
             is_enough = len(chosen) >= (2 if merges_all else STRATUM_RATIO)
@@ -82,12 +81,16 @@ def _is_large(run: Run, options: StoreOptions) -> bool:
     )
 
 
-def _smallest(runs: list[Run], rows_max: int) -> tuple[Run, ...]:
+def _smallest(runs: list[Run], options: StoreOptions) -> tuple[Run, ...]:
     """As many as one merge may take, oldest first so that ties keep their order of arrival."""
-    chosen = []
+    # A merge remembers where each row went, in four bytes, and should read whole blocks.
+    rows_left, bytes_left = min(options.memory.run_bytes // 2, 1 << 31), options.memory.run_bytes
+    chosen: list[Run] = []
     for run in sorted(runs, key=lambda run: run.row_count)[:MERGE_INPUTS_MAX]:
-        rows_max -= run.row_count
-        if rows_max >= 0:
+        first = run.refs[0]
+        rows_left -= run.row_count
+        bytes_left -= first.raw_bytes * min(first.row_count, BLOCK_ROWS) // first.row_count
+        if rows_left >= 0 and (bytes_left >= 0 or len(chosen) < LARGE_MERGE_INPUTS_MIN):
             chosen.append(run)
     return tuple(sorted(chosen, key=lambda run: run.refs[0].run))
 

@@ -9,7 +9,7 @@ from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef, Edit, Operation, Projection, Table
 from stylobate.errors import ConflictError
 from stylobate.projections.secondary import derive, mirror_deletes
-from stylobate.projections.writer import Workspace
+from stylobate.projections.workspace import Workspace
 
 
 def publish(

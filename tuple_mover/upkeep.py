@@ -18,7 +18,7 @@ from stylobate.catalog.state import Catalog, Operation, Projection, Table
 from stylobate.errors import InputError
 from stylobate.projections.retention import expired
 from stylobate.projections.store import Store
-from stylobate.projections.writer import Workspace
+from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 from stylobate.scan.request import ROW_ID, ScanRequest
 from stylobate.scan.run import ScanContext, scan

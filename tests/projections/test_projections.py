@@ -10,8 +10,8 @@ from stylobate.format.types import VARIANT
 from stylobate.projections import reports
 from stylobate.projections.identity import row_codes
 from stylobate.projections.runs import group_runs
-from stylobate.scan.request import Aggregate, ScanRequest
-from tests.support.stores import GROUP, ID, NOTE, insert, ordered, sample, where
+from stylobate.scan.request import Aggregate, And, ScanRequest
+from tests.support.stores import GROUP, ID, NOTE, insert, ordered, sample, scan_rows, where
 
 DATED = (ColumnDef(1, "day", pa.date32()), ColumnDef(2, "n", pa.int64()))
 MONTH = KeyExpression("date_trunc('month', c1)", (1,), pa.timestamp("us"), "month")
@@ -154,3 +154,17 @@ def test_reports_add_up(rig):
 def test_rows_are_matched_by_identity(values):
     codes = row_codes([values]).tolist()
     assert codes[0] == codes[4] and len(set(codes)) == 4
+
+
+def test_fixing_the_segmentation_keys_reads_one_segment(rig):
+    table = rig.create(segment_by=(GROUP, ID))
+    rig.insert(sample(range(60)))
+    rig.insert(sample(range(20)))
+    columns = tuple(column.scan_column for column in table.columns)
+    for row in sample(range(60)):
+        terms = (where(table, "id", "=", row[0]), where(table, "grp", "=", row[1]))
+        for predicate, source_count in [(And(terms), 2), (terms[0], 3)]:
+            request = ScanRequest(columns, predicate)
+            route = rig.store.view().route(table, request)
+            assert len(route.sources) == source_count
+            assert scan_rows(route, request) == [row] * (2 if row[0] < 20 else 1)
