@@ -16,7 +16,7 @@ from stylobate.query.settings import Settings
 
 if TYPE_CHECKING:
     from stylobate.projections.store import Store
-    from stylobate.projections.transaction import Transaction
+    from stylobate.projections.transaction import Isolation, Transaction
     from stylobate.projections.view import View
     from stylobate.query.statements.cursors import Cursor
 
@@ -47,12 +47,12 @@ class Block:
         self._transaction: Transaction | None = None
         self._savepoints: list[_Savepoint] = []
         self._settings_after_commit = self._settings_after_rollback = settings
-        self._isolation: str | None = None
+        self._isolation: Isolation | None = None
         self._is_read_only: bool | None = None
         self._has_read = False
 
     @property
-    def isolation(self) -> str:
+    def isolation(self) -> Isolation:
         return self._isolation or self.settings.default_transaction_isolation
 
     @property
@@ -60,8 +60,13 @@ class Block:
         chosen = self._is_read_only
         return self.settings.default_transaction_read_only if chosen is None else chosen
 
-    def set_modes(self, isolation: str | None, is_read_only: bool | None) -> None:
-        if isolation not in (None, self.isolation):
+    @property
+    def is_writing(self) -> bool:
+        """Whether it may hold locks."""
+        return self._transaction is not None
+
+    def set_modes(self, isolation: Isolation | None, is_read_only: bool | None) -> None:
+        if isolation is not None and isolation != self.isolation:
             if self._has_read:
                 raise InputError("the isolation level must be set before any query", "25001")
             self._isolation = isolation
@@ -91,6 +96,11 @@ class Block:
             return self._store.view(epoch)
         return self._begun().view(epoch)
 
+    def fix_snapshot(self) -> None:
+        """REPEATABLE READ counts from its first query, even one that reads no table."""
+        if not self._has_read and self.isolation != "read committed":
+            self.view(None)
+
     def for_writing(self) -> Transaction:
         self.check_writable()
         return self._begun()
@@ -110,11 +120,6 @@ class Block:
         if self.status is not Status.IDLE:
             raise InputError(f"{action} cannot run inside a transaction block", "25001")
         self.commit()
-
-    def commit_implicit(self) -> None:
-        """Let the tuple mover see what earlier statements of an implicit block wrote."""
-        if self.status is Status.IDLE:
-            self.commit()
 
     def statement_succeeded(self) -> None:
         if self.status is Status.IDLE and not self.is_implicit:

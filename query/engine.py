@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import shutil
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -25,11 +26,15 @@ from stylobate.query.session import Session
 from stylobate.query.settings import Settings
 from stylobate.tuple_mover.mover import TupleMover
 
+# DuckDB allows expressions 1,000 deep, and each level is several in its tree.
+_RECURSION_DEPTH = 5_000
+
 
 class Engine:
     """Thread-safe. Make one with `open`."""
 
     def __init__(self, data_dir: Path, options: StoreOptions, extensions: Extensions) -> None:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_DEPTH))
         self.data_dir = data_dir
         self.options = options
         self.extensions = extensions

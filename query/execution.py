@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
 from stylobate.errors import DeniedError, InputError, UnsupportedError
+from stylobate.query.block import Status
 from stylobate.query.history import Usage
 from stylobate.query.result import CopyChannel
 from stylobate.query.settings import Settings
@@ -18,6 +19,7 @@ from stylobate.runtime.cancel import CancelToken
 if TYPE_CHECKING:
     from stylobate.projections.transaction import Transaction
     from stylobate.projections.view import View
+    from stylobate.query.engine import Engine
     from stylobate.query.select.tables import ScanRecord
     from stylobate.query.session import Session
 
@@ -33,13 +35,14 @@ class Execution:
         settings: Settings | None = None,
     ) -> None:
         self.session = session
-        self.engine = session.engine
+        self.engine: Engine = session.engine
         self.settings = settings or session.settings
         self.parameters = parameters
         self.channel = channel
         self.cancel = CancelToken()
         self.scans: list[ScanRecord] = []  # For EXPLAIN and sys.queries.
         self.is_describing = False  # If so, the parameters are stand-ins.
+        self._is_writing = False
         self._view: View | None = None
         self._closers: list[Callable[[], object]] = []
         if timeout_ms := self.settings.statement_timeout:
@@ -61,7 +64,13 @@ class Execution:
         """The transaction to write in. The session commits it or rolls it back."""
         transaction = self.session.block.for_writing()
         transaction.cancel = self.cancel
+        self._is_writing = True
         return transaction
+
+    def commit_earlier_statements(self) -> None:
+        """Let the tuple mover see what this message's statements wrote outside a block."""
+        if self.session.status is Status.IDLE and not self._is_writing:
+            self.session.block.commit()
 
     @contextmanager
     def reading_at(self, epoch: int | None) -> Iterator[None]:

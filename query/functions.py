@@ -50,7 +50,9 @@ def _do_tm_task(execution: Execution, task: str | None, *table_name: str | None)
     if task not in tasks:
         hint = suggest_nearest(task, tasks) or f"; the tasks are {', '.join(tasks)}"
         raise InputError(f'there is no task "{task}"{hint}', "22023")
-    execution.session.block.commit_implicit()
+    execution.commit_earlier_statements()
+    if task == "retention" and execution.session.block.is_writing:
+        raise InputError("retention cannot run inside a transaction that writes", "25001")
     table = named_table(execution, *table_name) if table_name else None
     execution.refresh_view()  # Or it would keep the files that the task replaces.
     tasks[task](table, cancel=execution.cancel)
@@ -59,7 +61,7 @@ def _do_tm_task(execution: Execution, task: str | None, *table_name: str | None)
 
 def _make_ahm_now(execution: Execution) -> int:
     execution.require_superuser("give up history")
-    execution.session.block.commit_implicit()
+    execution.commit_earlier_statements()
     return execution.engine.store.make_ahm_now()
 
 

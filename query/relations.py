@@ -57,7 +57,7 @@ class ArrowRelation(Relation):
         return len(self._rows)
 
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
-        return iter(self._rows.select([column.id for column in columns]).to_batches())
+        yield from self._rows.select([column.id for column in columns]).to_batches()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """A session's settings: immutable and hashable, so that they can be part of a cache key."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,9 +10,10 @@ from typing import Any
 import duckdb
 
 from stylobate.errors import InputError, suggest_nearest
+from stylobate.projections.transaction import Isolation
 
 _MILLISECONDS = {"": 1, "us": 0.001, "ms": 1, "s": 1000, "min": 60_000, "h": 3_600_000}
-_ISOLATION_LEVELS = {
+_ISOLATION_LEVELS: dict[str, Isolation] = {
     "read uncommitted": "read committed",
     "read committed": "read committed",
     "repeatable read": "repeatable read",
@@ -28,7 +30,7 @@ class Settings:
     projection: str = ""  # Read through this one wherever it can answer.
     statement_timeout: int = 0  # Milliseconds; 0 is none.
     time_zone: str = "UTC"
-    default_transaction_isolation: str = "read committed"
+    default_transaction_isolation: Isolation = "read committed"
     default_transaction_read_only: bool = False
     application_name: str = ""
     client_min_messages: str = "notice"
@@ -71,7 +73,10 @@ def _milliseconds(text: str) -> int:
     match = re.fullmatch(r"\s*(\d{1,10}(?:\.\d*)?)\s*([a-z]*)\s*", text)
     if match is None or match[2] not in _MILLISECONDS:
         raise ValueError("use a number and one of the units ms, s, min and h")
-    return round(float(match[1]) * _MILLISECONDS[match[2]])
+    milliseconds = math.ceil(float(match[1]) * _MILLISECONDS[match[2]])
+    if milliseconds >= 2**31:
+        raise ValueError("the longest is 24 days; 0 is no limit")
+    return milliseconds
 
 
 @cache
@@ -90,7 +95,7 @@ def _time_zone(text: str) -> str:
     return zones[text.lower()]
 
 
-def isolation_level(text: str) -> str:
+def _isolation_level(text: str) -> Isolation:
     if text.lower() not in _ISOLATION_LEVELS:
         raise ValueError("the isolation levels are READ COMMITTED and REPEATABLE READ")
     return _ISOLATION_LEVELS[text.lower()]
@@ -110,7 +115,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "projection": str,
     "statement_timeout": _milliseconds,
     "timezone": _time_zone,
-    "default_transaction_isolation": isolation_level,
+    "default_transaction_isolation": _isolation_level,
     "default_transaction_read_only": _boolean,
     "application_name": str,
     "client_min_messages": str.lower,

@@ -65,12 +65,15 @@ def _tables(execution: Execution) -> Rows:
 
 def _columns(execution: Execution) -> Rows:
     for table in execution.view.tables():
+        keys = sorted(table.unique_keys, key=lambda key: key.is_primary)
+        marks = {id_: "PRI" if key.is_primary else "UNI" for key in keys for id_ in key.column_ids}
         for position, column in enumerate(table.columns, start=1):
             type_name = sql_name(column.type)
             if column.max_length is not None:
                 type_name += f"({column.max_length})"
             is_nullable = column.id not in table.not_null_ids
-            yield table.name, column.name, position, type_name, is_nullable, column.default_sql
+            facts = (type_name, is_nullable, marks.get(column.id), column.default_sql)
+            yield table.name, column.name, position, *facts
 
 
 def _views(execution: Execution) -> Rows:
@@ -89,7 +92,7 @@ SYSTEM_TABLES = {
     }, _tables),
     "sys.columns": SystemTable({
         "table_name": VARCHAR, "name": VARCHAR, "position": BIGINT, "type": VARCHAR,
-        "is_nullable": BOOLEAN, "default_sql": VARCHAR,
+        "is_nullable": BOOLEAN, "key": VARCHAR, "default_sql": VARCHAR,
     }, _columns),
     "sys.views": SystemTable({"name": VARCHAR, "sql": VARCHAR}, _views),
     "sys.settings": SystemTable({"name": VARCHAR, "setting": VARCHAR}, _settings),

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 from duckdb.func import FunctionNullHandling
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 GATEWAYS = {False: "stylobate_stable_call", True: "stylobate_volatile_call"}
 _IDLE_CONNECTIONS_MAX = 64
 _SOURCES_MAX = 256
+_INVALIDATING = (duckdb.FatalException, duckdb.InternalException)  # DuckDB refuses all after these.
 _INTERRUPT_PERIOD_SECONDS = 0.02
 
 
@@ -41,6 +42,8 @@ class Connection:
         self.id = id_
         self.execution: Execution | None = None
         self.failures: list[BaseException] = []  # What our code raised inside DuckDB.
+        self.is_spent = False
+        self.call_lock = threading.Lock()  # DuckDB calls from many threads; a session takes one.
         self._extensions = extensions
         self._owner_lock = threading.Lock()
         self._time_zone = ""
@@ -115,26 +118,35 @@ class Connection:
         self.failures.clear()
         with self._owner_lock:
             self.execution = None
-        return len(self._sources) <= _SOURCES_MAX
+        return not self.is_spent and len(self._sources) <= _SOURCES_MAX
+
+
+class _Instance(NamedTuple):
+    root: duckdb.DuckDBPyConnection
+    idle: list[Connection]
 
 
 class Database:
     def __init__(self, extensions: Extensions, spill_dir: Path, memory_bytes: int) -> None:
         self._extensions = extensions
-        self._root = duckdb.connect(
-            config={
-                "arrow_large_buffer_size": True,
-                "arrow_lossless_conversion": True,
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "memory_limit": f"{memory_bytes}B",
-                "python_enable_replacements": False,
-                "temp_directory": str(spill_dir),
-                "threads": WORKER_COUNT,
-            }
-        )
+        self._config: dict[str, Any] = {
+            "arrow_large_buffer_size": True,
+            "arrow_lossless_conversion": True,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": f"{memory_bytes}B",
+            "python_enable_replacements": False,
+            "temp_directory": str(spill_dir),
+            "threads": WORKER_COUNT,
+        }
+        self._busy: dict[int, Connection] = {}
+        self._ids = itertools.count()
+        self._instance = self._start()
+
+    def _start(self) -> _Instance:
+        root = duckdb.connect(config=self._config)
         for volatile, gateway in GATEWAYS.items():
-            self._root.create_function(
+            root.create_function(
                 gateway,
                 self._call,
                 ["BIGINT", "VARCHAR[]"],
@@ -142,28 +154,29 @@ class Database:
                 null_handling=FunctionNullHandling.SPECIAL,
                 side_effects=volatile,
             )
-        for setup in extensions.setups:
-            setup(self._root)
-        self._root.execute(
+        for setup in self._extensions.setups:
+            setup(root)
+        root.execute(
             "SET enable_external_access = false;"
             "SET allowed_configs = ['TimeZone', 'errors_as_json'];"
             "SET lock_configuration = true"
         )
-        self._idle: list[Connection] = []
-        self._busy: dict[int, Connection] = {}
-        self._ids = itertools.count()
+        return _Instance(root, [])
 
     @contextmanager
     def connection(self, sql: str) -> Iterator[Connection]:
         """Borrow a connection to work on `sql`. Failures come out as our own errors."""
+        instance = self._instance
         try:
-            connection = self._idle.pop()
+            connection = instance.idle.pop()
         except IndexError:
-            connection = Connection(self._root.cursor(), next(self._ids), self._extensions)
+            connection = Connection(instance.root.cursor(), next(self._ids), self._extensions)
         self._busy[connection.id] = connection
         try:
             yield connection
         except (duckdb.Error, OSError) as error:
+            if isinstance(error, _INVALIDATING) and self._instance is instance:
+                self._instance = self._start()  # It stores nothing, so a new one is as good.
             if connection.execution is not None:
                 connection.execution.cancel.check()
             if connection.failures:
@@ -171,19 +184,20 @@ class Database:
             raise translate(error, sql) from None
         finally:
             del self._busy[connection.id]
-            if connection.reset() and len(self._idle) < _IDLE_CONNECTIONS_MAX:
-                self._idle.append(connection)
+            if connection.reset() and len(instance.idle) < _IDLE_CONNECTIONS_MAX:
+                instance.idle.append(connection)
             else:
                 connection.cursor.close()
 
     def _call(self, connection_id: int, call: list[str]) -> str | None:
         connection = self._busy[connection_id]
         try:
-            outcome = self._extensions.functions[call[0]].call(connection.execution, *call[1:])
+            with connection.call_lock:
+                outcome = self._extensions.functions[call[0]].call(connection.execution, *call[1:])
         except Exception as failure:
             connection.failures.append(failure)
             raise
         return None if outcome is None else str(outcome)
 
     def close(self) -> None:
-        self._root.close()
+        self._instance.root.close()

@@ -114,7 +114,7 @@ class RelationSource(ArrowScanSource):
     def _column(self, node: nodes.Node) -> Column:
         if not isinstance(node, nodes.Col) or len(node.parts) != 1:
             raise nodes.Untranslatable("not a whole column")
-        column = self.relation.columns[self._schema.get_field_index(node.parts[0])]
+        column: Column = self.relation.columns[self._schema.get_field_index(node.parts[0])]
         if isinstance(column.type, pa.BaseExtensionType):
             raise nodes.Untranslatable("its constants come in another form")
         return column

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from stylobate.errors import DeniedError, LimitError, UnsupportedError
+from stylobate.query.bridge import private
 from stylobate.query.bridge.database import GATEWAYS, Database
 from stylobate.query.bridge.failures import from_report
 from stylobate.query.errors import SqlError
@@ -15,6 +16,7 @@ from stylobate.query.tokens import TableName, Tokens, tokenize
 
 Node: TypeAlias = dict[str, Any]
 
+_SERIALIZE = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)"
 _FILLER = b" IN (0)"
 _NOWHERE = 2**64 - 1
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
@@ -49,8 +51,8 @@ def parse(database: Database, sql: str) -> tuple[Node, list[int]]:
     pieces = [encoded[start:end] for start, end in zip([0, *gaps], [*gaps, None], strict=True)]
     text = _FILLER.join(pieces).decode()
     with database.connection(sql) as connection:
-        serialize = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)"
-        report = json.loads(connection.cursor.execute(serialize, [text]).fetchall()[0][0])
+        answer = private.stream(connection.cursor, _SERIALIZE, {"1": text}).read_all()
+    report = json.loads(answer.column(0)[0].as_py())
     if report["error"] and report["error_type"] == "parser":
         raise from_report("parser", report["error_message"], report, text)
     if report["error"] or len(report.get("statements", ())) != 1:

@@ -148,7 +148,8 @@ def _span(reference: TableReference, sql: str) -> tuple[int, int]:
 
 def _unqualified_columns(analysis: Analysis, sql: str) -> dict[int, tuple[int, str]]:
     """Edits that make `t.a` of `public.t.a`."""
-    tables = {(name.schema or "public", name.name.lower()) for name, _, _ in analysis.tables}
+    names = [reference.name for reference in analysis.tables]
+    tables = {(schema, name.name.lower()) for name in names for schema in (name.schema, "public")}
     edits = {}
     for name, position in analysis.qualified_columns:
         if (name.schema, name.name.lower()) in tables:

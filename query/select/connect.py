@@ -20,6 +20,8 @@ def connected(execution: Execution, query: Query) -> Iterator[Connection]:
     """A connection that knows the query's names, and that a cancel interrupts."""
     with execution.engine.database.connection(query.sql) as connection:
         connection.prepare(execution, query.relations, query.estimates, query.functions)
+        # A seed, and the types that PIVOT makes of its values, would pass to the next user.
+        connection.is_spent = "setseed" in query.functions or query.has_pivot
         with execution.cancel.interrupting(connection.interrupt):
             yield connection
 

@@ -50,7 +50,12 @@ def run_plain(execution: Execution, query: Query, schema: pa.Schema | None = Non
     """Run the query as it stands, and give its rows in `schema` if there is one."""
     stream = _stream(execution, query, schema)
     execution.on_close(stream.close)
-    return Rows(next(stream), stream)
+    rows = Rows(next(stream), stream)
+    functions = execution.engine.extensions.functions
+    if any(functions[name].volatile for name in query.functions & functions.keys()):
+        # What such a function does must be done before the session commits.
+        return Rows(rows.schema, iter(list(rows.batches)))
+    return rows
 
 
 def rewrite(execution: Execution, query: Query) -> Query:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
+from stylobate.errors import StorageError
 from stylobate.format.types import quote_name
 from stylobate.query.bridge.types import conform_batch
 from stylobate.query.relations import ArrowRelation, Relation
@@ -102,18 +103,21 @@ class Spool:
 
     def __init__(self, execution: Execution, schema: pa.Schema) -> None:
         engine = execution.engine
-        size_bytes = engine.options.memory.run_bytes
-        self._file = tempfile.SpooledTemporaryFile(size_bytes, dir=engine.data_dir)  # noqa: SIM115
+        size_bytes, folder = engine.options.memory.run_bytes, str(engine.data_dir)
+        self._file = tempfile.SpooledTemporaryFile(size_bytes, dir=folder)  # noqa: SIM115
         execution.on_close(self._file.close)
         self._writer = pa.ipc.new_stream(self._file, schema)
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self._writer.write_batch(batch)
+        try:
+            self._writer.write_batch(batch)
+        except OSError as error:
+            raise StorageError(f"cannot set the changed rows aside on disk: {error}") from error
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         self._writer.close()
         self._file.seek(0)
-        return iter(pa.ipc.open_stream(self._file))
+        yield from pa.ipc.open_stream(self._file)
 
 
 class Changes:

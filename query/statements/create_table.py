@@ -12,12 +12,13 @@ import pyarrow as pa
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, ProjectionDef, TableDef
 from stylobate.errors import InputError
 from stylobate.format.types import canonical_type
+from stylobate.query.bridge.types import engine_type
 from stylobate.query.errors import SqlError
 from stylobate.query.result import Description, Result
-from stylobate.query.select.binding import bind
+from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.epochs import Moment, parse_moment
 from stylobate.query.select.parameters import describe_query
-from stylobate.query.select.run import select
+from stylobate.query.select.run import run
 from stylobate.query.statement import Statement, StatementParser
 from stylobate.query.statements.columns import Elements, default_value
 from stylobate.query.statements.keys import LAYOUT_STARTS, Layout, bare_name, bind_key
@@ -122,10 +123,12 @@ class CreateTableAs(Statement):
             return Result("CREATE TABLE")
         if not self.new.or_replace:
             execution.check_new_name(self.new.name)
-        rows = select(execution, self.sql if self.with_data else f"FROM ({self.sql}) LIMIT 0")
+        query = bind(execution, self.sql if self.with_data else f"FROM ({self.sql}) LIMIT 0")
+        rows = run(execution, query)
         body = self.body
         if not body.elements.columns:
-            body = replace(body, elements=Elements(self._columns(rows.schema), body.elements.keys))
+            columns = self._columns(_with_variants(rows.schema, query))
+            body = replace(body, elements=Elements(columns, body.elements.keys))
         if not body.layout.order_by:
             order_by = _final_order(self.sql, body.elements.columns)
             body = replace(body, layout=replace(body.layout, order_by=order_by))
@@ -145,6 +148,13 @@ class CreateTableAs(Statement):
             free = next(candidate for candidate in candidates if candidate.lower() not in columns)
             columns[free.lower()] = ColumnDef(len(columns) + 1, free, canonical_type(type_))
         return list(columns.values())
+
+
+def _with_variants(schema: pa.Schema, query: Query) -> pa.Schema:
+    """A VARIANT passes through DuckDB as JSON. One that keeps its name gets its type back."""
+    read = [column for relation in query.relations.values() for column in relation.columns]
+    stored = {(column.name, str(engine_type(column.type))): column.type for column in read}
+    return pa.schema([(f.name, stored.get((f.name, str(f.type)), f.type)) for f in schema])
 
 
 def _final_order(sql: str, columns: list[ColumnDef]) -> tuple[tuple[str, bool], ...]:

@@ -33,8 +33,8 @@ def spelled_type(name: str) -> pa.DataType | None:
 
 def natural_type(value: object) -> pa.DataType | None:
     """A type that holds a text, number or boolean exactly, from which DuckDB can cast it."""
-    if type(value) is int:
-        return pa.int64() if -(2**63) <= value < 2**63 else None
+    if type(value) is int and abs(value) < 10**38:
+        return pa.int64() if abs(value) < 2**63 else pa.decimal128(38, 0)
     if type(value) is Decimal:
         exponent = value.as_tuple().exponent
         if isinstance(exponent, int) and -38 <= exponent <= 0 and value.adjusted() - exponent < 38:

@@ -32,6 +32,7 @@ class Select(Statement):
     kind = "select"
 
     def run(self, execution: Execution) -> Result:
+        execution.session.block.fix_snapshot()
         rows = select(execution, self.sql)
         return Result("SELECT", schema=rows.schema, batches=rows.batches)
 
@@ -54,16 +55,9 @@ def _parse_with(tokens: Tokens) -> Statement:
     return parse_select(tokens)
 
 
-def _parse_desc(tokens: Tokens) -> Select:
-    tokens.take()
-    return Select(f"DESCRIBE {tokens.rest()}")
-
-
 STATEMENTS: dict[tuple[str, ...], StatementParser] = {
     **{(start,): parse_select for start in QUERY_STARTS},
     **{(verb,): parser for verb, parser in _WRITERS.items()},
-    ("DESCRIBE",): parse_select,
-    ("DESC",): _parse_desc,
     ("SUMMARIZE",): parse_select,
     ("WITH",): _parse_with,
 }

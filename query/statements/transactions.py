@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from stylobate.projections.transaction import Isolation
 from stylobate.query.block import Status
 from stylobate.query.result import Result
 from stylobate.query.statement import Statement, StatementParser
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Modes:
-    isolation: str | None = None
+    isolation: Isolation | None = None
     is_read_only: bool | None = None
 
 
@@ -33,7 +34,7 @@ def parse_modes(tokens: Tokens) -> Modes:
     return Modes(isolation, is_read_only)
 
 
-def _parse_isolation(tokens: Tokens) -> str:
+def _parse_isolation(tokens: Tokens) -> Isolation:
     if tokens.at("SERIALIZABLE"):
         raise tokens.error("SERIALIZABLE is not supported; use REPEATABLE READ", "0A000")
     if tokens.accept("REPEATABLE", "READ"):

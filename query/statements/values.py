@@ -45,8 +45,9 @@ _NOW = Computed("now()")
 Cell: TypeAlias = int | float | Decimal | str | Computed | None
 
 _CELL = re.compile(
-    r"""\s*+(?:(?P<integer>-?\d{1,18}+)|'(?P<string>(?:[^']++|'')*+)'
-    |(?P<decimal>-?\d{1,18}+\.\d{1,20}+)|(?P<word>[a-z_]++(?:\(\))?)|\$(?P<parameter>[1-9]\d*+))
+    r"""\s*+(?:(?P<integer>-?\d{1,38}+)|'(?P<string>(?:[^']++|'')*+)'
+    |(?P<decimal>-?\d{1,18}+\.\d{1,20}+)|(?P<double>-?\d{1,18}+(?:\.\d++)?e[+-]?\d\d?)
+    |(?P<word>[a-z_]++(?:\(\))?)|\$(?P<parameter>[1-9]\d*+))
     \s*+([,)])""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
@@ -89,7 +90,7 @@ def _parse_row(sql: str, position: int) -> tuple[list[Cell], int]:
             row.append(_computed(tokens.text_until({","})))
             closer, position = tokens.choose(",", ")"), tokens.previous_end
             continue
-        integer, string, decimal, word, parameter, closer = match.groups()
+        integer, string, decimal, double, word, parameter, closer = match.groups()
         position = match.end()
         if integer is not None:
             row.append(int(integer))
@@ -97,6 +98,8 @@ def _parse_row(sql: str, position: int) -> tuple[list[Cell], int]:
             row.append(string.replace("''", "'"))
         elif decimal is not None:
             row.append(Decimal(decimal))
+        elif double is not None:
+            row.append(float(double))
         elif word is not None:
             row.append(_WORDS[word.lower()])
         else:

@@ -1,7 +1,8 @@
-"""The contract with DuckDB's private source module, and the sandbox."""
+"""The contract with DuckDB's private modules, and the sandbox."""
 
 from contextlib import closing
 
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -86,6 +87,15 @@ def test_a_sources_error_keeps_its_type(execution):
 
     with pytest.raises(CorruptionError, match=r"^page 7 is damaged$"):
         run_plain(execution, query_on(execution, "SELECT sum(a) FROM t", Damaged())).read_all()
+
+
+def test_a_fatal_error_in_duckdb_ends_only_its_statement(database):
+    with pytest.raises(StylobateError), database.engine.database.connection("") as connection:
+        connection.cursor.execute("CREATE TABLE marker (a INTEGER)")
+        raise duckdb.FatalException("FATAL Error: simulated")
+    with database.engine.database.connection("") as connection:
+        assert connection.cursor.execute("SHOW TABLES").fetchall() == []
+    assert database.value("SELECT current_user") == "tester"
 
 
 def test_sql_reaches_no_file_and_no_shared_state(database, tmp_path):

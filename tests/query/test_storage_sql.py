@@ -39,7 +39,19 @@ def test_names_with_a_schema(database):
     sql = 'SELECT public."sys.tables".a, name FROM db.public."sys.tables", sys . tables'
     assert database.rows(sql) == [(1, "sys.tables")]
     assert database.rows('SELECT a, name FROM "sys.tables", sys.tables') == [(1, "sys.tables")]
-    assert database.rows('DESCRIBE public."sys.tables"')[0][:2] == ("a", "INTEGER")
+    database.run('UPDATE public."sys.tables" SET a = public."sys.tables".a + 1')
+    assert database.rows('TABLE public."sys.tables"') == [(2,)]
+
+
+def test_describe_shows_constraints(database, oracle):
+    for run in (database.run, oracle.execute):
+        run("CREATE TABLE t (a INT PRIMARY KEY, b TEXT UNIQUE, c INT NOT NULL DEFAULT 7)")
+    oracle.assert_same(database.run("DESCRIBE t"), "DESCRIBE t", ordered=True)
+
+
+def test_long_and_deep_queries(database):
+    assert database.value("SELECT " + " + ".join(["1"] * 900)) == 900
+    assert len(database.run(" UNION ALL ".join(["SELECT 1"] * 900))) == 900
 
 
 def test_duckdbs_own_variant_leaves_as_json(database):
