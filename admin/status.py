@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from stylobate.admin.frame import connected
-from stylobate.admin.output import JsonFlag, format_bytes, print_json, print_records
+from stylobate.admin.output import JsonFlag, print_json, print_records
 
 if TYPE_CHECKING:
     from stylobate.client.connection import Connection
@@ -27,7 +27,7 @@ def status(connection: "Connection", as_json: JsonFlag = False) -> None:
     if as_json:
         print_json({**daemon, "tables": tables})
         return
-    memory = f"{format_bytes(daemon['resident_bytes'])} of {format_bytes(daemon['memory_bytes'])}"
+    memory = f"{daemon['resident_bytes'] >> 20:,} of {daemon['memory_bytes'] >> 20:,} MiB"
     print(f"Stylobate {daemon['version']}, pid {daemon['pid']}")
     for label, value in {
         "health": daemon["health"],

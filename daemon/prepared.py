@@ -17,6 +17,9 @@ from stylobate.query.session import Session
 # Text that DuckDB would misread if it were an array or a bytea, so its type has to be found.
 _TYPED_TEXT_STARTS = (b"{", b"\\x")
 
+# To DuckDB an oid is a BIGINT, but asyncpg asks how to encode arrays with a parameter of this type.
+_OID_ARRAY = "$1::oid[]"
+
 
 class ResultTypeChangedError(UnsupportedError):
     """Drivers know this message, and prepare the statement again."""
@@ -35,6 +38,8 @@ class PreparedStatement:
         self.parameter_types += [None] * (
             (parsed.parameter_count if parsed else 0) - len(parameter_oids)
         )
+        if self.parameter_types == [None] and _OID_ARRAY in self.sql:
+            self.parameter_types = [pg.BY_OID[pg.OID.array_oid]]
         self._promised: pa.Schema | None = None
 
     def describe(self, session: Session) -> pa.Schema | None:

@@ -10,6 +10,7 @@ from stylobate.query.files import (
     watch_statements,
     watcher,
 )
+from stylobate.query.postgres import catalog as pg_catalog
 from stylobate.query.select.tables import resolve_stored
 from stylobate.query.statements import (
     alter_table,
@@ -37,6 +38,7 @@ EXTENSIONS = Extensions(
         **drop.STATEMENTS,
         **explain.STATEMENTS,
         **external.STATEMENTS,
+        **pg_catalog.STATEMENTS,
         **prepared.STATEMENTS,
         **projections.STATEMENTS,
         **queries.STATEMENTS,
@@ -48,6 +50,7 @@ EXTENSIONS = Extensions(
     # By "schema.name". Those in pg_catalog are also found without their schema.
     system_tables={
         **system_tables.SYSTEM_TABLES,
+        **pg_catalog.SYSTEM_TABLES,
         "sys.definitions": definitions.SYS_DEFINITIONS,
         "sys.loads": load_history.SYS_LOADS,
         "sys.watches": watch_statements.SYS_WATCHES,
@@ -63,16 +66,19 @@ EXTENSIONS = Extensions(
     row_hooks=(),
     # Applied in order, each to the outcome of the last.
     lowerings=(
+        pg_catalog.lower_catalog_query,
         maintenance.lower_maintenance_call,  # check_store() and backup_store()
     ),
     # Tried in order while pushdown is on; the first that answers wins.
     rewrites=(),
     functions={
         **functions.FUNCTIONS,
+        **pg_catalog.FUNCTIONS,
     },
     # name -> "(a, b) AS body". Defined on first use, and may hide a function of DuckDB's.
     macros={
         **functions.MACROS,
+        **pg_catalog.MACROS,
     },
     # Run once on the new DuckDB database, before it is locked.
     setups=(),

@@ -92,7 +92,7 @@ class PostgresCsvReader(CsvReader):
     def _with_arrays(self, rows: pa.Table, columns: Sequence[int]) -> pa.Table:
         for index, position in enumerate(columns):
             if (type_ := self._array_types.get(position)) is not None:
-                arrays = copy_text._castable(contiguous(rows.column(index)), type_)
+                arrays = copy_text.castable(contiguous(rows.column(index)), type_)
                 rows = rows.set_column(index, rows.column_names[index], arrays)
         return rows
 

@@ -47,7 +47,7 @@ def decode(
     for block in _whole_lines(chunks):
         fields = _split(block, len(types), delimiter, null, line_count)
         for batch in fields.to_batches():
-            typed = map(_castable, map(_unescaped, batch.columns), types)
+            typed = map(castable, map(_unescaped, batch.columns), types)
             yield pa.record_batch(list(typed), batch.schema.names)
         line_count += fields.num_rows
 
@@ -140,7 +140,7 @@ def _unescape(text: str) -> str:
         raise InputError(f'the COPY value "{text[:80]}" is not UTF-8', "22021") from None
 
 
-def _castable(text: pa.Array, type_: pa.DataType) -> pa.Array:
+def castable(text: pa.Array, type_: pa.DataType) -> pa.Array:
     pg_type = pg.pg_type_of(type_)
     if pg_type in (pg.DATE, pg.TIMESTAMP, pg.TIMESTAMPTZ):
         return columns.patched(text, pc.ends_with(text, " BC"), text, duckdb_era)

@@ -1,0 +1,166 @@
+"""The functions of pg_catalog that DuckDB lacks, or answers from its own empty catalog."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from stylobate.errors import InputError
+from stylobate.format.types import quote_name
+from stylobate.projections import reports
+from stylobate.query.extensions import SessionFunction
+from stylobate.query.postgres import types as pg
+from stylobate.query.postgres.catalog import objects
+from stylobate.query.tokens import Tokens
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+_PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")
+_TYPE_OIDS = {name: t.oid for t in pg.BY_OID.values() for name in (t.name, t.sql_name)}
+_TYPE_OIDS |= {"int": pg.INT4.oid, "decimal": pg.NUMERIC.oid}
+_SCHEMA_NAMES = {oid: name for name, oid in objects.SCHEMA_OIDS.items()}
+
+
+def _identifier(name: str) -> str:
+    return name if _PLAIN_NAME.fullmatch(name) else quote_name(name)
+
+
+def _as_oid(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() else 0
+
+
+def _of_class(
+    describe: Callable[..., object], returns: str = "VARCHAR", arities: tuple[int, ...] = (1,)
+) -> SessionFunction:
+    """A function of an oid, which gives NULL if nothing has that oid."""
+
+    def call(execution: Execution, oid: str | None, *options: str | None) -> object:
+        found = objects.find_class(execution, _as_oid(oid))
+        return found and describe(execution, found, *options)
+
+    return SessionFunction(call, returns, arities)
+
+
+def _key_columns(execution: Execution, index: objects.Class) -> list[str]:
+    return [_identifier(column.name) for column in index.columns(execution)]
+
+
+def _constraint_definition(execution: Execution, index: objects.Class, *_: object) -> str | None:
+    if index.key is None:
+        return None
+    kind = "PRIMARY KEY" if index.key.is_primary else "UNIQUE"
+    return f"{kind} ({', '.join(_key_columns(execution, index))})"
+
+
+def _index_definition(
+    execution: Execution, index: objects.Class, column_number: str | None = None, *_: object
+) -> str | None:
+    if index.key is None or index.table is None:
+        return None
+    columns = _key_columns(execution, index)
+    if number := _as_oid(column_number):
+        return "".join(columns[number - 1 : number])
+    target = f"{_identifier(index.name)} ON {_identifier(index.table.name)}"
+    return f"CREATE UNIQUE INDEX {target} USING btree ({', '.join(columns)})"
+
+
+def _size_bytes(execution: Execution, each: objects.Class) -> int:
+    projections = reports.projection_rows(execution.view) if each.kind == "r" else []
+    return sum(record["used_bytes"] for record in projections if record["table_name"] == each.name)
+
+
+def _database_bytes(execution: Execution, _: object) -> int:
+    return sum(record["used_bytes"] for record in reports.projection_rows(execution.view))
+
+
+def _class_oid(execution: Execution, text: str | None) -> int | None:
+    if text is None or text.isdecimal():
+        return _as_oid(text) or None
+    schema, name = Tokens(text).table_name()
+    wanted = (schema or objects.DEFAULT_SCHEMA, name.lower())
+    return next(
+        (c.oid for c in objects.classes(execution) if (c.schema, c.name.lower()) == wanted), None
+    )
+
+
+def _existing_class_oid(execution: Execution, text: str | None) -> int | None:
+    oid = _class_oid(execution, text)
+    # The catalogs have no rows in pg_class, so nothing refers to them.
+    if oid is None and text and not text.startswith("pg_"):
+        raise InputError(f'relation "{text}" does not exist', "42P01")
+    return oid
+
+
+def _format_type(_: Execution, oid: str | None, modifier: str | None = None) -> str | None:
+    """
+    >>> _format_type(None, "1231", str((12 << 16 | 2) + 4))
+    'numeric(12,2)[]'
+    """
+    type_ = pg.BY_OID.get(_as_oid(oid))
+    size = _as_oid(modifier) - pg.MODIFIER_BIAS
+    if type_ is None or size < 0:
+        return type_ and type_.sql_name
+    scalar = type_.element or type_
+    arguments = f"{size >> 16},{size & 0xFFFF}" if scalar is pg.NUMERIC else size
+    return f"{scalar.sql_name}({arguments}){'[]' if type_.element else ''}"
+
+
+def _lookup(mapping: dict[str, int]) -> SessionFunction:
+    def call(_: Execution, name: str | None) -> int | None:
+        return _as_oid(name) or mapping.get((name or "").lower().removeprefix("pg_catalog."))
+
+    return SessionFunction(call, "BIGINT", (1,))
+
+
+FUNCTIONS = {
+    "format_type": SessionFunction(_format_type, arities=(2,)),
+    "pg_get_constraintdef": _of_class(_constraint_definition, arities=(1, 2)),
+    "pg_get_indexdef": _of_class(_index_definition, arities=(1, 3)),
+    "pg_get_userbyid": SessionFunction(lambda execution, _: execution.session.user, arities=(1,)),
+    "pg_view_text": _of_class(lambda _, view, *pretty: view.sql, arities=(1, 2)),
+    "pg_database_size": SessionFunction(_database_bytes, "BIGINT", (1,)),
+    **dict.fromkeys(
+        ("pg_table_size", "pg_relation_size", "pg_total_relation_size"),
+        SessionFunction(
+            lambda execution, name: _of_class(_size_bytes).call(
+                execution, str(_existing_class_oid(execution, name))
+            ),
+            "BIGINT",
+            (1,),
+        ),
+    ),
+    "quote_ident": SessionFunction(lambda _, name: name and _identifier(name), arities=(1,)),
+    "to_regclass": SessionFunction(_class_oid, "BIGINT", (1,)),
+    "to_regtype": _lookup(_TYPE_OIDS),
+    # What the dialect makes of a cast to regclass, regtype or regnamespace.
+    "regclass_oid": SessionFunction(_existing_class_oid, "BIGINT", (1,)),
+    "regclass_name": _of_class(lambda _, found: _identifier(found.name)),
+    "regtype_oid": _lookup(_TYPE_OIDS),
+    "regtype_name": SessionFunction(_format_type, arities=(1,)),
+    "regnamespace_oid": _lookup(objects.SCHEMA_OIDS),
+    "regnamespace_name": SessionFunction(
+        lambda _, oid: _SCHEMA_NAMES.get(_as_oid(oid)), arities=(1,)
+    ),
+}
+
+_NO_TEXT = "AS NULL::VARCHAR"
+MACROS = {
+    "array_upper": "(items, dimension) AS nullif(len(items), 0)",
+    "json_build_object": ", ".join(
+        f"({names}) AS json_object({names})"
+        for names in (", ".join(f"k{i}, v{i}" for i in range(pairs)) for pairs in range(17))
+    ),
+    "pg_advisory_unlock_all": f"() {_NO_TEXT}",  # No session holds any.
+    "pg_encoding_to_char": "(encoding) AS 'UTF8'",
+    "pg_get_expr": "(tree, relation) AS tree, (tree, relation, pretty) AS tree",
+    "pg_get_function_arguments": f"(oid) {_NO_TEXT}",
+    "pg_get_function_result": f"(oid) {_NO_TEXT}",
+    "pg_get_ruledef": f"(oid, pretty) {_NO_TEXT}",
+    "pg_get_serial_sequence": f"(relation, attribute) {_NO_TEXT}",
+    "pg_get_statisticsobjdef_columns": f"(oid) {_NO_TEXT}",
+    "pg_is_in_recovery": "() AS false",
+    "pg_relation_is_publishable": "(oid) AS false",
+    "pg_table_is_visible": f"(oid) AS oid >= {objects.FIRST_USER_OID}",
+}
