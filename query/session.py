@@ -47,7 +47,6 @@ class Session:
         self.initial_settings = settings  # What RESET goes back to.
         self.on_notice = on_notice  # May be called from another thread while a statement runs.
         self.block = Block(engine.store, user, settings)
-        self.state: dict[str, object] = {}  # For statement kinds that keep something per session.
         # One namespace for PREPARE and for the protocol's Parse, each with its own kind of value.
         self.named_statements: dict[str, object] = {}
         self._running: dict[Execution, tuple[Prepared, float]] = {}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from stylobate.catalog.definitions import TableDef
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.projections import reports
 from stylobate.query.execution import VIEW_KIND
@@ -63,17 +64,28 @@ def _tables(execution: Execution) -> Rows:
         )
 
 
+def column_facts(table: TableDef) -> Rows:
+    """The rows of sys.columns for one table, without its name."""
+    keys = sorted(table.unique_keys, key=lambda key: key.is_primary)
+    marks = {id_: "PRI" if key.is_primary else "UNI" for key in keys for id_ in key.column_ids}
+    for position, column in enumerate(table.columns, start=1):
+        type_name = sql_name(column.type)
+        if column.max_length is not None:
+            type_name += f"({column.max_length})"
+        is_nullable = column.id not in table.not_null_ids
+        yield (
+            column.name,
+            position,
+            type_name,
+            is_nullable,
+            marks.get(column.id),
+            column.default_sql,
+        )
+
+
 def _columns(execution: Execution) -> Rows:
-    for table in execution.view.tables():
-        keys = sorted(table.unique_keys, key=lambda key: key.is_primary)
-        marks = {id_: "PRI" if key.is_primary else "UNI" for key in keys for id_ in key.column_ids}
-        for position, column in enumerate(table.columns, start=1):
-            type_name = sql_name(column.type)
-            if column.max_length is not None:
-                type_name += f"({column.max_length})"
-            is_nullable = column.id not in table.not_null_ids
-            facts = (type_name, is_nullable, marks.get(column.id), column.default_sql)
-            yield table.name, column.name, position, *facts
+    tables = execution.view.tables()
+    return ((table.name, *facts) for table in tables for facts in column_facts(table))
 
 
 def _views(execution: Execution) -> Rows:

@@ -28,6 +28,7 @@ _BY_KIND = {
 }
 # DuckDB's kinds are coarser than SQLSTATE, so the message refines them.
 _BY_MESSAGE = (
+    (re.compile(r"^Max expression depth"), "54001"),
     (re.compile(r"^Referenced column|does not have a column named"), "42703"),
     (re.compile(r"^Referenced table"), "42P01"),
     (re.compile(r"^Ambiguous reference"), "42702"),
@@ -39,11 +40,11 @@ _BY_MESSAGE = (
     (re.compile(r"^invalid (date|time|timestamp) field format"), "22007"),
     (re.compile(r"^(date|time|timestamp) field value out of range"), "22008"),
 )
+_LOCKED_ADVICE = re.compile(r'\s+(Use "SET |Possible solutions:).*', re.DOTALL)
 
 
 def from_report(kind: str, message: str, details: Mapping[str, Any], sql: str) -> SqlError:
-    if message.startswith("Max expression depth"):  # Its advice is to change a locked setting.
-        return SqlError("the query is nested too deeply", "54001")
+    message = _LOCKED_ADVICE.sub("", message)
     refined = (state for pattern, state in _BY_MESSAGE if pattern.search(message))
     sqlstate = next(refined, _BY_KIND.get(kind.lower(), "22000"))
     position = None

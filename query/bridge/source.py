@@ -22,7 +22,7 @@ class RelationSource(ArrowScanSource):
     def __init__(self, columns: tuple[Column, ...], failures: list[BaseException]) -> None:
         super().__init__(None)
         self._schema = pa.schema([(column.name, engine_type(column.type)) for column in columns])
-        self._shape = [(column.name, column.type) for column in columns]
+        self._columns = columns
         self._failures = failures  # DuckDB keeps only the text of what a source raises.
         self._relation: Relation | None = None
         self._pushdown = True
@@ -30,7 +30,7 @@ class RelationSource(ArrowScanSource):
         self.accepted: dict[str, Predicate] = {}  # By the text that DuckDB's plan shows.
 
     def fits(self, columns: tuple[Column, ...]) -> bool:
-        return self._shape == [(column.name, column.type) for column in columns]
+        return columns is self._columns or _shape(columns) == _shape(self._columns)
 
     def attach(
         self, relation: Relation | None, pushdown: bool = True, estimate: int | None = None
@@ -118,6 +118,10 @@ class RelationSource(ArrowScanSource):
         if isinstance(column.type, pa.BaseExtensionType):
             raise nodes.Untranslatable("its constants come in another form")
         return column
+
+
+def _shape(columns: tuple[Column, ...]) -> list[tuple[str, pa.DataType]]:
+    return [(column.name, column.type) for column in columns]
 
 
 def _exact_value(node: nodes.Node) -> object:

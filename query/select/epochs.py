@@ -29,8 +29,12 @@ class Moment:
             value = str(execution.parameters[self.parameter - 1])
         if self.is_time:
             seconds = f"epoch({quote_text(value)}::TIMESTAMPTZ)"
-            [column] = evaluate([seconds], pa.table({"x": [0]}), execution.settings.time_zone)
-            return execution.engine.store.epoch_at(column[0].as_py())
+            try:
+                [column] = evaluate([seconds], pa.table({"x": [0]}), execution.settings.time_zone)
+            except InputError:
+                message = f"'{value}' is no time; write it like '2026-03-01 10:00:00'"
+                raise InputError(message, "22007") from None
+            return execution.engine.store.epoch_at(column[0].as_py() or 0.0)
         if value and not value.isdecimal():
             raise InputError(f'an epoch is a whole number, not "{value}"', "22023")
         return int(value) if value else None

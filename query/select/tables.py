@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -51,6 +51,11 @@ class ScanRecord:
     seconds: float = 0.0
 
 
+@lru_cache(maxsize=1024)
+def _declared_columns(table: TableDef) -> tuple[Column, ...]:
+    return tuple(column.scan_column for column in table.columns)
+
+
 class TableRelation(Relation):
     """A table in the statement's snapshot. `columns` may add paths to the declared ones."""
 
@@ -60,7 +65,7 @@ class TableRelation(Relation):
         self.execution = execution
         self.view = execution.view
         self.table = table
-        self.columns = columns or tuple(column.scan_column for column in table.columns)
+        self.columns = columns or _declared_columns(table)
         self.restriction = TRUE  # Only the rows that match it are read.
 
     def estimate_rows(self) -> int:
@@ -136,7 +141,7 @@ class TableRelation(Relation):
 
 
 def target_relation(execution: Execution, table: TableDef) -> TableRelation:
-    columns = (*(column.scan_column for column in table.columns), replace(ROW_ID, name=ROW_ID_NAME))
+    columns = (*_declared_columns(table), replace(ROW_ID, name=ROW_ID_NAME))
     return TableRelation(execution, table, columns)
 
 

@@ -130,4 +130,7 @@ def default_value(execution: Execution, column: ColumnDef) -> pa.Scalar | None:
     # WHERE refuses aggregates, windows and UNNEST.
     row = select(execution, f"SELECT {sql} WHERE ({sql}) IS NULL OR true").read_all()
     value = conform(row.column(0), column.type)[0]
+    if column.max_length is not None and len(value.as_py() or "") > column.max_length:
+        message = f'the default of "{column.name}" is too long for VARCHAR({column.max_length})'
+        raise InputError(message, "22001")
     return value if value.is_valid else None

@@ -5,18 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
+from stylobate.format.types import VARCHAR
 from stylobate.query.result import Description, Result
 from stylobate.query.statement import Statement, StatementParser
 from stylobate.query.statements.queries import Select
-from stylobate.query.tokens import QUERY_STARTS, TableName, Tokens, quote_text
+from stylobate.query.system_tables import column_facts
+from stylobate.query.tokens import QUERY_STARTS, TableName, Tokens
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
-_OF_TABLE = """
-    SELECT name AS column_name, type AS column_type, if(is_nullable, 'YES', 'NO') AS "null", key,
-        default_sql AS "default", NULL::VARCHAR AS extra
-    FROM sys.columns WHERE table_name = {} ORDER BY position"""
+_NAMES = ("column_name", "column_type", "null", "key", "default", "extra")
+_SCHEMA = pa.schema([(name, VARCHAR) for name in _NAMES])
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,18 @@ class Describe(Statement):
     kind = "select"
 
     def run(self, execution: Execution) -> Result:
-        return self._select(execution).run(execution)
-
-    def describe(self, execution: Execution) -> Description:
-        return self._select(execution).describe(execution)
-
-    def _select(self, execution: Execution) -> Select:
         table = execution.find_table(self.name)
         if table is None or table.options:  # A flex table's columns come from its documents.
-            return Select(f"DESCRIBE SELECT * FROM {self.spelling}")
-        return Select(_OF_TABLE.format(quote_text(table.name)))
+            return Select(f"DESCRIBE SELECT * FROM {self.spelling}").run(execution)
+        rows = [
+            (name, type_name, "YES" if is_nullable else "NO", key, default_sql, None)
+            for name, _, type_name, is_nullable, key, default_sql in column_facts(table)
+        ]
+        columns = list(zip(*rows, strict=True))
+        return Result.of_table("SELECT", pa.table(columns, schema=_SCHEMA))
+
+    def describe(self, execution: Execution) -> Description:
+        return Description(schema=_SCHEMA)
 
 
 def _parse_describe(tokens: Tokens) -> Statement:

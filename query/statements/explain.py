@@ -16,7 +16,7 @@ from stylobate.query.select.parameters import describe_query
 from stylobate.query.select.plan import Step, plan, with_estimates
 from stylobate.query.select.run import rewrite
 from stylobate.query.statement import Statement, StatementParser
-from stylobate.query.tokens import QUERY_STARTS, Tokens
+from stylobate.query.tokens import QUERY_STARTS, Tokens, token_at
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -73,6 +73,8 @@ def _parse_explain(tokens: Tokens) -> Explain:
     analyze = any(
         tokens.accept(*words) for words in (["ANALYZE"], ["ANALYSE"], ["(", "ANALYZE", ")"])
     )
+    if tokens.at("(") and token_at(tokens.sql, tokens.next.end).key not in QUERY_STARTS:
+        raise tokens.error("the only option of EXPLAIN is ANALYZE", "0A000")
     if tokens.next.key not in QUERY_STARTS:
         raise tokens.error("EXPLAIN takes a query; try the SELECT that finds the rows", "0A000")
     return Explain(tokens.rest(), analyze)

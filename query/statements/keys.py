@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import Key, KeyExpression, SortKey, TableDef, field_name
 from stylobate.errors import InputError
+from stylobate.query.errors import SqlError
 from stylobate.query.relations import ArrowRelation, Relation
 from stylobate.query.select.analysis import analyse, nodes_of, parse
 from stylobate.query.select.binding import bind, edited
@@ -106,7 +107,10 @@ def bind_key(execution: Execution, table: TableDef, text: str) -> Key:
     rows = ArrowRelation(table.arrow_schema.empty_table())
     given: dict[TableName, Relation] = {TableName("", "__rows__"): rows}
     probe = bind(execution, f"SELECT {text} FROM __rows__ WHERE ({text}) IS NULL", given)
-    type_ = output_schema(execution, probe).field(0).type
+    try:
+        type_ = output_schema(execution, probe).field(0).type
+    except SqlError as error:
+        raise InputError(str(error).replace("WHERE clause", "a key"), error.sqlstate) from None
     sql, inputs = _with_stored_names(execution, table, text)
     if not inputs:
         raise InputError(f'the key "{text}" uses no column of "{table.name}"', "42P17")

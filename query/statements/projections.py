@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import Key, ProjectionDef, SortKey, TableDef, key_id
 from stylobate.errors import InputError
 from stylobate.format.types import quote_name
 from stylobate.query.result import Result
+from stylobate.query.select.binding import edited
 from stylobate.query.statement import Statement, StatementParser
+from stylobate.query.statements.changes import Target, parse_target
 from stylobate.query.statements.columns import parse_encoding
 from stylobate.query.statements.create_table import NewName, parse_new_name
 from stylobate.query.statements.drop import skip_missing
-from stylobate.query.statements.keys import Layout, bare_name, bind_key
-from stylobate.query.tokens import TableName, Tokens
+from stylobate.query.statements.keys import LAYOUT_STARTS, Layout, bare_name, bind_key
+from stylobate.query.tokens import TableName, Tokens, tokenize
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
 _SUMMARY_WORDS = ("WHERE", "GROUP", "JOIN", "INNER", "LEFT", ",")
+_AFTER_TABLE = {*_SUMMARY_WORDS, *(start.split()[0] for start in LAYOUT_STARTS)}
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class CreateProjection(Statement):
     new: NewName
     declared: tuple[tuple[str, str | None], ...]  # Each column's name and encoding.
     selected: tuple[tuple[str, str | None], ...]  # Each one's text and alias.
-    table_name: TableName
+    target: Target
     layout: Layout
     kind = "ddl"
 
@@ -37,7 +41,7 @@ class CreateProjection(Statement):
         if self.new.if_not_exists and execution.view.find_projection(name):
             execution.notice(f'projection "{name}" already exists, skipping')
         else:
-            table = execution.table(self.table_name)
+            table = execution.table(self.target.name)
             definition = self._define(execution, table)
             execution.refresh_view()  # A long fill should not pin the files of its start.
             execution.engine.mover.create_projection(
@@ -62,6 +66,7 @@ class CreateProjection(Statement):
         named |= {str(position): key for position, key in enumerate(keys, start=1)}
 
         def key_of(text: str) -> Key:
+            text = self._unqualified(text)
             return named.get((bare_name(text) or text).lower()) or bind_key(execution, table, text)
 
         hints = zip(self.declared, keys, strict=False)
@@ -76,7 +81,16 @@ class CreateProjection(Statement):
 
     def _expand_stars(self, table: TableDef) -> list[tuple[str, str | None]]:
         every = [(quote_name(column.name), None) for column in table.columns]
-        return [entry for item in self.selected for entry in (every if item[0] == "*" else [item])]
+        items = [(self._unqualified(text), alias) for text, alias in self.selected]
+        return [entry for item in items for entry in (every if item[0] == "*" else [item])]
+
+    def _unqualified(self, text: str) -> str:
+        edits = {
+            name.start: (dot.end, "")
+            for name, dot in pairwise(tokenize(text))
+            if dot.key == "." and name.value.lower() == self.target.alias.lower()
+        }
+        return edited(text, edits).strip()
 
 
 def _parse_create(tokens: Tokens) -> CreateProjection:
@@ -93,13 +107,13 @@ def _parse_create(tokens: Tokens) -> CreateProjection:
     tokens.expect("AS", "SELECT")
     items = tokens.separated(selected)
     tokens.expect("FROM")
-    table_name = tokens.table_name()
+    target = parse_target(tokens, _AFTER_TABLE)
     if tokens.next.key in _SUMMARY_WORDS:
         message = "a projection holds all the rows of one table: no WHERE, GROUP BY or JOIN"
         raise tokens.error(message, "0A000")
     layout = Layout()
     layout.parse(tokens)
-    return CreateProjection(new, columns, items, table_name, layout)
+    return CreateProjection(new, columns, items, target, layout)
 
 
 @dataclass(frozen=True)

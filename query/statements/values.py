@@ -87,6 +87,8 @@ def _parse_row(sql: str, position: int) -> tuple[list[Cell], int]:
         match = _CELL.match(sql, position)
         if match is None or (match["word"] and match["word"].lower() not in _WORDS):
             tokens = Tokens(sql, position)
+            if row and tokens.accept(")"):  # A comma may end the row.
+                return row, tokens.previous_end
             row.append(_computed(tokens.text_until({","})))
             closer, position = tokens.choose(",", ")"), tokens.previous_end
             continue

@@ -63,7 +63,7 @@ def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
     query = "SELECT id FROM sales WHERE ts < '2026-01-01 00:10:00'"
     assert "projection: sales_super" in explain(sales, query)
     sales.run(
-        "CREATE PROJECTION by_ts (at ENCODING AUTO, id) AS SELECT ts, id FROM sales ORDER BY at"
+        "CREATE PROJECTION by_ts (at ENCODING AUTO, id) AS SELECT s.ts, id FROM sales s ORDER BY at"
     )
     text = explain(sales, f"ANALYZE {query}")
     assert "projection: by_ts (" in text

@@ -1,6 +1,6 @@
 CREATE TABLE t (id INTEGER NOT NULL, tag VARCHAR DEFAULT 'none', n DOUBLE DEFAULT 1 + 1, "values" DATE);
 INSERT INTO t VALUES (1, 'a', 0.5, '2026-01-01');
-INSERT INTO t (n, id) VALUES (-1, 2), (DEFAULT, 3), (NULL, 4);
+INSERT INTO t (n, id) VALUES (-1, 2), (DEFAULT, 3), (NULL, 4,),;
 INSERT INTO t ("values", id) VALUES (DATE '2026-01-01' + 1, 2 + 3), ('2026-01-03'::DATE, 6) , /* ) */ (NULL, 7);
 INSERT INTO t (id, tag) VALUES (8, 'it''s'), (9, E'a\tb'), (10, $$; $1 ?$$), (11, 'a' || 'b'), (12, 12.0);
 INSERT INTO t (id) VALUES ((SELECT max(id) + 1 FROM t));
