@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.state import Table
 from stylobate.catalog.storage import Storage
 from stylobate.projections.workspace import Workspace
@@ -34,8 +35,8 @@ class Journal:
 
     def run(
         self, task: str, table: Table, cancel: CancelToken, work: Callable[[Workspace], int | None]
-    ) -> None:
-        """`work` gives the number of rows that it wrote. If it fails, its files are removed."""
+    ) -> list[ContainerFile]:
+        """Gives the files that `work` wrote; it gives their rows. If it fails, they are removed."""
         name = table.last_definition.name
         with self._lock:
             record = self._records.setdefault((table.id, task), TaskRecord(name, task))
@@ -57,6 +58,7 @@ class Journal:
             metrics.TASKS.labels(task, "done").inc()
             metrics.ROWS_WRITTEN.labels(task).inc(row_count)
             metrics.BYTES_WRITTEN.labels(task).inc(size_bytes)
+            return list(workspace.written)
         finally:
             workspace.discard()
             seconds = time.monotonic() - started

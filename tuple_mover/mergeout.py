@@ -135,10 +135,3 @@ def without_history(table: Table, catalog: Catalog) -> Table | None:
         if expired := policy.expired_refs(projection, horizon_of(projection, catalog)):
             table = table.with_projection(projection.replacing(expired, ()))
     return table
-
-
-def holds_dropped_columns(ref: ContainerRef, table: Table, projection: Projection) -> bool:
-    kept = table.remembered_columns if projection is table.super else projection.definition.keys
-    return any(
-        column_id >= 0 and column_id not in kept for column_id in ref.file.container.column_types
-    )

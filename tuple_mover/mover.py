@@ -47,18 +47,14 @@ class TupleMover:
     def mergeout(self, table: TableDef | None = None, cancel: CancelToken | None = None) -> None:
         """Merge each partition and segment into one run, as far as memory allows, and purge."""
         for table_id in self._ids(table):
-            while self.upkeep.tidy(
-                table_id, cancel or CancelToken(), merges_all=True, purges_all=True
-            ):
-                pass
+            self.upkeep.sweep(table_id, cancel or CancelToken(), merges_all=True)
         self.store.log.collect_files()
 
     def purge(self, table: TableDef | None = None, cancel: CancelToken | None = None) -> None:
         """Remove from disk every row and column that was deleted by the AHM."""
         self.moveout(table, cancel)
         for table_id in self._ids(table):
-            while self.upkeep.tidy(table_id, cancel or CancelToken(), purges_all=True):
-                pass
+            self.upkeep.sweep(table_id, cancel or CancelToken(), merges_all=False)
         self.store.log.collect_files()
 
     def apply_retention(

@@ -9,12 +9,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from stylobate.catalog.definitions import ProjectionDef, TableDef
-from stylobate.catalog.state import Catalog, Operation, Projection, Table
+from stylobate.catalog.files import ContainerFile
+from stylobate.catalog.state import Catalog, ContainerRef, Operation, Projection, Table
 from stylobate.errors import InputError
 from stylobate.projections.retention import expired
 from stylobate.projections.store import Store
@@ -27,7 +28,6 @@ from stylobate.tuple_mover.fill import fill
 from stylobate.tuple_mover.journal import Journal
 from stylobate.tuple_mover.mergeout import (
     Rewrite,
-    holds_dropped_columns,
     horizon_of,
     without_history,
 )
@@ -35,6 +35,14 @@ from stylobate.tuple_mover.moveout import move_out, settle_order
 from stylobate.tuple_mover.publish import publish
 
 Turn = Literal["moveout", "containers"]
+
+
+class _Sweep(NamedTuple):
+    """Keeps a full mergeout or purge to what it found, so that it ends while writes go on."""
+
+    start: Catalog
+    files: set[ContainerFile]  # Those at the start, and those made from them.
+    merges_all: bool
 
 
 class Upkeep:
@@ -48,18 +56,17 @@ class Upkeep:
         return lock is not None and lock.locked()
 
     @contextmanager
-    def _turn(self, table_id: int, turn: Turn, cancel: CancelToken) -> Iterator[Catalog]:
+    def _turn(self, table_id: int, turn: Turn, cancel: CancelToken) -> Iterator[None]:
         lock = self._turns.setdefault((table_id, turn), threading.Lock())
         while not lock.acquire(timeout=0.05):
             cancel.check()
         try:
-            with self.store.pinned() as catalog:
-                yield catalog
+            yield
         finally:
             lock.release()
 
     def move_out(self, table_id: int, cancel: CancelToken) -> None:
-        with self._turn(table_id, "moveout", cancel) as catalog:
+        with self._turn(table_id, "moveout", cancel), self.store.pinned() as catalog:
             table = catalog.tables.get(table_id)
             if table is None or not table.wos.row_count:
                 return
@@ -71,15 +78,27 @@ class Upkeep:
 
             self.journal.run("moveout", table, cancel, work)
 
-    def tidy(
-        self, table_id: int, cancel: CancelToken, merges_all: bool = False, purges_all: bool = False
-    ) -> bool:
+    def tidy(self, table_id: int, cancel: CancelToken) -> bool:
         """Run the table's most pressing purge or merge. Says whether there was one."""
-        with self._turn(table_id, "containers", cancel) as catalog:
+        with self._turn(table_id, "containers", cancel):
+            return self._step(table_id, cancel, None)
+
+    def sweep(self, table_id: int, cancel: CancelToken, merges_all: bool) -> None:
+        """Purge all that can be purged now, and with `merges_all` merge all that can be merged."""
+        with self._turn(table_id, "containers", cancel):
+            start = self.store.log.current
+            if (table := start.tables.get(table_id)) is not None:
+                sweep = _Sweep(start, {ref.file for ref in table.refs()}, merges_all)
+                while self._step(table_id, cancel, sweep):
+                    self.store.log.collect_files()
+
+    def _step(self, table_id: int, cancel: CancelToken, sweep: _Sweep | None) -> bool:
+        with self.store.pinned() as catalog:
             if (table := catalog.tables.get(table_id)) is None:
                 return False
-            if without_history(table, catalog) is not table:
-                self._forget(table, catalog, cancel)
+            as_of = sweep.start if sweep else catalog
+            if without_history(table, as_of) is not table:
+                self._forget(table, as_of, cancel)
                 return True
             if table.definition is None:
                 return False
@@ -88,7 +107,7 @@ class Upkeep:
             if settle_order(Workspace(self.store, cancel), table):
                 return True
             return any(
-                self._rewrite(table, projection, catalog, cancel, merges_all, purges_all)
+                self._rewrite(table, projection, horizon_of(projection, as_of), cancel, sweep)
                 for projection in sorted(table.projections, key=lambda found: -len(found.refs))
             )
 
@@ -107,27 +126,27 @@ class Upkeep:
         self,
         table: Table,
         projection: Projection,
-        catalog: Catalog,
+        horizon: int,
         cancel: CancelToken,
-        merges_all: bool,
-        purges_all: bool,
+        sweep: _Sweep | None,
     ) -> bool:
-        horizon = horizon_of(projection, catalog)
+        if sweep is not None:
+            refs = (ref for ref in projection.refs if ref.file in sweep.files)
+            projection = Projection(projection.definition, tuple(refs))
         rewrite = partial(Rewrite, table=table, projection=projection, horizon=horizon)
+        merges_all = sweep is not None and sweep.merges_all
         if (plan := policy.plan_mergeout(projection, self.store.options, merges_all)) is not None:
             inputs = [ref for run in plan.runs for ref in run.refs]
-            self.journal.run("mergeout", table, cancel, lambda at: rewrite(at, inputs).merge(plan))
-            return True
-        stale = policy.plan_rewrite(projection, horizon, purges_all)
-        if stale is None and purges_all:
-            refs = projection.live_refs
-            stale = next(
-                (ref for ref in refs if holds_dropped_columns(ref, table, projection)), None
+            written = self.journal.run(
+                "mergeout", table, cancel, lambda at: rewrite(at, inputs).merge(plan)
             )
-        if stale is None:
+        elif (stale := _stale_ref(table, projection, horizon, sweep is not None)) is not None:
+            task = "purge" if policy.is_in_order(stale, projection) else "sort"
+            written = self.journal.run(task, table, cancel, lambda at: rewrite(at, [stale]).renew())
+        else:
             return False
-        task = "purge" if policy.is_in_order(stale, projection) else "sort"
-        self.journal.run(task, table, cancel, lambda at: rewrite(at, [stale]).renew())
+        if sweep is not None:
+            sweep.files.update(written)
         return True
 
     def fill(
@@ -138,7 +157,7 @@ class Upkeep:
         cancel: CancelToken,
         user: str = "",
     ) -> None:
-        with self._turn(table.id, "containers", cancel) as catalog:
+        with self._turn(table.id, "containers", cancel), self.store.pinned() as catalog:
             if (state := catalog.tables.get(table.id)) is None:
                 raise InputError(f'table "{table.name}" must be committed first', "42P01")
             logged = Operation(table.name, operation, 0)
@@ -184,3 +203,18 @@ class Upkeep:
                         files.mend(file, file.copies[0])
                 finally:
                     files.damaged.pop(file.name, None)
+
+
+def _stale_ref(
+    table: Table, projection: Projection, horizon: int, purges_all: bool
+) -> ContainerRef | None:
+    """What the policy names; or, to purge all, a container that still holds a dropped column."""
+    stale = policy.plan_rewrite(projection, horizon, purges_all)
+    if stale is not None or not purges_all:
+        return stale
+    layout = projection.definition
+    kept = set(table.remembered_columns if layout.kind == "super" else layout.keys)
+    for ref in projection.live_refs:
+        if any(id_ >= 0 and id_ not in kept for id_ in ref.file.container.column_types):
+            return ref
+    return None

@@ -181,3 +181,23 @@ def test_a_full_wos_slows_writers_and_sends_rows_to_containers(open_rig):
         rig.insert(sample([id_]))
     assert rig.store.log.wos_bytes < 2 * rig.options.memory.wos_bytes
     assert rig.refs() and rig.rows() == sample(range(6))
+
+
+def test_a_full_mergeout_ends_while_writes_go_on(rig, monkeypatch):
+    rig.create()
+    rig.project()
+    for _ in range(2):
+        rig.insert(sample(range(20)))
+    run, tasks = rig.mover.upkeep.journal.run, []
+
+    def run_and_write(*arguments):
+        written = run(*arguments)
+        tasks.append(arguments[0])
+        assert len(tasks) < 8
+        rig.insert(sample(range(20)))
+        rig.delete("id", "=", len(tasks))
+        return written
+
+    monkeypatch.setattr(rig.mover.upkeep.journal, "run", run_and_write)
+    rig.mover.mergeout()
+    assert tasks == ["mergeout", "mergeout"]
