@@ -34,6 +34,7 @@ class Layout:
     body: Position = FILE_START
     title_lines: int = 0
     quotes_all: bool = False  # Then "" is the only way that the file has to write a NULL.
+    is_spaced: bool = False  # Whether a space follows every delimiter, as in "1, 2, 3".
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,14 +72,12 @@ def find_layout(
     first, *others = rows[titles:]
     has_header = _has_header(first, others, options, table_names)
     body_line = first.end_line if has_header else first.first_line if titles else skip
-    if has_header and "\0" in "".join(first.cells):
-        raise InputError(f"line {first.first_line + 1}: {NOT_UTF8}")
-    try:
-        b"".join(lines[first.first_line : body_line]).decode()
-    except UnicodeDecodeError:
-        raise InputError(f"line {first.first_line + 1}: {NOT_UTF8}") from None
+    _check_utf8(b"".join(lines[first.first_line : body_line]), first.first_line)
     named = has_header and not (options.literal and _by_position(first.cells, table_names or ()))
     names, width = first.cells if named else [""] * len(first.cells), len(first.cells)
+    is_spaced = named and not options.literal and _is_spaced(first)
+    if is_spaced:
+        names = [name.strip().strip(layout.quote) for name in names]
     if options.literal:
         width = len(names := names if named else [""] * len(table_names or names))
     else:
@@ -95,7 +94,14 @@ def find_layout(
         body=Position(mark_bytes + sum(map(len, lines[:body_line])), body_line),
         title_lines=first.first_line if titles else 0,
         quotes_all=not options.literal and _quotes_all(lines, rows[titles:], layout),
+        is_spaced=is_spaced,
     )
+
+
+def _check_utf8(header: bytes, line: int) -> None:
+    """NUL bytes are what UTF-16 without a mark looks like."""
+    if b"\0" in header or header.decode(errors="ignore").encode() != header:
+        raise InputError(f"line {line + 1}: {NOT_UTF8}", "22021")
 
 
 def _split(lines: list[bytes], skip: int, layout: Layout, keeps_blank: bool) -> list[_Row]:
@@ -133,16 +139,26 @@ def _title_count(rows: Sequence[_Row]) -> int:
     """How many rows stand above the header. When in doubt none, and a misfit is then reported."""
     width = _usual_width(rows)
     for index, row in enumerate(rows[:_TITLE_ROWS_MAX]):
-        if len(row.cells) == width and (row.filled > 1 or not row.cells[0].strip()):
+        could_be_header = row.filled > 1 or not row.cells[0].strip()
+        if len(row.cells) == width and could_be_header and not _groups_columns(rows[index:]):
             above = rows[:index]
             set_apart = bool(above) and above[-1].end_line < row.first_line
             sparse = all(
-                title.filled == 1 or title.filled * 2 < width or title.cells[0].startswith("#")
+                title.filled == 1 or title.filled * 2 <= width > 4 or title.cells[0].startswith("#")
                 for title in above
             )
             is_header = not row.has_values or (set_apart and sparse)
             return index if is_header and (sparse or set_apart) else 0
     return 0
+
+
+def _groups_columns(rows: Sequence[_Row]) -> bool:
+    """Whether the first row only heads groups of the columns that the second one names."""
+    if len(rows) < 3:
+        return False
+    groups, names, first = rows[:3]
+    is_sparse = groups.filled * 2 <= names.filled == len(names.cells) > 4
+    return is_sparse and not names.has_values and first.has_values
 
 
 def _has_header(
@@ -190,3 +206,9 @@ def _quotes_all(lines: Sequence[bytes], rows: Sequence[_Row], layout: Layout) ->
     return bool(quote) and all(
         text.startswith(quote) and text.count(joint) >= len(row.cells) - 1 for row, text in texts
     )
+
+
+def _is_spaced(header: _Row) -> bool:
+    """Nobody starts every name with a space, so it belongs to the delimiter."""
+    later_cells = header.cells[1:]
+    return bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from stylobate.ingest.arrays import only_where
 from stylobate.ingest.csv_blocks import Block, cut_blocks
 from stylobate.ingest.csv_layout import NOT_UTF8, Layout, find_layout
 from stylobate.ingest.reader import Chunk, Fault, Piece, Reader, untyped_field
@@ -75,6 +76,10 @@ class CsvReader(Reader):
             chunk = Chunk(self._split(pa.py_buffer(block.text)), block.lines)
         except pa.ArrowInvalid:
             chunk = self._parse_around_faults(block)
+        if self._layout.is_spaced:
+            first, *others = chunk.rows.columns
+            unspaced = [first, *map(self._without_space, others)]
+            chunk = replace(chunk, rows=pa.table(unspaced, chunk.rows.column_names))
         chunk = self._without_overflow(chunk)
         if self._layout.width > 1 and not self.options.literal:
             chunk = _without_empty_rows(chunk)
@@ -133,6 +138,17 @@ class CsvReader(Reader):
                 faults.append(Fault(lines[row.number - 1], reason, record=row.text))
         kept = np.delete(np.array(lines, np.int64), [row.number - 1 for row in misfits])
         return Chunk(rows, kept, faults)
+
+    def _without_space(self, texts: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The space hid the field's start from Arrow, and so its quotes and its being NULL."""
+        quote = self._layout.quote
+        bare = pc.replace_substring_regex(texts, "^ ", "", max_replacements=1)
+        bare = only_where(pc.not_equal(bare, self.options.null or ""), bare)
+        if not quote:
+            return bare
+        inner = pc.replace_substring(pc.utf8_slice_codeunits(bare, 1, -1), quote * 2, quote)
+        is_quoted = pc.and_(pc.starts_with(texts, f" {quote}"), pc.ends_with(texts, quote))
+        return pc.if_else(is_quoted, inner, bare)
 
     def _without_overflow(self, chunk: Chunk) -> Chunk:
         """Set aside rows with a value where the first lines had only trailing delimiters."""

@@ -16,6 +16,8 @@ _POWERS = 10 ** np.arange(_PLAIN_DIGITS + 1, dtype=np.int64)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
 _NOT_FINITE = r"(?i)[+-]?(nan|inf|infinity)"
 _CODE = r"[+-]?0\d.*|\+\d{7,}|\d+[eE]\d{2,}"  # 007, a telephone number, 12E34.
+_AMOUNT = r"(\d[\d.,]*[.,]\d+)"
+_ACCOUNTANTS_MINUS = rf"^\({_AMOUNT}\)$|^{_AMOUNT}-$"  # (3.75) and 3.75-
 _GROUPED = {
     ".": r"[+-]?([1-9]\d{0,2}([,' \x{a0}\x{202f}]\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?",
     ",": r"[+-]?([1-9]\d{0,2}([.' \x{a0}\x{202f}]\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?",
@@ -126,6 +128,7 @@ def _in_plain_spelling(texts: pa.Array, spelling: Spelling) -> pa.Array:
     texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
     if spelling.decimal is None:
         return texts
+    texts = pc.replace_substring_regex(texts, _ACCOUNTANTS_MINUS, r"-\1\2")
     grouped = only_where(matches(texts, _GROUPED[spelling.decimal]), texts)
     bare = pc.replace_substring_regex(grouped, rf"[^0-9eE+{spelling.decimal}-]", "")
     return pc.coalesce(

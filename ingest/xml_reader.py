@@ -143,6 +143,8 @@ class XmlReader(Reader):
                 try:
                     parser.Parse(text, not text)
                 except (expat.ExpatError, ValueError, LookupError) as error:
+                    if not done and not text:
+                        raise InputError("the file is empty", "2200M") from error
                     hint = "; if the text is not UTF-8, give --encoding"
                     hint = hint if "token" in str(error) or "encoding" in str(error) else ""
                     raise InputError(f"bad XML: {error}{hint}", "2200M") from error

@@ -125,7 +125,9 @@ class CopyFrom(Statement):
             return Result("SELECT", schema=FAULT_SCHEMA, batches=validate(execution, load).batches)
         faults = validate(execution, load)
         row_count = sum(file.loaded_rows for file in load.files)
-        execution.notice(f"{row_count:,} rows are good, and {faults.count:,} bad; none was loaded")
+        execution.notice(
+            f"good rows: {row_count:,}; bad rows: {faults.count:,}; nothing was loaded"
+        )
         if faults.first is not None:
             execution.notice(f"the first bad row: {faults.first}")
         rows = [

@@ -64,13 +64,15 @@ def _keep_empty_rows(fields: list[pa.Array], batch: pa.RecordBatch) -> None:
 
 def json_rows(batch: pa.RecordBatch, time_zone: str) -> Rows:
     """An object for each row; but a flex table's documents are written as they are."""
-    values = [_json_text(column, time_zone).fill_null("null") for column in batch.columns]
     if batch.schema.names == [DOCUMENT_COLUMN]:
-        return Rows(joined(values[0], "\n").view(BLOB))
-    parts: list[Any] = []
-    for name, value in zip(distinct_names(batch.schema.names), values, strict=True):
-        parts += [("," if parts else "{") + json.dumps(name, ensure_ascii=False) + ":", value]
-    return Rows(joined(*parts, "}\n").view(BLOB))
+        return Rows(joined(_json_text(batch[0], time_zone).fill_null("null"), "\n").view(BLOB))
+    members = []
+    for name, values in zip(distinct_names(batch.schema.names), batch.columns, strict=True):
+        key = f",{json.dumps(name, ensure_ascii=False)}:"
+        # In a column of documents null is a value, so a NULL is a key left out.
+        missing = "" if values.type in (JSON, VARIANT) else f"{key}null"
+        members.append(joined(key, _json_text(values, time_zone)).fill_null(missing))
+    return Rows(joined("{", pc.ascii_ltrim(joined(*members), ","), "}\n").view(BLOB))
 
 
 def _json_text(values: pa.Array, time_zone: str) -> pa.Array:

@@ -40,6 +40,7 @@ VARIATIONS = {
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters in rows": CLEAN.replace("4\n", "4,\n").replace("2\n", "2,\n"),
     "padded": CLEAN.replace("id,name", " id , name ").replace(",0.25", ", 0.25 "),
+    "spaces after commas": CLEAN.replace(",", ", ").replace("Zoë", '"Zoë"'),
     "all quoted": "".join('"' + '","'.join(r.split(",")) + '"\n' for r in CLEAN.splitlines()),
     "day first": dated("14/03/2026", "02/01/2026"),
     "month first": dated("3/14/2026", "1/2/2026"),
@@ -73,6 +74,8 @@ def test_a_file_as_people_save_it_gives_the_clean_table(files, variation):
         ("1 +4915112345678", "VARCHAR", ["1", "+4915112345678"]),
         ("1 2.6 .5 1e-3 +4", "DOUBLE", [1, 2.6, 0.5, 0.001, 4]),
         ("0.1 0.30000000000000004 0.10000000000000001", "DOUBLE", [0.1, 0.1 + 0.2, 0.1]),
+        ("1 (3.75) 2.50-", "DOUBLE", [1, -3.75, -2.5]),
+        ("1 (212)", "VARCHAR", ["1", "(212)"]),
         ("1.5 inf", "DOUBLE", [1.5, float("inf")]),
         ("1.5 1e999", "VARCHAR", ["1.5", "1e999"]),
         ("1 -9223372036854775808", "BIGINT", [1, -(2**63)]),
@@ -131,6 +134,10 @@ def test_one_column_settles_another(files):
 def test_empty_and_repeated_names(files):
     files.load(",a,A,a_2\n1,2,3,4\n")
     assert list(files.types()) == ["column1", "a", "A_3", "a_2"]
+
+
+def test_a_row_that_groups_the_columns_is_a_title(files):
+    assert files.load("Who,,,Sales,,\na,b,c,d,e,f\nx,y,z,1,2,3\n") == [("x", "y", "z", 1, 2, 3)]
 
 
 def test_a_single_column_keeps_its_nulls(files):

@@ -50,7 +50,8 @@ def test_export_then_load_gives_the_same_table(files, original, name):
     else:
         files.create(DEFINITION)
         files.append(path)
-    assert (texts(files, files.table), files.types()) == (texts(files, table), types)
+    assert files.types() == types
+    assert texts(files, files.table) == texts(files, table)
 
 
 def test_a_failed_export_leaves_the_old_file(files):
