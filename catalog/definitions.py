@@ -7,6 +7,7 @@ Columns go by id, and an id is never reused, so ADD, DROP and RENAME touch no co
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,13 +17,15 @@ from typing import Any, Literal, TypeAlias
 import pyarrow as pa
 
 from stylobate.errors import InputError, suggest_nearest
-from stylobate.format.types import sql_name
+from stylobate.format.types import quote_name, sql_name
 from stylobate.scan.request import Column
 
 DEFAULT_SCHEMA = "public"
 EPOCH_COLUMN_ID = -2
 ORIGIN_COLUMN_ID = -3  # Where a row came from, while the mover rewrites it. Never stored.
 _FIRST_EXPRESSION_ID = -16
+# Quoted text is matched only to be passed over.
+_STORED_NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![.\w])c(\d+)\b""")
 
 
 def field_name(column_id: int) -> str:
@@ -55,7 +58,7 @@ class KeyExpression:
     """Deterministic SQL over the `inputs` columns, which it calls by `field_name`.
 
     A row on which it fails gets NULL, so a key can never block a write or the mover. With a
-    `path` it is instead that part of its one input, as in `Column.path`, and `sql` is unused.
+    `path` it is instead that part of its one input, as in `Column.path`, and `sql` only labels it.
     """
 
     sql: str
@@ -197,7 +200,17 @@ class TableDef:
         return f"{self.name}_super" if projection.kind == "super" else projection.name
 
     def label(self, key: Key) -> str:
-        return self.columns_by_id[key].name if isinstance(key, int) else key.label
+        """A column's name, or an expression as written but for columns renamed since."""
+        if isinstance(key, int):
+            return self.columns_by_id[key].name
+
+        def present_name(token: re.Match[str]) -> str:
+            is_input = token[1] is not None and int(token[1]) in key.inputs
+            return quote_name(self.columns_by_id[int(token[1])].name) if is_input else token[0]
+
+        spelled = _STORED_NAME.sub(present_name, key.sql) or key.label
+        is_same = spelled.replace('"', "").lower() == key.label.replace('"', "").lower()
+        return key.label if is_same else spelled
 
     def key_type(self, key: Key) -> pa.DataType:
         return self.columns_by_id[key].type if isinstance(key, int) else key.type

@@ -26,13 +26,13 @@ _WOS_DELAY_SECONDS_MAX = 0.05
 def commit(workspace: Workspace, pending: Mapping[int, PendingTable], edit: Edit) -> int:
     """Complete `edit` with the tables' changes and commit it."""
     storage = workspace.storage
-    pending = {
-        id_: table for id_, table in pending.items() if not (table.created and table.is_dropped)
+    changes = {
+        table_id: _TableCommit(workspace, table)
+        for table_id, table in sorted(pending.items())  # One order for gates: no deadlock.
+        if not (table.created and table.is_dropped)
     }
-    changes = {table_id: _TableCommit(workspace, pending[table_id]) for table_id in sorted(pending)}
-    _yield_to_mover(
-        storage, [id_ for id_, table in pending.items() if table.refs or table.wos.row_count]
-    )
+    growing = [id_ for id_, table in pending.items() if table.refs or table.wos.row_count]
+    _yield_to_mover(storage, growing)
     gated = {table_id: change for table_id, change in changes.items() if change.needs_gate}
     for table_id, change in changes.items():
         edit.tables[table_id] = change.apply
@@ -75,9 +75,9 @@ class _TableCommit:
         pending = self._pending
         self.logged = [LoggedRows.of(rows) for rows in self._own_rows()]
         # Appending to the WOS conflicts with nothing, so such a commit takes no lock at all.
-        self.needs_gate = bool(
-            pending.refs or pending.removals or pending.is_redefined or pending.picked_order
-        ) or bool(pending.definition.unique_keys)
+        self.needs_gate = pending.is_redefined or any(
+            (pending.refs, pending.removals, pending.picked_order, pending.definition.unique_keys)
+        )
         self._derived: dict[int, list[ContainerRef]] = {}
         self._removals: Removals = {}
         self._prepared_for: Table | None = None

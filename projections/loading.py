@@ -39,6 +39,8 @@ def add_rows(
 ) -> tuple[PendingTable, int]:
     """`seen` is the table at the last epoch. Gives the new state and the number of rows added."""
     table, options = pending.definition, workspace.storage.options
+    if table.ksafe:  # Or the WOS would take rows that can never move out.
+        workspace.storage.files.require_buddy()
     checked = (checked_rows(table, batch) for batch in batches if batch.num_rows)
     direct_rows = options.direct_rows
     if table.partition_by is not None:  # Only a load counts its partitions.

@@ -61,16 +61,12 @@ class _Checker:
     def check_table(self, table: Table) -> list[Finding]:
         definition = table.last_definition
         findings = list(self._check_files(definition, table.super))
-        is_super_sound = all(finding.is_repaired for finding in findings)
+        is_super_sound = _are_repaired(findings)
         for other in table.projections[1:]:
             found = list(self._check_files(definition, other))
-            if is_super_sound and all(finding.is_repaired for finding in found):
+            if is_super_sound and _are_repaired(found):
                 found += self._compare(definition, table.super, other)
-            if (
-                self._repairs
-                and is_super_sound
-                and not all(finding.is_repaired for finding in found)
-            ):
+            if self._repairs and is_super_sound and not _are_repaired(found):
                 self._mover.upkeep.fill(definition, other.definition, "REPAIR", self._cancel)
                 found = [finding._replace(is_repaired=True) for finding in found]
             findings += found
@@ -103,17 +99,11 @@ class _Checker:
         """Compare counts, and sums of row hashes over the flat columns."""
         layout = other.definition
         keys = [key for key in layout.keys if is_flat(table.key_type(key))]
+        inputs = input_columns(keys, table.columns_by_id)
+        stored = [column for column in stored_columns(table, layout) if is_flat(column.type)]
         if main.live_count != other.live_count:
-            problem = (
-                f"it has {other.live_count} rows and the super projection has {main.live_count}"
-            )
-        elif keys and self._digest(
-            main, input_columns(keys, table.columns_by_id), keys
-        ) != self._digest(
-            other,
-            [column for column in stored_columns(table, layout) if is_flat(column.type)],
-            keys,
-        ):
+            problem = f"it has {other.live_count} rows, not {main.live_count}"
+        elif keys and self._digest(main, inputs, keys) != self._digest(other, stored, keys):
             problem = "its rows differ from the super projection's"
         else:
             return []
@@ -126,6 +116,10 @@ class _Checker:
             rows = with_keys(rows, keys)
             total += int(np.sum(segment_hash([key_values(rows, key) for key in keys])))
         return total % (1 << 64)
+
+
+def _are_repaired(findings: list[Finding]) -> bool:
+    return all(finding.is_repaired for finding in findings)
 
 
 def _problem(copy: FileCopy) -> str | None:

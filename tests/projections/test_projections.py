@@ -168,3 +168,10 @@ def test_fixing_the_segmentation_keys_reads_one_segment(rig):
             route = rig.store.view().route(table, request)
             assert len(route.sources) == source_count
             assert scan_rows(route, request) == [row] * (2 if row[0] < 20 else 1)
+
+
+def test_an_expression_is_labelled_with_its_columns_present_names(rig):
+    key = KeyExpression("c3 || 'c3'", (NOTE,), pa.large_string(), "Note || 'c3'")
+    assert rig.create(order=(key,)).label(key) == "Note || 'c3'"
+    renamed = rig.alter(lambda table: table.with_column_changed("note", name="a b"))
+    assert renamed.label(key) == "\"a b\" || 'c3'"

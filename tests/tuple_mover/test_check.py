@@ -39,7 +39,15 @@ def test_a_flipped_byte_anywhere_is_found_and_never_read_as_data(rig):
     assert check(rig.mover) == []
 
 
-def test_ksafe_needs_a_buddy_directory(rig):
+def test_ksafe_needs_a_buddy_directory(open_rig, tmp_path):
+    rig = open_rig(buddy_dir=tmp_path / "buddy")
+    rig.create("safe", ksafe=1)
+    rig.insert(ROWS, "safe")
+    rig.close()
+    rig = open_rig()
+    assert rig.rows("safe") == ROWS
+    with pytest.raises(InputError, match="buddy_dir"):
+        rig.insert(sample([1]), "safe")
     with pytest.raises(InputError, match="buddy_dir"):
         rig.create(ksafe=1)
 
