@@ -73,7 +73,8 @@ class Model:
 
     def update(self):
         column = self.random.choice(list(self.values))
-        value = self.random.choice(self.values[column])
+        # DuckDB skips an update from one zero to the other.
+        value = self.random.choice([text for text in self.values[column] if "0e0" not in text])
         self.both(f"UPDATE t SET {column} = {value} WHERE {self.narrow_condition()}")
 
     def merge(self):
