@@ -102,10 +102,10 @@ class Block:
             self.view(None)
 
     def for_writing(self) -> Transaction:
-        self.check_writable()
+        self._check_writable()
         return self._begun()
 
-    def check_writable(self) -> None:
+    def _check_writable(self) -> None:
         if self.is_read_only:
             raise InputError("cannot write in a read-only transaction", "25006")
 
@@ -116,7 +116,7 @@ class Block:
 
     def step_outside(self, action: str) -> None:
         """For work that commits by itself. An implicit block's writes so far are committed."""
-        self.check_writable()
+        self._check_writable()
         if self.status is not Status.IDLE:
             raise InputError(f"{action} cannot run inside a transaction block", "25001")
         self.commit()

@@ -129,7 +129,8 @@ class Session:
         """Run each statement of a text in turn, and give the last one's rows."""
         rows = pa.table({})
         for statement in self.split(sql):
-            rows = self.execute(statement, parameters).read_all()
+            with closing(self.execute(statement, parameters)) as result:
+                rows = result.read_all()
         return rows
 
     def begin_implicit(self) -> None:

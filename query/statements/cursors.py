@@ -37,14 +37,22 @@ class Cursor:
     def fetch(self, fetching: Execution, row_count: int) -> Iterator[pa.RecordBatch]:
         while row_count:
             with fetching.cancel.interrupting(self._execution.cancel.cancel):
-                self._execution.cancel.check()
-                batch = self._left_over or next(self._batches, None)
+                batch = self._left_over or self._next_batch()
             if batch is None:
                 return
             taken = min(row_count, batch.num_rows)
             self._left_over = batch.slice(taken)
             row_count -= taken
             yield batch.slice(0, taken)
+
+    def _next_batch(self) -> pa.RecordBatch | None:
+        self._execution.cancel.check()
+        try:
+            return next(self._batches, None)
+        except Exception as error:
+            # Or the next FETCH would take the broken stream for a finished one.
+            self._execution.cancel.cancel(f"the cursor's query has failed: {error}")
+            raise
 
     def close(self) -> None:
         self._execution.close()

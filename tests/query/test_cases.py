@@ -9,8 +9,7 @@ import pytest
 CASES_FILE = Path(__file__).parents[3] / "shared" / "cases" / "sql.json"
 CASES = json.loads(CASES_FILE.read_text()) if CASES_FILE.exists() else []
 
-# What cannot be stored yet. Cases of such a kind are left out, and such projections are not made.
-KINDS_LEFT_OUT = {"nested-nulls"}
+# Summaries cannot be stored yet, so their cases run on the other projections.
 PROJECTIONS_LEFT_OUT = re.compile(r"GROUP BY")
 
 
@@ -27,11 +26,7 @@ def set_up(database, oracle, case):
             oracle.execute(sql)
 
 
-@pytest.mark.parametrize(
-    "case",
-    [case for case in CASES if case["kind"] not in KINDS_LEFT_OUT],
-    ids=lambda case: case["name"],
-)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_case_gives_duckdbs_rows(database, oracle, case):
     set_up(database, oracle, case)
     for sql in case["queries"]:

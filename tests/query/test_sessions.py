@@ -200,6 +200,13 @@ def test_cursors(database):
     assert sqlstate_of(database.session, "FETCH c") == "34000"
 
 
+def test_a_cursor_that_failed_never_looks_finished(database):
+    late_error = "SELECT if(i < 5000000, 'fine', error('late')) FROM range(6000000) t(i)"
+    database.run(f"DECLARE c CURSOR WITH HOLD FOR {late_error}")
+    assert sqlstate_of(database.session, "MOVE ALL c") == "22000"
+    assert sqlstate_of(database.session, "FETCH c") == "57014"
+
+
 def test_cancel_and_timeout_stop_a_statement_and_undo_it(database):
     threading.Timer(0.1, database.session.cancel).start()
     with pytest.raises(CancelledError, match="user request"):
