@@ -48,9 +48,9 @@ class Engine:
         self.services: dict[str, Service] = {}
         self._session_ids = itertools.count(1)
         with ExitStack() as parts:
-            self.store = Store.open(data_dir, options)
+            self.store: Store = Store.open(data_dir, options)
             parts.callback(self.store.close)
-            self.mover = TupleMover(self.store)
+            self.mover: TupleMover = TupleMover(self.store)
             parts.callback(self.mover.stop)
             # SQL can read this folder, so it holds nothing but DuckDB's own spill files.
             spill_dir = data_dir / "spill"
