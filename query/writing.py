@@ -20,7 +20,7 @@ from stylobate.query.tokens import TableName
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
-_INCOMING = TableName("", "incoming")
+_INCOMING = TableName("", "__incoming__")
 
 
 def insert_rows(
