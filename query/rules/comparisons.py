@@ -1,0 +1,97 @@
+"""A comparison with a constant, restated in the other side's own type so that it can prune."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.format.ordinals import INT64_MAX, from_ordinals
+from stylobate.format.types import HUGEINT
+from stylobate.query.rules.constants import Constants
+from stylobate.query.rules.terms import NULL, Term, operator
+from stylobate.scan.numbers import is_exact_number, scale_of
+from stylobate.scan.request import And, Compare, Comparison, Constant, Expression, Or, Predicate
+
+_DAY_MICROSECONDS = 86_400_000_000
+_DAYS_MAX = (1 << 31) - 2  # The next day is infinity.
+_DIGITS_EXACT_IN_DOUBLE = 10**15
+
+
+def compare_with_constant(
+    comparison: Comparison, term: Term, operand: Expression, constant: Term, constants: Constants
+) -> Predicate | None:
+    """None where SQL would convert the operand, and not the constant."""
+    if (steps := _steps(operand.type, constant, constants)) is not None:
+        return _compare_steps(comparison, operand, steps)
+    scalar = in_type_of(term, constant, constants)
+    return None if scalar is None else Compare(comparison, operand, Constant(scalar))
+
+
+def in_type_of(term: Term, constant: Term, constants: Constants) -> pa.Scalar | None:
+    """The constant that `term` is compared with, if the comparison takes place in `term`'s type."""
+    type_, settled = constants.type_of(term), constants.settled(constant)
+    if settled.kind == "string" or settled == NULL:
+        return constants.value_as(constant, type_)
+    if (steps := _steps(type_, constant, constants)) is not None:
+        least, most = _limits(type_)
+        return _scalar(int(steps), type_) if steps.denominator == 1 and least <= steps <= most else None
+    if pa.types.is_float64(type_) and settled.kind == "number":
+        number = constants.exact(constant)
+        if number is not None and len(settled.name) <= len(str(_DIGITS_EXACT_IN_DOUBLE)):
+            return pa.scalar(float(number))
+    if constants.type_of(constant) == type_:
+        return constants.value(constant)
+    if constants.type_of(operator("coalesce", term, constant)) == type_:
+        return constants.value_as(constant, type_)
+    return None
+
+
+def _steps(type_: pa.DataType, constant: Term, constants: Constants) -> Fraction | None:
+    """The constant in units of the type's smallest step, where both are exact."""
+    if is_exact_number(type_):
+        number = constants.exact(constant)
+        if number is None or (type_ == HUGEINT and abs(number) >= INT64_MAX):
+            return None
+        return number * 10 ** scale_of(type_)  # type: ignore[no-any-return]
+    if type_ == pa.date32() and constants.settled(constant).kind != "string":
+        moment = constants.value(constant)
+        if moment.type == pa.timestamp("us") and moment.is_valid and abs(moment.value) < INT64_MAX:
+            return Fraction(moment.value, _DAY_MICROSECONDS)
+    return None
+
+
+def _compare_steps(comparison: Comparison, operand: Expression, steps: Fraction) -> Predicate:
+    """What is never or always true must still be unknown for NULL, so it stays a comparison."""
+    least, most = _limits(operand.type)
+
+    def compare(how: Comparison, bound: int) -> Predicate:
+        return Compare(how, operand, Constant(_scalar(bound, operand.type)))
+
+    if steps.denominator == 1 and least <= steps <= most:
+        return compare(comparison, int(steps))
+    below, above = compare("<", least), compare(">=", least)
+    if steps > least:
+        floor = min(math.floor(steps), most)
+        below, above = compare("<=", floor), compare(">", floor)
+    if comparison in ("=", "<>"):
+        return And((below, above)) if comparison == "=" else Or((below, above))
+    return below if comparison in ("<", "<=") else above
+
+
+def _limits(type_: pa.DataType) -> tuple[int, int]:
+    if pa.types.is_decimal(type_):
+        return 1 - 10**type_.precision, 10**type_.precision - 1
+    if pa.types.is_integer(type_):
+        limits = np.iinfo(str(type_))
+        return int(limits.min), int(limits.max)
+    return (-INT64_MAX, INT64_MAX) if type_ == HUGEINT else (-_DAYS_MAX, _DAYS_MAX)
+
+
+def _scalar(steps: int, type_: pa.DataType) -> pa.Scalar:
+    if pa.types.is_decimal(type_):
+        return pa.scalar(Decimal(f"{steps}e-{type_.scale}"), type_)
+    if type_ == HUGEINT:
+        return from_ordinals(np.array([steps]), None, type_)[0]
+    return pa.scalar(steps, type_)

@@ -1,0 +1,120 @@
+"""Reads the expressions of DuckDB's parse tree as terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+
+from stylobate.query.rules.functions import deterministic_functions
+from stylobate.query.rules.terms import NULL, TRUE, Term, operator
+from stylobate.query.select.analysis import Node
+from stylobate.scan.run import Declined
+
+_OPERATORS = {
+    "COMPARE_EQUAL": "=", "COMPARE_NOTEQUAL": "<>", "COMPARE_LESSTHAN": "<",
+    "COMPARE_LESSTHANOREQUALTO": "<=", "COMPARE_GREATERTHAN": ">",
+    "COMPARE_GREATERTHANOREQUALTO": ">=", "COMPARE_DISTINCT_FROM": "IS DISTINCT FROM",
+    "COMPARE_NOT_DISTINCT_FROM": "IS NOT DISTINCT FROM", "CONJUNCTION_AND": "and",
+    "CONJUNCTION_OR": "or", "OPERATOR_NOT": "not", "OPERATOR_IS_NULL": "is null",
+    "COMPARE_IN": "in", "OPERATOR_COALESCE": "coalesce", "ARRAY_EXTRACT": "subscript",
+}  # fmt: skip
+_NEGATED = {"OPERATOR_IS_NOT_NULL": "is null", "COMPARE_NOT_IN": "in"}
+_AGGREGATES = {
+    "count": "count", "count_star": "count", "sum": "sum", "min": "min", "max": "max",
+    "avg": "avg", "mean": "avg",
+}  # fmt: skip
+NOW = Term("now")
+_TODAY = Term("cast", ("CAST", "DATE"), NOW)
+CLOCK = {
+    "now": NOW, "current_timestamp": NOW, "get_current_timestamp": NOW,
+    "transaction_timestamp": NOW, "current_date": _TODAY, "today": _TODAY,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class ExpressionReader:
+    column: Callable[[list[str], bool], Term]  # From a name's parts, and whether in an aggregate.
+    subquery: Callable[[Node], Term]
+    redefined: Container[str]  # Functions to which the session gives another meaning.
+
+    def read(self, node: Node, in_aggregate: bool = False) -> Term:
+        def read(*nodes: Node) -> list[Term]:
+            return [self.read(each, in_aggregate) for each in nodes]
+
+        kind = node["type"]
+        match node["class"]:
+            case "COLUMN_REF":
+                return self.column(node["column_names"], in_aggregate)
+            case "CONSTANT" if "literal" in node:
+                return _literal(node["literal"])
+            case "PARAMETER" if node["identifier"].isdecimal():
+                return Term("parameter", int(node["identifier"]))
+            case "COMPARISON" if kind in _OPERATORS:
+                return operator(_OPERATORS[kind], *read(node["left"], node["right"]))
+            case "CONJUNCTION" | "OPERATOR" if kind in _OPERATORS:
+                return operator(_OPERATORS[kind], *read(*node["children"]))
+            case "OPERATOR" if kind in _NEGATED:
+                return operator("not", operator(_NEGATED[kind], *read(*node["children"])))
+            case "BETWEEN" if kind == "COMPARE_BETWEEN":
+                value, lower, upper = read(node["input"], node["lower"], node["upper"])
+                return operator("and", operator(">=", value, lower), operator("<=", value, upper))
+            case "CASE":
+                (term,) = read(node["else_expr"])
+                for check in reversed(node["case_checks"]):
+                    term = operator("case", *read(check["when_expr"], check["then_expr"]), term)
+                return term
+            case "CAST" if "type_expr" in node:
+                target = "TRY_CAST" if node["try_cast"] else "CAST", _type_sql(node["type_expr"])
+                return Term("cast", target, *read(node["child"]))
+            case "FUNCTION":
+                return self._function(node, in_aggregate)
+            case "SUBQUERY" if node["subquery_type"] == "SCALAR":
+                return self.subquery(node)
+        raise Declined(f"the scan has no {kind.lower().replace('_', ' ')}")
+
+    def _function(self, node: Node, in_aggregate: bool) -> Term:
+        name, arguments = node["function_name"].lower(), node.get("arguments", [])
+        is_plain = not (
+            name in self.redefined
+            or node.get("schema", "main") != "main"
+            or node["export_state"]
+            or "orders" in node["order_bys"]
+            or any("name" in argument for argument in arguments)
+        )
+        in_aggregate |= name in _AGGREGATES
+        args = [self.read(argument["expression"], in_aggregate) for argument in arguments]
+        if is_plain and name in _AGGREGATES and len(args) <= 1:
+            distinct = node["distinct"] and name not in ("min", "max")
+            if name == "count" or not distinct:
+                kept = self.read(node["filter"], True) if "filter" in node else TRUE
+                return Term("aggregate", (_AGGREGATES[name], distinct), kept, *args)
+        if is_plain and name in CLOCK:
+            return CLOCK[name]
+        if is_plain and name == "if" and len(args) == 3:
+            return operator("case", *args)
+        if is_plain and name in deterministic_functions():
+            return Term("call", name, *args)
+        raise Declined(f"the scan does not compute {name}")
+
+
+def _literal(literal: Node) -> Term:
+    text = literal.get("text", "")
+    match literal["kind"]:
+        case "INTEGER" | "NUMERIC":
+            return Term("number", text.replace("_", ""))
+        case "STRING" if "\0" not in text:
+            return Term("string", text)
+        case "BOOLEAN":
+            return Term("literal", text)
+        case "NULL_LITERAL":
+            return NULL
+    raise Declined(f"the scan has no {literal['kind'].lower()} literal")
+
+
+def _type_sql(node: Node) -> str:
+    name, sizes = node.get("type_name", ""), node.get("children", ())
+    is_plain = name.replace(" ", "").replace("_", "").isalnum() and name.isascii()
+    if not is_plain or any(size.get("literal", {}).get("kind") != "INTEGER" for size in sizes):
+        raise Declined(f"the scan has no cast to {name}")
+    digits = ", ".join(size["literal"]["text"] for size in sizes)
+    return name.upper() + (f"({digits})" if sizes else "")

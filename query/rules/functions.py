@@ -1,0 +1,31 @@
+"""Which of DuckDB's functions give the same result for the same arguments, wherever they run."""
+
+import re
+from functools import cache
+
+import pyarrow as pa
+
+from stylobate.scan.evaluate import query_table
+
+# These read the clock, the session or the catalog, though DuckDB does not call them volatile.
+_CONTEXTUAL = re.compile(
+    r"(get_)?current_.*|.*_current|now|today|transaction_timestamp|age|getvariable"
+    r"|in_search_path|alias|version|pg_.*|.*user|unnest|unlist|grouping(_id)?"
+)
+
+
+@cache
+def deterministic_functions() -> frozenset[str]:
+    listed = query_table(
+        "SELECT lower(function_name) AS name, macro_definition AS body,"
+        " function_type = 'aggregate' OR stability = 'VOLATILE' AS unfit FROM duckdb_functions()"
+        " WHERE function_type IN ('scalar', 'macro', 'aggregate')",
+        pa.table({"unused": [0]}),
+    ).to_pylist()
+    names = {row["name"] for row in listed}
+    unfit = {"select", *filter(_CONTEXTUAL.fullmatch, names)}
+    unfit |= {row["name"] for row in listed if row["unfit"]}
+    macros = [(row["name"], re.findall(r"\w+", row["body"].lower())) for row in listed if row["body"]]
+    while tainted := {n for n, words in macros if n not in unfit and not unfit.isdisjoint(words)}:
+        unfit |= tainted
+    return frozenset(names - unfit)

@@ -1,0 +1,212 @@
+"""Terms as the scan's expressions and predicates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import cast
+
+import pyarrow as pa
+
+from stylobate.format.types import VARCHAR
+from stylobate.query.rules.comparisons import compare_with_constant, in_type_of
+from stylobate.query.rules.constants import Constants
+from stylobate.query.rules.grain import grain_of
+from stylobate.query.rules.terms import COMPARISONS, NULL, Term, operator
+from stylobate.query.rules.terms import TRUE as TRUE_TERM
+from stylobate.scan.numbers import is_exact_number, scale_of
+from stylobate.scan.request import (
+    FALSE,
+    TRUE,
+    And,
+    Apply,
+    Arithmetic,
+    Case,
+    Column,
+    Compare,
+    Comparison,
+    Constant,
+    Expression,
+    In,
+    IsNull,
+    Like,
+    Lookup,
+    Matches,
+    Or,
+    Predicate,
+    negate,
+)
+from stylobate.scan.run import Declined, can_filter
+
+_YES, _NO = Constant(pa.scalar(True)), Constant(pa.scalar(False))
+_UNKNOWN = Constant(pa.scalar(None, pa.bool_()))
+_LOGIC = ("and", "or", "not", "is null", "in", *COMPARISONS)
+# What stands before and after the text that each function looks for.
+_SEARCHES = {
+    "contains": (1, 1), "starts_with": (0, 1), "prefix": (0, 1), "^@": (0, 1),
+    "ends_with": (1, 0), "suffix": (1, 0),
+}  # fmt: skip
+
+
+class Lowering:
+    """`known` gives the expression for a column, and for whatever else is computed already."""
+
+    def __init__(
+        self, known: Callable[[Term], Expression | None], constants: Constants, tables: bool = True
+    ) -> None:
+        self._known = known
+        self._constants = constants
+        self._may_use_tables = tables
+
+    def value(self, term: Term) -> Expression:
+        if (known := self._known(term)) is not None:
+            return known
+        if term.is_constant:
+            return Constant(self._constants.value(term))
+        if term.kind == "holds":
+            return Case(self.predicate(term.args[0]), _YES, _NO, pa.bool_())
+        if term.is_operator(*_LOGIC) and (predicate := self._native_predicate(term)) is not None:
+            otherwise = Case(negate(predicate), _NO, _UNKNOWN, pa.bool_())
+            return Case(predicate, _YES, otherwise, pa.bool_())
+        return self._native_value(term) or self._lookup_table(term)
+
+    def comparable(self, term: Term) -> Expression:
+        expression = self.value(term)
+        if not can_filter(expression.type):
+            raise Declined(f"the scan does not compare values of type {expression.type}")
+        return expression
+
+    def predicate(self, term: Term) -> Predicate:
+        """Where the term is true. Unlike `_exact`, it is not fit for negation."""
+        if (known := self._known(Term("holds", None, term))) is not None:
+            return Compare("=", known, _YES)
+        if term.is_operator("and", "or"):
+            return (And if term.name == "and" else Or)(tuple(map(self.predicate, term.args)))
+        if term.kind == "member":
+            return Matches(Lookup((self.comparable(term.args[0]),), term.name))
+        if term.is_constant:
+            holds = term == TRUE_TERM or self._constants.value_as(term, pa.bool_()).as_py()
+            return TRUE if holds else FALSE
+        return self._exact(term)
+
+    def _exact(self, term: Term) -> Predicate:
+        """True, false and unknown where the term is."""
+        if self._known(term) is None and not term.is_constant:
+            if (predicate := self._native_predicate(term)) is not None:
+                return predicate
+            if term.is_operator(*_LOGIC):
+                return Compare("=", self._lookup_table(term), _YES)
+        if (value := self.value(term)).type != pa.bool_():
+            raise Declined("a condition is not a BOOLEAN")
+        return Compare("=", value, _YES)
+
+    def _native_predicate(self, term: Term) -> Predicate | None:
+        if term.is_operator("and", "or"):
+            return (And if term.name == "and" else Or)(tuple(map(self._exact, term.args)))
+        if term.is_operator("not"):
+            return negate(self._exact(term.args[0]))
+        if term.is_operator("is null"):
+            return IsNull(self.comparable(term.args[0]))
+        if term.is_operator(*COMPARISONS):
+            return self._compare(term.name, *term.args)
+        if term.is_operator("in"):
+            return self._is_listed(term.args[0], term.args[1:])
+        if term.kind == "call" and len(term.args) == 2:
+            return self._like(term.name, *term.args)
+        return None
+
+    def _compare(self, comparison: str, left: Term, right: Term) -> Predicate | None:
+        if left.is_constant:
+            comparison, left, right = COMPARISONS[comparison], right, left
+        how, operand = cast(Comparison, comparison), self.comparable(left)
+        if right.is_constant:
+            found = compare_with_constant(how, left, operand, right, self._constants)
+            if found is not None or self._constants.type_of(right) != pa.float64():
+                return found
+        other = self.comparable(right)
+        if operand.type == other.type or all(_is_number(side.type) for side in (operand, other)):
+            return Compare(how, operand, other)
+        return None
+
+    def _is_listed(self, term: Term, listed: tuple[Term, ...]) -> Predicate | None:
+        if term.is_constant or not all(each.is_constant for each in listed):
+            return None
+        operand = self.comparable(term)
+        kinds = {self._constants.settled(each).kind for each in listed if each != NULL}
+        scalars = [in_type_of(term, each, self._constants) for each in listed]
+        if len(kinds) > 1 or any(scalar is None for scalar in scalars):
+            return None
+        values = pa.concat_arrays([pa.repeat(scalar, 1) for scalar in scalars])
+        test = In(operand, values.drop_null())
+        if not values.null_count:
+            return test
+        return Or((test, Compare("=", _YES, _UNKNOWN)))
+
+    def _like(self, function: str, term: Term, pattern: Term) -> Predicate | None:
+        if function not in ("~~", "!~~", *_SEARCHES) or not pattern.is_constant:
+            return None
+        column, text = self._known(term), self._constants.settled(pattern)
+        if not isinstance(column, Column) or column.type != VARCHAR or text.kind != "string":
+            return None
+        if function in _SEARCHES:
+            before, after = _SEARCHES[function]
+            return Like(column, ("",) * before + (text.name,) + ("",) * after)
+        if "_" in text.name:
+            return None
+        return Like(column, tuple(text.name.split("%")), negated=function == "!~~")
+
+    def _native_value(self, term: Term) -> Expression | None:
+        type_, args = self._constants.type_of(term), term.args
+        if term.is_operator("case", "coalesce"):
+            return self._choose(term, type_)
+        is_arithmetic = term.kind == "call" and term.name in ("+", "-", "*", "/") and len(args) == 2
+        if not (is_arithmetic or term.kind == "cast") or not _is_number(type_):
+            return None
+        if not all(_converts(self._constants.type_of(arg), type_) for arg in args):
+            return None
+        if is_arithmetic:
+            return Arithmetic(term.name, self.value(args[0]), self.value(args[1]), type_)
+        if pa.types.is_float64(type_):
+            return Arithmetic("*", self.value(args[0]), Constant(pa.scalar(1.0)), type_)
+        return Arithmetic("+", self.value(args[0]), Constant(pa.scalar(0)), type_)
+
+    def _choose(self, term: Term, type_: pa.DataType) -> Expression | None:
+        def arm(part: Term) -> Expression | None:
+            if part.is_constant:
+                return Constant(self._constants.value_as(part, type_))
+            own = self._constants.type_of(part)
+            return self.value(part) if own == type_ or _converts(own, type_) else None
+
+        if not can_filter(type_):
+            return None
+        if term.name == "case":
+            when, then, otherwise = term.args
+            condition = self.predicate(when)
+        else:
+            then, *rest = term.args
+            otherwise = operator("coalesce", *rest) if len(rest) > 1 else (rest or [NULL])[0]
+            condition = IsNull(self.comparable(then), negated=True)
+        first, second = arm(then), arm(otherwise)
+        return None if first is None or second is None else Case(condition, first, second, type_)
+
+    def _lookup_table(self, term: Term) -> Expression:
+        operands = set(term.outermost(lambda part: self._known(part) is not None))
+        if len(operands) != 1 or not self._may_use_tables:
+            raise Declined("an expression combines columns in a way that only DuckDB can")
+        (operand,) = operands
+        sql = self._constants.sql(term, lambda part: "x" if part == operand else None)
+        expression = self.comparable(operand)
+        grain = grain_of(term, operand, expression.type, self._constants.time_zone)
+        return Apply(sql, expression, self._constants.type_of(term), grain)
+
+
+def _is_number(type_: pa.DataType) -> bool:
+    return bool(is_exact_number(type_) or pa.types.is_float64(type_))
+
+
+def _converts(source: pa.DataType, target: pa.DataType) -> bool:
+    """Whether the scan converts so without rounding, or as DuckDB rounds."""
+    if pa.types.is_float64(target):
+        return bool(is_exact_number(source) or pa.types.is_floating(source))
+    return (
+        is_exact_number(source) and is_exact_number(target) and scale_of(source) <= scale_of(target)
+    )

@@ -1,0 +1,247 @@
+"""Reads a SELECT of DuckDB's parse tree as a plan. DuckDB has bound it, so it is valid."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from stylobate.query.relations import Relation
+from stylobate.query.rules import subqueries
+from stylobate.query.rules.conditions import simplified
+from stylobate.query.rules.expressions import CLOCK, ExpressionReader
+from stylobate.query.rules.scope import Scope
+from stylobate.query.rules.terms import Input, Ordering, Select, Term, operator
+from stylobate.query.select.analysis import Node
+from stylobate.query.select.tables import TableRelation
+from stylobate.scan.run import Declined
+
+_SELECT_PARTS = {
+    "type", "modifiers", "cte_map", "select_list", "from_table", "where_clause",
+    "group_expressions", "group_sets", "aggregate_handling", "having",
+}  # fmt: skip
+_TABLE_PARTS = {
+    "type", "alias", "query_location", "query_location_length", "table_name", "qualified_name",
+    "column_name_alias", "subquery",
+}  # fmt: skip
+_STAR_PARTS = {"class", "type", "query_location", "query_location_length", "relation_name", "columns"}
+_INPUTS_MAX = 32
+
+Clause = Literal["rows", "groups"]  # Whether an expression is computed before or after grouping.
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    """What a query's table and function names mean."""
+
+    relations: Mapping[str, Relation]
+    redefined: Container[str]
+    ctes: Mapping[str, tuple[Node, Names]] = field(default_factory=dict)
+
+    def within(self, node: Node) -> Names:
+        names = self
+        for entry in node.get("cte_map", {}).get("map", ()):
+            names = replace(names, ctes={**names.ctes, entry["key"].lower(): (entry["value"], names)})
+        return names
+
+
+def read_select(node: Node, names: Names, outer: Scope | None = None) -> Select:
+    if node["type"] != "SELECT_NODE":
+        raise Declined("the scan has no set operations or recursion")
+    if extra := node.keys() - _SELECT_PARTS:
+        raise Declined(f"the scan has no {min(extra).upper()}")
+    return _SelectReader(names.within(node), outer).read(node)
+
+
+class _SelectReader:
+    def __init__(self, names: Names, outer: Scope | None) -> None:
+        self._names = names
+        self._scope = Scope(outer)
+        self._select = Select()
+        self._aliases: dict[str, Term] = {}
+        self._clause: Clause = "rows"
+        self._expressions = ExpressionReader(self._column, self._scalar, names.redefined)
+
+    def read(self, node: Node) -> Select:
+        select = self._select
+        self._read_from(node["from_table"])
+        before_outputs = len(select.inputs)
+        for output in node["select_list"]:
+            self._read_output(output)
+        joined_in_outputs = len(select.inputs) > before_outputs
+        if "where_clause" in node:
+            self._read_condition(node["where_clause"])
+        select.where = simplified(select.where)
+        self._read_keys(node)
+        self._clause, before_groups = "groups", len(select.inputs)
+        if "having" in node:
+            select.having = simplified([self._expressions.read(node["having"])])
+        self._read_modifiers(node.get("modifiers", ()), "having" in node)
+        if select.keys is not None and (joined_in_outputs or len(select.inputs) > before_groups):
+            raise Declined("a subquery depends on a group")
+        if len(select.inputs) > _INPUTS_MAX:
+            raise Declined(f"more than {_INPUTS_MAX} tables are joined")
+        return select
+
+    def _column(self, parts: list[str], in_aggregate: bool) -> Term:
+        column = self._scope.find(parts)
+        alias = self._aliases.get(parts[0].lower()) if len(parts) == 1 else None
+        if column and alias and column != alias and self._clause == "groups" and not in_aggregate:
+            raise Declined(f"{parts[0]} is both a column and an alias")
+        if column is None and alias and self._scope.find_outside(parts):
+            raise Declined(f"{parts[0]} is both an outer column and an alias")
+        found = column or alias or self._scope.find_outside(parts)
+        if found is None and len(parts) == 1 and parts[0].lower().startswith("current_"):
+            found = CLOCK.get(parts[0].lower())
+        if found is None:
+            raise Declined(f"{'.'.join(parts)} is not a plain column")
+        return found
+
+    def _subquery(self, node: Node) -> Select:
+        return read_select(node["subquery"]["node"], self._names, self._scope)
+
+    def _scalar(self, node: Node) -> Term:
+        return subqueries.scalar(self._select, self._subquery(node))
+
+    def _read_from(self, node: Node) -> None:
+        if node["type"] != "JOIN":
+            self._read_table(node, is_outer=False)
+            return
+        kind, left, right = node["join_type"], node["left"], node["right"]
+        is_plain = node["ref_type"] in ("REGULAR", "CROSS") and not {"alias", "sample"} & node.keys()
+        if not is_plain or kind not in ("INNER", "LEFT"):
+            raise Declined(f"the scan has no {node['ref_type']} {kind} join".replace("REGULAR ", ""))
+        self._read_from(left)
+        if kind == "INNER":
+            self._read_from(right)
+            conditions = self._select.where
+        else:
+            self._read_table(right, is_outer=True)
+            conditions = self._select.inputs[-1].on
+        for name in node.get("using_columns", ()):
+            conditions.append(operator("=", *self._scope.merge_using(name)))
+        if "condition" in node:
+            conditions += simplified([self._expressions.read(node["condition"])])
+
+    def _read_table(self, node: Node, is_outer: bool) -> None:
+        if node["type"] not in ("BASE_TABLE", "SUBQUERY") or node.keys() - _TABLE_PARTS:
+            raise Declined("FROM has more than stored tables and subqueries")
+        name, renamed = node.get("table_name", ""), node.get("column_name_alias", [])
+        source: Input | Select
+        if "subquery" in node:
+            source = read_select(node["subquery"]["node"], self._names, self._scope)
+            names = source.names
+        elif name.lower() in self._names.ctes:
+            cte, visible = self._names.ctes[name.lower()]
+            source = read_select(cte["query_node"], visible, self._scope.outer)
+            source.origin = id(cte)
+            names = _renamed(source.names, cte.get("aliases", []))
+        elif isinstance(table := self._names.relations.get(name.lower()), TableRelation):
+            source = Input(name.lower(), [column.type for column in table.columns])
+            names = [column.name for column in table.columns]
+        else:
+            raise Declined(f"{name} is not a stored table")
+        terms = self._join(source, len(names), is_outer)
+        self._scope.add(node.get("alias", name), _renamed(names, renamed), terms)
+
+    def _join(self, source: Input | Select, width: int, is_outer: bool) -> list[Term]:
+        if isinstance(source, Select):
+            if source.outer_inputs():
+                raise Declined("the scan has no lateral subqueries")
+            # A constant would turn back into a literal, which adapts its type.
+            is_simple = source.keys is None and all(term.inputs for term in source.outputs)
+            if is_simple and not (is_outer or source.is_cut or source.order):
+                self._select.inputs += source.inputs
+                self._select.where += source.where
+                return source.outputs
+            source = Input(source)
+        source.join = "left" if is_outer else "inner"
+        self._select.inputs.append(source)
+        return [source.column(position) for position in range(width)]
+
+    def _read_output(self, node: Node) -> None:
+        if node["class"] == "STAR" and node.keys() <= _STAR_PARTS and not node["columns"]:
+            outputs = self._scope.star(node.get("relation_name"))
+        else:
+            term = self._expressions.read(node)
+            outputs = [(node.get("alias") or node.get("column_names", [""])[-1], term)]
+            if "alias" in node and self._aliases.setdefault(node["alias"].lower(), term) != term:
+                raise Declined(f"the alias {node['alias']} is given twice")
+        self._select.names += (name for name, _ in outputs)
+        self._select.outputs += (term for _, term in outputs)
+
+    def _read_condition(self, node: Node, negated: bool = False) -> None:
+        if node["type"] == "CONJUNCTION_AND" and not negated:
+            for child in node["children"]:
+                self._read_condition(child)
+        elif node["type"] == "OPERATOR_NOT":
+            self._read_condition(node["children"][0], not negated)
+        elif node.get("subquery_type") == "EXISTS":
+            subqueries.exists(self._select, self._subquery(node), negated)
+        elif node.get("subquery_type") == "ANY" and node["comparison_type"] == "COMPARE_EQUAL":
+            value = self._expressions.read(node["child"])
+            subqueries.member(self._select, value, self._subquery(node), negated)
+        else:
+            term = self._expressions.read(node)
+            self._select.where.append(operator("not", term) if negated else term)
+
+    def _read_keys(self, node: Node) -> None:
+        select, keys = self._select, node.get("group_expressions", [])
+        if node.get("group_sets", [[]]) != [list(range(len(keys)))]:
+            raise Declined("the scan has no grouping sets")
+        if node["aggregate_handling"] == "FORCE_AGGREGATES":
+            select.keys = [t for t in select.outputs if t.inputs and not t.has_aggregate]
+            if not select.keys and not any(term.has_aggregate for term in select.outputs):
+                raise Declined("GROUP BY ALL has nothing to group by")
+        elif "group_sets" in node:
+            select.keys = [self._position(key) or self._expressions.read(key) for key in keys]
+
+    def _position(self, node: Node) -> Term | None:
+        """The output that a number stands for."""
+        if node["class"] in ("CONSTANT", "PARAMETER"):
+            if node.get("literal", {}).get("kind") != "INTEGER":
+                raise Declined("a constant is sorted or grouped by")
+            return self._select.outputs[int(node["literal"]["text"]) - 1]
+        return None
+
+    def _read_modifiers(self, modifiers: list[Node], has_having: bool) -> None:
+        select, is_distinct = self._select, False
+        for node in modifiers:
+            if node["type"] == "DISTINCT_MODIFIER" and node.keys() == {"type"}:
+                is_distinct = True
+            elif node["type"] == "ORDER_MODIFIER":
+                select.order = [
+                    Ordering(term, each["type"] == "DESCENDING", each["null_order"] == "NULLS FIRST")
+                    for each in node["orders"]
+                    for term in self._sorted_by(each["expression"])
+                ]
+            elif node["type"] == "LIMIT_MODIFIER" and node["limit_type"] == "ROW_COUNT":
+                select.limit, select.offset = (
+                    self._expressions.read(node[part]) if part in node else None
+                    for part in ("limit", "offset")
+                )
+            else:
+                raise Declined("the scan has no DISTINCT ON or LIMIT PERCENT")
+        if select.keys is None and (has_having or any(t.has_aggregate for t in select.results)):
+            select.keys = []
+        if is_distinct:
+            if select.keys is not None or any(o.term not in select.outputs for o in select.order):
+                raise Declined("DISTINCT comes on top of grouping, or hides a sort key")
+            select.keys = list(select.outputs)
+
+    def _sorted_by(self, node: Node) -> list[Term]:
+        select, parts = self._select, node.get("column_names", ())
+        if node["class"] == "STAR" and node.keys() <= _STAR_PARTS and node["columns"]:
+            return select.outputs
+        if len(parts) == 1:
+            pairs = zip(select.names, select.outputs, strict=True)
+            named = {term for name, term in pairs if name.lower() == parts[0].lower()}
+            if len(named) > 1:
+                raise Declined(f"{parts[0]} names several outputs")
+            if named:
+                return list(named)
+        return [self._position(node) or self._expressions.read(node)]
+
+
+def _renamed(names: list[str], aliases: list[str]) -> list[str]:
+    return [*aliases, *names[len(aliases) :]][: len(names)]

@@ -1,0 +1,146 @@
+"""Runs a plan's selects for one statement."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from stylobate.query.rules.aggregates import Grouping
+from stylobate.query.rules.constants import Constants
+from stylobate.query.rules.eager_grouping import group_below_joins
+from stylobate.query.rules.finish import Finish
+from stylobate.query.rules.join_tree import JoinNode, arrange
+from stylobate.query.rules.joins import NodeRun
+from stylobate.query.rules.stages import Derived, Scannable, Stage
+from stylobate.query.rules.terms import Input, Select, Term, columns_in
+from stylobate.query.select.tables import TableRelation
+from stylobate.scan.request import Top
+from stylobate.scan.run import Declined, ScanContext, can_filter
+from stylobate.scan.vectors import Relation
+
+_UNGROUPED_VALUES_MAX = 1 << 24  # DuckDB streams a larger result, and can spill its sort.
+_SMALL_TABLE_ROWS = 1000  # A filter may leave unique keys in a table; a small one is tried.
+
+
+class Runner:
+    def __init__(
+        self, tables: Mapping[str, TableRelation], parameters: Sequence[object], context: ScanContext
+    ) -> None:
+        self.context = context
+        self.constants = Constants(parameters, context.time_zone, self._scalar)
+        self._tables = tables
+        self._shared: dict[object, Relation] = {}
+
+    def run(self, select: Select, filters: Sequence[Term] = ()) -> Relation:
+        """The select's outputs, for the rows that also pass `filters`."""
+        if filters or select.origin is None:
+            return self._run(select, filters)
+        if select.origin not in self._shared:
+            self._shared[select.origin] = self._run(select, ())
+        return self._shared[select.origin]
+
+    def root_stage(self, select: Select, needed: Sequence[Term]) -> Stage:
+        return NodeRun(self, self._tree(select, ()), needed).stage()
+
+    def open(self, source: Input, conditions: list[Term]) -> Scannable:
+        """A subquery takes the key filters out of `conditions`, and applies them inside."""
+        if isinstance(source.source, str):
+            return self._tables[source.source]
+        outputs = source.source.outputs
+        passed = [t for t in conditions if t.kind == "member" and t.inputs == {source} and self.takes_keys(t.args[0])]
+        conditions[:] = [term for term in conditions if term not in passed]
+        filters = [Term("member", term.name, outputs[term.args[0].name[1]]) for term in passed]
+        return Derived(self.run(source.source, filters), self.context)
+
+    def takes_keys(self, key: Term) -> bool:
+        """Whether a filter on this join key would cut the work of reading its input."""
+        (source,) = key.inputs
+        if isinstance(inner := source.source, str):
+            return True
+        if key.kind != "column" or inner.is_cut or inner.origin in self._shared:
+            return False
+        output = inner.outputs[key.name[1]]
+        return bool(output.inputs) and (inner.keys is None or output in inner.keys)
+
+    def size(self, source: Input) -> int:
+        """The rows of the largest table that is read for it."""
+        if isinstance(source.source, str):
+            return self._tables[source.source].estimate_rows()
+        return max(map(self.size, source.source.inputs))
+
+    def tree_size(self, node: JoinNode) -> int:
+        return max(self.size(each.input) for each in node.walk())
+
+    def is_unique(self, source: Input, keys: Sequence[Term]) -> bool:
+        """Whether grouping or a constraint rules out two rows with the same keys."""
+        positions = [key.name[1] for key in keys if key.kind == "column"]
+        if isinstance(inner := source.source, Select):
+            outputs = {inner.outputs[position] for position in positions}
+            return inner.keys is not None and outputs.issuperset(inner.keys)
+        table = self._tables[inner]
+        ids = {column.id for position in positions if not (column := table.columns[position]).path}
+        return any(ids.issuperset(key.column_ids) for key in table.table.unique_keys)
+
+    def _may_be_unique(self, source: Input, keys: list[Term]) -> bool:
+        if self.is_unique(source, keys):
+            return True
+        if isinstance(source.source, Select):
+            return source.source.keys is None or source.source.is_cut
+        table, rows = self._tables[source.source], self.size(source)
+        columns = [table.columns[column.name[1]] for column in columns_in(keys)]
+        is_plain = all(can_filter(column.type) for column in columns)
+        return is_plain and math.prod(map(table.distinct_bound, columns)) >= rows
+
+    def _tree(self, select: Select, filters: Sequence[Term]) -> JoinNode:
+        where = [*select.where, *filters]
+        try:
+            return arrange(select, where, self.size, self._may_be_unique)
+        except Declined:
+            return arrange(
+                select,
+                where,
+                self.size,
+                lambda each, keys: self.size(each) <= _SMALL_TABLE_ROWS or self._may_be_unique(each, keys),
+            )
+
+    def _run(self, select: Select, filters: Sequence[Term]) -> Relation:
+        if select.keys is None:
+            terms = columns_in(select.results)
+            relation = self._rows(select, self._tree(select, filters), terms)
+        else:
+            select = group_below_joins(select)
+            tree = self._tree(select, filters)
+            grouping = Grouping(select, tree)
+            relation = grouping.run(NodeRun(self, tree, grouping.needed).stage())
+            terms = grouping.terms
+        return Finish(relation, terms, self.constants, self.context).run(select)
+
+    def _rows(
+        self, select: Select, tree: JoinNode, terms: list[Term]
+    ) -> Relation:
+        stage = NodeRun(self, tree, terms).stage()
+        request, limit = stage.request(terms), self.constants.count(select.limit)
+        count = None if limit is None else limit + (self.constants.count(select.offset) or 0)
+        if count is not None and not select.order:
+            request = replace(request, limit=count)
+        elif count is not None and not select.order[0].term.is_constant:
+            first = select.order[0]
+            top = Top(stage.lowering.comparable(first.term), first.descending, first.nulls_first)
+            request = replace(request, limit=count, top=top)
+        else:
+            count = stage.source.estimate_rows()
+            if count * len(terms) > _UNGROUPED_VALUES_MAX:
+                count = stage.estimate_matches()
+        if min(count, stage.source.estimate_rows()) * len(terms) > _UNGROUPED_VALUES_MAX:
+            raise Declined("the result is too large to hold whole")
+        return stage.source.collect(request)
+
+    def _scalar(self, select: Select) -> pa.Scalar:
+        relation = self.run(select)
+        if relation.row_count > 1:
+            raise Declined("a scalar subquery gives several rows")
+        values = relation.vectors[0].to_arrow()
+        return values[0] if len(values) else pa.nulls(1, values.type)[0]

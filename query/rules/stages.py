@@ -1,0 +1,116 @@
+"""One scan in the making: what it reads, what filters it, and which terms it can give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from stylobate.query.rules.constants import Constants
+from stylobate.query.rules.lowering import Lowering
+from stylobate.query.rules.terms import Input, Term
+from stylobate.scan import run
+from stylobate.scan.request import And, Column, Expression, Predicate, ScanRequest
+from stylobate.scan.run import ScanContext
+from stylobate.scan.vectors import Relation
+
+
+class Scannable(Protocol):
+    @property
+    def columns(self) -> Sequence[Column]: ...
+
+    def estimate_rows(self) -> int: ...
+
+    def sample_matches(self, predicate: Predicate) -> int: ...
+
+    def collect(self, request: ScanRequest) -> Relation: ...
+
+
+class Derived:
+    """An earlier scan's output, to scan again."""
+
+    def __init__(self, relation: Relation, context: ScanContext) -> None:
+        self.relation = relation
+        self.columns = [
+            Column(position, vector.form.type, f"#{position + 1}")
+            for position, vector in enumerate(relation.vectors)
+        ]
+        self._sources = [relation.as_source()]
+        self._context = replace(context, stats=run.ScanStats())
+
+    def estimate_rows(self) -> int:
+        return self.relation.row_count
+
+    def sample_matches(self, predicate: Predicate) -> int:
+        return run.sample_matches(predicate, self._sources, self._context)
+
+    def collect(self, request: ScanRequest) -> Relation:
+        plain = [each.id for each in request.columns if isinstance(each, Column)]
+        if len(plain) == len(request.columns) and request == ScanRequest(request.columns):
+            return Relation(self.relation.row_count, [self.relation.vectors[i] for i in plain])
+        return run.collect(request, self._sources, self._context)
+
+
+class Stage:
+    def __init__(
+        self, source: Scannable, terms: Input | Sequence[Term], constants: Constants, tables: bool = True
+    ) -> None:
+        """`terms` says what the source's columns are: an input's own, or these, in order."""
+        self.source = source
+        self._input = terms if isinstance(terms, Input) else None
+        self.known: dict[Term, Expression] = {}
+        if not isinstance(terms, Input):
+            self.known.update(zip(terms, source.columns, strict=True))
+        self.lowering = Lowering(self._find, constants, tables)
+        self._filters: list[tuple[float, Predicate]] = []
+
+    def _find(self, term: Term) -> Expression | None:
+        if term.kind == "column" and term.name[0] is self._input:
+            return self.source.columns[term.name[1]]  # type: ignore[no-any-return]
+        return self.known.get(term)
+
+    def filter(self, predicate: Predicate, rank: float) -> None:
+        """Lower ranks are tested first."""
+        self._filters.append((rank, predicate))
+
+    @property
+    def predicate(self) -> Predicate:
+        return And(tuple(each for _, each in sorted(self._filters, key=lambda pair: pair[0])))
+
+    def estimate_matches(self) -> int:
+        if not self._filters:
+            return self.source.estimate_rows()
+        return self.source.sample_matches(self.predicate)
+
+    def request(self, terms: Iterable[Term]) -> ScanRequest:
+        return ScanRequest(tuple(map(self.lowering.value, terms)), self.predicate)
+
+    def collect(self, terms: Iterable[Term]) -> Relation:
+        return self.source.collect(self.request(terms))
+
+
+def as_condition(term: Term) -> Term:
+    """Marks a term of which only the truth is needed."""
+    return Term("holds", None, term)
+
+
+def parts_within(terms: Iterable[Term], inputs: frozenset[Input]) -> list[Term]:
+    """The largest parts of the terms that need only these inputs, to compute once those are in."""
+    return list(dict.fromkeys(part for term in terms for part in _parts(term, inputs)))
+
+
+def _parts(term: Term, inputs: frozenset[Input]) -> Iterator[Term]:
+    if inputs.isdisjoint(term.inputs):
+        return
+    if term.inputs <= inputs and not (term.kind == "holds" and term.args[0].kind == "member"):
+        yield term
+        return
+    args = term.args
+    if term.kind == "holds" and args[0].is_operator("and", "or"):
+        args = tuple(map(as_condition, args[0].args))
+    elif term.is_operator("case"):
+        args = (as_condition(args[0]), *args[1:])
+    elif term.kind == "holds" and args[0].kind == "member":
+        args = args[0].args
+    for arg in args:
+        yield from _parts(arg, inputs)

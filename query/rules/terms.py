@@ -1,0 +1,191 @@
+"""SQL expressions with their names resolved, as immutable trees that are cheap to compare."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import pyarrow as pa
+
+from stylobate.format.types import quote_name
+from stylobate.query.tokens import quote_text
+
+Kind: TypeAlias = Literal[
+    "column",  # `name` is (input, position).
+    "number",  # `name` is the literal's text, as for the next two.
+    "string",
+    "literal",  # Any other constant, as SQL.
+    "parameter",  # `name` is its number.
+    "now",
+    "subquery",  # `name` is a select that refers to nothing outside, and gives one value.
+    "call",  # `name` is a function.
+    "operator",  # `name` is one of `_SYNTAX`, or is written between its operands.
+    "cast",  # `name` is (CAST or TRY_CAST, the type as SQL).
+    "aggregate",  # `name` is (function, distinct); the arguments are the filter, then the operand.
+    "holds",  # Whether its argument is true: never NULL.
+    "member",  # `name` is a relation of keys, among which its argument is.
+]
+JoinKind: TypeAlias = Literal["inner", "left", "semi", "anti", "not in"]
+
+COMPARISONS = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}  # And mirrored.
+_SYNTAX = {
+    "not": "(NOT {})",
+    "is null": "({} IS NULL)",
+    "case": "(CASE WHEN {} THEN {} ELSE {} END)",
+    "subscript": "({})[{}]",
+}
+_VARYING = ("parameter", "now", "subquery")
+
+
+class Term:
+    __slots__ = ("_hash", "args", "has_aggregate", "inputs", "kind", "name", "type", "varies")
+
+    def __init__(self, kind: Kind, name: Any = None, *args: Term) -> None:
+        self.kind, self.name, self.args = kind, name, args
+        self.inputs: frozenset[Input] = frozenset(
+            [name[0]] if kind == "column" else (each for arg in args for each in arg.inputs)
+        )
+        self.has_aggregate: bool = kind == "aggregate" or any(arg.has_aggregate for arg in args)
+        self.varies: bool = kind in _VARYING or any(arg.varies for arg in args)  # From run to run.
+        self.type: pa.DataType | None = None  # Once it is known, unless it varies.
+        self._hash = hash((kind, name, args))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Term)
+            and self._hash == other._hash
+            and (self.kind, self.name, self.args) == (other.kind, other.name, other.args)
+        )
+
+    @property
+    def is_constant(self) -> bool:
+        return not (self.inputs or self.has_aggregate)
+
+    def is_operator(self, *names: str) -> bool:
+        return self.kind == "operator" and self.name in names
+
+    def outermost(self, wanted: Callable[[Term], bool]) -> Iterator[Term]:
+        if wanted(self):
+            yield self
+        else:
+            for arg in self.args:
+                yield from arg.outermost(wanted)
+
+    def rewritten(self, replace: Callable[[Term], Term | None]) -> Term:
+        if (replacement := replace(self)) is not None:
+            return replacement
+        if not self.args:
+            return self
+        return Term(self.kind, self.name, *(arg.rewritten(replace) for arg in self.args))
+
+    def sql(self, spell: Callable[[Term], str | None]) -> str:
+        """`spell` gives the text for columns, for what varies, and for any other part it likes."""
+        if (spelled := spell(self)) is not None:
+            return spelled
+        args = [arg.sql(spell) for arg in self.args]
+        match self.kind:
+            case "string":
+                return quote_text(self.name)
+            case "call":
+                return f"{quote_name(self.name)}({', '.join(args)})"
+            case "cast":
+                return f"{self.name[0]}({args[0]} AS {self.name[1]})"
+            case "aggregate":
+                return f"{self.name[0]}({'DISTINCT ' * self.name[1]}{', '.join(args[1:])})"
+            case "holds":
+                return f"coalesce(CAST({args[0]} AS BOOLEAN), false)"
+            case "operator":
+                return _operator_sql(self.name, args)
+        return f"({self.name})" if self.name.startswith("-") else str(self.name)
+
+
+def _operator_sql(name: str, args: list[str]) -> str:
+    if name in _SYNTAX:
+        return _SYNTAX[name].format(*args)
+    if name == "coalesce":
+        return f"coalesce({', '.join(args)})"
+    if name == "in":
+        return f"({args[0]} IN ({', '.join(args[1:])}))"
+    return f"({f' {name} '.join(args)})"
+
+
+TRUE = Term("literal", "true")
+NULL = Term("literal", "NULL")
+
+
+def operator(name: str, *args: Term) -> Term:
+    return args[0] if name in ("and", "or") and len(args) == 1 else Term("operator", name, *args)
+
+
+def aggregate(function: str, *operand: Term, filter: Term = TRUE) -> Term:
+    return Term("aggregate", (function, False), filter, *operand)
+
+
+def flattened(name: str, terms: Iterable[Term]) -> list[Term]:
+    """The operands of nested ANDs, or of nested ORs."""
+    return [part for term in terms for part in term.outermost(lambda t: not t.is_operator(name))]
+
+
+def columns_in(terms: Iterable[Term]) -> list[Term]:
+    return _outermost_of_kind(terms, "column")
+
+
+def aggregates_in(terms: Iterable[Term]) -> list[Term]:
+    return _outermost_of_kind(terms, "aggregate")
+
+
+def _outermost_of_kind(terms: Iterable[Term], kind: Kind) -> list[Term]:
+    parts = (part for term in terms for part in term.outermost(lambda t: t.kind == kind))
+    return list(dict.fromkeys(parts))
+
+
+@dataclass(eq=False, slots=True)
+class Input:
+    """A table or a subquery in FROM, or a subquery of WHERE that has been made into a join."""
+
+    source: str | Select  # A key of `Query.relations`, or a query.
+    types: list[pa.DataType] | None = None  # A table's.
+    join: JoinKind = "inner"
+    on: list[Term] = field(default_factory=list)  # For any but an inner join.
+
+    def column(self, position: int) -> Term:
+        return Term("column", (self, position))
+
+
+@dataclass(frozen=True, slots=True)
+class Ordering:
+    term: Term
+    descending: bool
+    nulls_first: bool
+
+
+@dataclass(eq=False, slots=True)
+class Select:
+    inputs: list[Input] = field(default_factory=list)
+    where: list[Term] = field(default_factory=list)  # Conjuncts, as in `having`.
+    keys: list[Term] | None = None  # None if it does not aggregate.
+    having: list[Term] = field(default_factory=list)
+    outputs: list[Term] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    order: list[Ordering] = field(default_factory=list)
+    limit: Term | None = None
+    offset: Term | None = None
+    origin: object = None  # Equal for selects that give the same rows, as one CTE's do.
+
+    @property
+    def is_cut(self) -> bool:
+        return self.limit is not None or self.offset is not None
+
+    @property
+    def results(self) -> list[Term]:
+        """What is computed from the groups, or from the rows if there are no groups."""
+        return [*self.outputs, *self.having, *(each.term for each in self.order)]
+
+    def outer_inputs(self) -> set[Input]:
+        conditions = (term for each in self.inputs for term in each.on)
+        terms = [*self.where, *conditions, *(self.keys or ()), *self.results]
+        return {each for term in terms for each in term.inputs}.difference(self.inputs)
