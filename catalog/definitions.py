@@ -171,6 +171,10 @@ class TableDef:
         return {column.name.lower(): column for column in self.columns}
 
     @cached_property
+    def scan_columns(self) -> tuple[Column, ...]:
+        return tuple(column.scan_column for column in self.columns)
+
+    @cached_property
     def arrow_schema(self) -> pa.Schema:
         return pa.schema([(column.name, column.type) for column in self.columns])
 

@@ -34,6 +34,13 @@ def ordinals_to_floats(ordinals: Ordinals) -> NDArray[np.float64]:
     return (ordered ^ ((ordered >> 63) & INT64_MAX)).view(np.float64)
 
 
+def equated_floats(ordinals: Ordinals) -> Ordinals:
+    """Ordinals of floats, made the same where SQL has the floats equal: the zeros, the NaNs."""
+    floats = ordinals_to_floats(ordinals)
+    with np.errstate(invalid="ignore"):
+        return floats_to_ordinals(np.where(np.isnan(floats), np.nan, floats + 0.0))
+
+
 def is_wide_number(type_: pa.DataType) -> bool:
     """Whether values are 128-bit signed integers, which have ordinals when they are small."""
     return bool(pa.types.is_decimal128(type_) or type_ == HUGEINT)

@@ -21,6 +21,7 @@ from stylobate.query.extensions import Extensions, Service
 from stylobate.query.history import History
 from stylobate.query.parsing import Prepared
 from stylobate.query.registry import EXTENSIONS
+from stylobate.query.rules.answer import Plan
 from stylobate.query.select.analysis import Analysis
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
@@ -43,6 +44,7 @@ class Engine:
         self.statements: TextCache[Prepared] = TextCache()
         self.analyses: TextCache[Analysis] = TextCache()
         self.schemas: TextCache[pa.Schema] = TextCache()
+        self.plans: TextCache[Plan] = TextCache()
         self.estimates: TextCache[dict[str, int]] = TextCache()
         self.sessions: dict[int, Session] = {}
         self.services: dict[str, Service] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
@@ -15,6 +16,7 @@ from stylobate.query.result import CopyChannel
 from stylobate.query.settings import Settings
 from stylobate.query.tokens import TableName
 from stylobate.runtime.cancel import CancelToken
+from stylobate.scan.context import ScanContext
 
 if TYPE_CHECKING:
     from stylobate.projections.transaction import Transaction
@@ -43,6 +45,7 @@ class Execution:
         self.scans: list[ScanRecord] = []  # For EXPLAIN and sys.queries.
         self.is_describing = False  # If so, the parameters are stand-ins.
         self._is_writing = False
+        self.declines: list[str] = []  # Why scans did not answer a query, for EXPLAIN.
         self._view: View | None = None
         self._closers: list[Callable[[], object]] = []
         if timeout_ms := self.settings.statement_timeout:
@@ -58,6 +61,11 @@ class Execution:
         if self._view is None:
             self._view = self.session.block.view(None)
         return self._view
+
+    @cached_property
+    def scan_context(self) -> ScanContext:
+        memory_bytes = self.engine.options.memory.query_bytes
+        return ScanContext(self.cancel, self.settings.time_zone, memory_bytes)
 
     @property
     def transaction(self) -> Transaction:

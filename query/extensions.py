@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stylobate.query.engine import Engine
     from stylobate.query.execution import Execution
     from stylobate.query.select.binding import Query
+    from stylobate.query.select.run import Rows
 
 # Gives None for a name that is not its own.
 Resolver: TypeAlias = Callable[["Execution", TableName], Relation | ViewText | None]
@@ -35,8 +36,8 @@ class Lowered:
 # that is none of its business, and cache its own parsing.
 Lowering: TypeAlias = Callable[["Execution", str], Lowered | None]
 
-# Gives a query with the same rows, in which richer scans do part of the work; or None.
-Rewrite: TypeAlias = Callable[["Execution", "Query"], "Query | None"]
+# Gives the query's rows; or a query with the same rows, of which scans have done a part; or None.
+Rewrite: TypeAlias = Callable[["Execution", "Query"], "Rows | Query | None"]
 
 # Gets a batch in the table's schema on its way in, and gives one in the same schema.
 RowHook: TypeAlias = Callable[["Execution", TableDef, pa.RecordBatch], pa.RecordBatch]

@@ -11,6 +11,7 @@ from stylobate.query.files import (
     watcher,
 )
 from stylobate.query.postgres import catalog as pg_catalog
+from stylobate.query.rules.answer import answer_by_scans
 from stylobate.query.select.tables import resolve_stored
 from stylobate.query.statements import (
     alter_table,
@@ -70,7 +71,7 @@ EXTENSIONS = Extensions(
         maintenance.lower_maintenance_call,  # check_store() and backup_store()
     ),
     # Tried in order while pushdown is on; the first that answers wins.
-    rewrites=(),
+    rewrites=(answer_by_scans,),
     functions={
         **functions.FUNCTIONS,
         **pg_catalog.FUNCTIONS,

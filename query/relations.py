@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,11 @@ class Relation(ABC):
     """Rows that one statement may read any number of times, from any thread."""
 
     columns: tuple[Column, ...]  # With distinct names and canonical types.
+
+    @property
+    def shape(self) -> Hashable:
+        """Equal for relations against which a query binds and is planned alike."""
+        return type(self), *((column.name, column) for column in self.columns)
 
     def estimate_rows(self) -> int | None:
         return None

@@ -45,7 +45,9 @@ def load_value(program: Program, column: Column, parts: Sequence[Part]) -> Value
             return *_codes(leaf, part, loader), signed(leaf.linear.step), leaf.linear.base
         return *_codes(leaf, part, loader), 1, 0, loader.hold(leaf.ordinal_table())
 
-    return Value(Form(column.type, *_bounds(leaves)), program.emit_bound(Op.LOAD, bind), valid)
+    return Value(
+        Form(column.type, *ordinal_bounds(leaves)), program.emit_bound(Op.LOAD, bind), valid
+    )
 
 
 def load_ids(program: Program, column: Column, parts: Sequence[Part]) -> Ids | None:
@@ -53,7 +55,7 @@ def load_ids(program: Program, column: Column, parts: Sequence[Part]) -> Ids | N
     leaves = _coded_leaves(column, parts)
     if not holds_ordinals(column, parts):
         return _dictionary_ids(program, column, leaves)
-    low, high = _bounds(leaves)
+    low, high = ordinal_bounds(leaves)
     if all(leaf.linear is None for leaf in leaves) and high - low > _DENSE_RANGE_MAX:
         return _dictionary_ids(program, column, leaves)
     if any(leaf.linear is None for leaf in leaves):
@@ -107,7 +109,7 @@ def _validity(program: Program, column: Column, leaves: list[CodedLeaf]) -> Regi
     return program.emit_bound(Op.TEST, bind) if any(leaf.null_count for leaf in leaves) else None
 
 
-def _bounds(leaves: list[CodedLeaf]) -> tuple[int, int]:
+def ordinal_bounds(leaves: list[CodedLeaf]) -> tuple[int, int]:
     ends: list[int] = []
     for leaf in leaves:
         if leaf.code_count and leaf.linear is not None:

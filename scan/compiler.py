@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import INT64_MIN, has_ordinals, to_ordinals
-from stylobate.format.types import BLOB
 from stylobate.scan import checks, columns, numbers
 from stylobate.scan.context import Declined, ScanContext
+from stylobate.scan.dictionaries import union
 from stylobate.scan.lookup_tables import tabulate
-from stylobate.scan.lookups import KeyIndex, gather
+from stylobate.scan.lookups import KeyIndex, gather, key_index
 from stylobate.scan.opcodes import Merge, Op
 from stylobate.scan.parts import Part
 from stylobate.scan.program import Ids, Program, Register, Value
@@ -50,9 +50,7 @@ class Compiler:
         self.row_count = sum(part.row_count for part in parts)
         self._finder = finder
         self._context = context
-        self._indexes: dict[Lookup, KeyIndex] = {}
         self._matched: set[Lookup] = set()  # Every selected row finds a row in these.
-        self._tables: dict[Apply, Vector] = {}
 
     def filter(self, terms: Sequence[Predicate]) -> None:
         """Keep the visible rows that pass. Range tests go first, on whole vectors at once."""
@@ -86,16 +84,19 @@ class Compiler:
         is_float = pa.types.is_floating(expression.type)
         return self._once(("ids", expression), lambda: self._ids(expression, equating=is_float))
 
-    def comparable(self, expression: Expression) -> Value:
-        value = self.value(expression)
-        if value.form.fetch is not None:
-            raise Declined("a joined value has too many distinct values for a dictionary")
-        return value
+    def attribute(self, attribute: Attribute, *, comparable: bool) -> Value:
+        lookup = attribute.lookup
+        index, keys = self._probe(lookup)
+        vector = index.attribute(lookup.relation.vectors[attribute.position])
+        vector = vector.comparable() if comparable else vector
+        return gather(
+            self.program, vector, index.find(self.program, keys), lookup not in self._matched
+        )
 
     def validity(self, expression: Expression) -> Register | None:
         """Where the expression is not NULL; None if that is everywhere."""
         if not isinstance(expression, Column) or expression == ROW_ID:
-            return self.comparable(expression).valid
+            return self.value(expression).valid
         if not any(part.leaf(expression).null_count for part in self.parts):
             return None
         return self._once(("valid", expression), lambda: self.mask(IsNull(expression, True)))
@@ -110,8 +111,7 @@ class Compiler:
             lookup, key = term.lookup, term.lookup.keys[0]
             if _is_plain_integer(key) and len(lookup.keys) == 1:
                 assert isinstance(key, Column)
-                index = self._indexes[lookup] = KeyIndex(lookup.relation, [Form(key.type)])
-                index.skip_vectors(self.program, key)
+                key_index(lookup.relation, [Form(key.type)]).skip_vectors(self.program, key)
             self.program.narrow(self.mask(term))
             self._matched.add(lookup)
         else:
@@ -132,8 +132,10 @@ class Compiler:
             case Compare(_, left, Constant() as right) if not has_ordinals(right.type):
                 return self._check_entries(predicate, self.value(left))
             case Compare(operator, left, right):
-                sides = numbers.align(program, self.value(left), self.value(right))
-                return numbers.compare(program, operator, *sides)
+                sides = [self.value(left), self.value(right)]
+                if left.type == right.type and not has_ordinals(left.type):
+                    return numbers.compare(program, operator, *self._in_one_dictionary(sides))
+                return numbers.compare(program, operator, *numbers.align(program, *sides))
             case IsNull(operand, negated):
                 valid = self.validity(operand) or program.emit(Op.FILL_MASK, 1)
                 return valid if negated else program.invert(valid)
@@ -168,12 +170,9 @@ class Compiler:
 
     def _probe(self, lookup: Lookup) -> tuple[KeyIndex, list[Value]]:
         keys = [
-            numbers.as_ordinal(self.program, self.comparable(key), equating=True)
-            for key in lookup.keys
+            numbers.as_ordinal(self.program, self.value(key), equating=True) for key in lookup.keys
         ]
-        if lookup not in self._indexes:
-            self._indexes[lookup] = KeyIndex(lookup.relation, [key.form for key in keys])
-        return self._indexes[lookup], keys
+        return key_index(lookup.relation, [key.form for key in keys]), keys
 
     def _value(self, expression: Expression) -> Value:
         program = self.program
@@ -197,13 +196,8 @@ class Compiler:
                 return self._choose(expression)
             case Apply():
                 return self._apply(expression)
-            case Attribute(lookup, position):
-                index, keys = self._probe(lookup)
-                vector = lookup.relation.vectors[position]
-                if vector.form.entries is not None and vector.form.entries.type != BLOB:
-                    vector = vector.comparable()
-                places = index.find(program, keys)
-                return gather(program, index.attribute(vector), places, lookup not in self._matched)
+            case Attribute():
+                return self.attribute(expression, comparable=True)
             case _:
                 assert_never(expression)
 
@@ -213,8 +207,8 @@ class Compiler:
             numbers.as_ordinal(program, numbers.convert(program, self.value(arm), case.type))
             for arm in (case.then, case.otherwise)
         ]
-        if not all(arm.form.is_ordinal for arm in arms):
-            raise Declined("a CASE chooses between texts of different columns")
+        if any(arm.form.entries is not None for arm in arms):
+            arms = self._in_one_dictionary(arms)
         then, otherwise = arms
         valid = None
         if then.valid or otherwise.valid:
@@ -225,16 +219,27 @@ class Compiler:
             valid = program.emit(Op.MERGE_MASKS, chosen[0] or 0, chosen[1] or 0, Merge.OR)
         low, high = min(arm.form.low for arm in arms), max(arm.form.high for arm in arms)
         register = program.emit(Op.CHOOSE, when, then.register, otherwise.register)
-        return Value(Form(case.type, low, high), register, valid)
+        return Value(Form(case.type, low, high, then.form.entries), register, valid)
+
+    def _in_one_dictionary(self, values: list[Value]) -> list[Value]:
+        first, second = (value.form.entries for value in values)
+        if first is None or second is None:
+            raise Declined("some numbers have more than 64 bits")
+        entries, *moves = union(first, second)
+        form = replace(values[0].form, low=0, high=max(0, len(entries) - 1), entries=entries)
+        places = [self.program.or_else(value.register, value.valid, 0) for value in values]
+        return [
+            Value(form, self.program.emit(Op.GATHER, place, self.program.hold(move)), value.valid)
+            for value, place, move in zip(values, places, moves, strict=True)
+        ]
 
     def _apply(self, apply: Apply) -> Value:
         if apply.grain > 1:
-            ids = self._grain_ids(self.comparable(apply.operand), apply.grain)
+            ids = self._grain_ids(self.value(apply.operand), apply.grain)
         else:
             ids = self._ids(apply.operand, equating=False)
-        if apply not in self._tables:
-            self._tables[apply] = tabulate(apply, ids, self.row_count, self._context)
-        return gather(self.program, self._tables[apply], ids.register, may_miss=False)
+        table = tabulate(apply, ids, self.row_count, self._context)
+        return gather(self.program, table, ids.register, may_miss=False)
 
     def _grain_ids(self, value: Value, grain: int) -> Ids:
         low = value.form.low // grain * grain
@@ -254,7 +259,7 @@ class Compiler:
             and (ids := columns.load_ids(program, expression, self.parts))
         ):
             return ids
-        value = numbers.as_ordinal(program, self.comparable(expression), equating=equating)
+        value = numbers.as_ordinal(program, self.value(expression), equating=equating)
         form = value.form
         if equating:  # No canonical float has the greatest ordinal, which leaves room for NULL.
             form = replace(form, high=form.high - 1)

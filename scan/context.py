@@ -1,6 +1,8 @@
 """What a scan is given besides its request."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 from stylobate.format.container import Container
 from stylobate.format.ordinals import Mask
@@ -20,7 +22,9 @@ class Source:
 
 @dataclass(slots=True)
 class ScanStats:
+    rows_total: int = 0
     rows_scanned: int = 0  # Left after pruning.
+    rows_grouped: int = 0
     bytes_read: int = 0
     blocks_total: int = 0
     blocks_pruned: int = 0
@@ -32,3 +36,4 @@ class ScanContext:
     time_zone: str = "UTC"
     memory_bytes: int = MemoryBudget().query_bytes
     stats: ScanStats = field(default_factory=ScanStats)
+    tables: dict[Hashable, Any] = field(default_factory=dict)  # Lookup tables, for one statement.

@@ -61,7 +61,7 @@ def _merge(inputs: list[Dictionary]) -> Dictionary:
     left, right = map(_merge, halves) if is_small else parallel_map(_merge, halves)
     if left.entries.equals(right.entries):
         return Dictionary(left.entries, left.ids | right.ids)
-    entries, *moves = _union(left.entries, right.entries)
+    entries, *moves = union(left.entries, right.entries)
     ids: dict[int, Ordinals | None] = {
         serial: move if table is None else move.take(table)
         for side, move in zip((left, right), moves, strict=True)
@@ -70,7 +70,7 @@ def _merge(inputs: list[Dictionary]) -> Dictionary:
     return Dictionary(entries, ids)
 
 
-def _union(left: pa.Array, right: pa.Array) -> tuple[pa.Array, Ordinals, Ordinals]:
+def union(left: pa.Array, right: pa.Array) -> tuple[pa.Array, Ordinals, Ordinals]:
     """The merged entries, and where each side's entries and its NULL go."""
     left_ids, right_ids = np.empty(len(left) + 1, np.int64), np.empty(len(right) + 1, np.int64)
     if left.type == BLOB:

@@ -37,16 +37,18 @@ class _Connections(threading.local):
 _connections = _Connections()
 
 
-def query_table(sql: str, rows: pa.Table, time_zone: str = "UTC") -> pa.Table:
+def query_table(sql: str, rows: pa.Table | None, time_zone: str = "UTC") -> pa.Table:
     """Run a SELECT that reads `rows` under that name; the result has canonical types."""
     cursor = _connections.cursor(time_zone)
-    cursor.register("rows", rows)
+    if rows is not None:
+        cursor.register("rows", rows)
     try:
         result = cursor.sql(sql).to_arrow_table()
     except duckdb.Error as error:
         raise InputError(str(error)) from error
     finally:
-        cursor.unregister("rows")
+        if rows is not None:
+            cursor.unregister("rows")
     columns = [conform(column, canonical_type(column.type)) for column in result.columns]
     return pa.table(columns, result.column_names)
 

@@ -17,6 +17,7 @@ from stylobate.scan.tables import Table
 
 _ROWS_PER_WORKER_MIN = 2 * BLOCK_ROWS  # Fewer are done before another thread has woken.
 _SAMPLE_VECTORS = 48
+_BLOCK_VECTORS = BLOCK_ROWS // VECTOR_ROWS
 
 
 def worker_count(row_count: int) -> int:
@@ -46,8 +47,11 @@ class Wave:
 
     def sample(self, table: Table) -> int:
         """Run on a few vectors from all over the wave, and give how many rows those have."""
-        step = max(1, len(self.items) // _SAMPLE_VECTORS)
-        items = self.items[::step].copy()
+        vectors = np.linspace(0, len(self.items) * _BLOCK_VECTORS - 1, _SAMPLE_VECTORS)
+        blocks, offsets = np.divmod(vectors.astype(np.int64), _BLOCK_VECTORS)
+        items = self.items[blocks]
+        items[:, 1] += offsets * VECTOR_ROWS
+        items = items[items[:, 1] < items[:, 2]]
         items[:, 2] = np.minimum(items[:, 2], items[:, 1] + VECTOR_ROWS)
         self._fill(table, items, 1)
         return int((items[:, 2] - items[:, 1]).sum())

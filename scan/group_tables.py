@@ -17,7 +17,7 @@ from stylobate.scan.execution import waves, worker_count
 from stylobate.scan.opcodes import Op
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.program import Register
-from stylobate.scan.rows import append_rows
+from stylobate.scan.rows import sample_rows
 from stylobate.scan.tables import Table
 
 _CACHED_GROUPS_MAX = 1 << 15  # An array of this many is always worth clearing and reading.
@@ -138,14 +138,7 @@ class KeySample:
     """What a few vectors say of the keys of the rows that pass the filter."""
 
     def __init__(self, scan: PreparedScan, keys: Sequence[Register]) -> None:
-        program = scan.program.copy()
-        append_rows(program, keys)
-        table = Table(len(keys), 0)
-        bytes_read = scan.context.stats.bytes_read
-        sampled = next(waves(program, scan.parts, scan.context)).sample(table)
-        scan.context.stats.bytes_read = bytes_read
-        rows = table.rows
-        scale = scan.row_count / sampled
+        rows, scale = sample_rows(scan, keys)
         self.row_count = int(len(rows) * scale)
         steps = np.diff(rows[:, 0])
         self.ascends = len(keys) == 1 and len(rows) > 1 and bool((steps >= 0).all())

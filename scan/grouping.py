@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import Ordinals
-from stylobate.scan.context import Declined
+from stylobate.scan.context import Declined, ScanStats
 from stylobate.scan.execution import worker_count
 from stylobate.scan.group_tables import (
     DenseTable,
@@ -52,6 +52,7 @@ def aggregate(
         for each, done in zip(aggregates, finishes, strict=True)
     ]
     rows = table.run(measures.merges)
+    scan.context.stats.rows_grouped += int(rows[:, key_words].sum())
     vectors = [vector for word, ids in enumerate(words) for vector in _unpack(rows[:, word], ids)]
     for from_bitmap, from_words in zip(finishes, plain, strict=True):
         if from_bitmap is not None:
@@ -197,7 +198,7 @@ def _count_distinct_in_two_steps(
         else Aggregate("sum" if each.function == "count" else each.function, next(partials))
         for each in aggregates
     ]
-    context = replace(scan.context, stats=type(scan.context.stats)())
+    context = replace(scan.context, stats=ScanStats())
     coarse = aggregate(
         PreparedScan(TRUE, [fine.as_source()], context), columns[: len(keys)], rolled_up
     )

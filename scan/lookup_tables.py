@@ -19,6 +19,15 @@ _ROWS_PER_VALUE_MIN = 4
 
 def tabulate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> Vector:
     """The result for each id, NULL's included if it occurs."""
+    key = apply.sql, str(ids.form.type), ids.form.low, ids.size, ids.step, ids.nullable
+    entries, table = context.tables.get(key, (None, None))
+    if table is None or entries is not ids.form.entries:
+        table = _evaluate(apply, ids, row_count, context)
+        context.tables[key] = ids.form.entries, table
+    return table
+
+
+def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> Vector:
     if ids.form.entries is None and ids.size > max(_FREE_VALUES, row_count // _ROWS_PER_VALUE_MIN):
         raise Declined(f"{apply.sql} would be evaluated for {ids.size} values")
     numbers = np.arange(ids.size + ids.nullable)

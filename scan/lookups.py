@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.format.leaves import CodedLeaf
+from stylobate.format.ordering import sort_codes
 from stylobate.format.ordinals import (
     INT64_MIN,
     Mask,
     Ordinals,
-    floats_to_ordinals,
-    ordinals_to_floats,
+    equated_floats,
     to_bytes,
     valid_mask,
 )
@@ -69,14 +69,21 @@ class KeyIndex:
             self.key_count = len(self._table.rows)
         self._order: Rows | slice | None = None
 
-    def attribute(self, vector: Vector) -> Vector:
-        """One of the relation's columns, in the order of the keys' numbers."""
+    @property
+    def _is_ranked(self) -> bool:
+        return self._table is None and self.key_count > 1
+
+    def require_unique(self) -> None:
         if self.key_count != len(self._keys):
             raise Declined("a join key repeats on both sides")
+
+    def attribute(self, vector: Vector) -> Vector:
+        """One of the relation's columns, in the order of the keys' numbers."""
+        self.require_unique()
         if self._order is None:
             self._order = self._rows
-            if self._table is None and not (self._keys[1:] > self._keys[:-1]).all():
-                order = self._keys.argsort()
+            order = sort_codes([self._keys.view(np.uint64)]) if self._is_ranked else None
+            if order is not None:
                 self._order = order if isinstance(self._rows, slice) else self._rows[order]
         return vector.take(self._order)
 
@@ -120,6 +127,7 @@ class KeyIndex:
             return zones, step, offset, self._ranks.ctypes.data, self._size
 
         if self._table is None and len(self._ranges) == 1:
+            program.keep(self)
             program.emit_bound(Op.SKIP_KEYS, bind, target=0)
 
     def _pack(self, program: Program, keys: Sequence[Value]) -> tuple[Register, Register | None]:
@@ -132,6 +140,23 @@ class KeyIndex:
             if len(keys) > 1:  # One part out of range could pass for another key.
                 valid = program.both(valid, program.emit(Op.IN_RANGE, offset, 0, span.size - 1))
         return packed, valid
+
+
+def key_index(relation: Relation, probe_forms: Sequence[Form]) -> KeyIndex:
+    """The relation keeps its index, for as long as probes come in the same forms."""
+    forms = [
+        (pa.types.is_signed_integer(form.type) or form.type, id(form.entries))
+        for form in probe_forms
+    ]
+    if not relation.index or relation.index[0] != forms:
+        # The forms are kept so that no other dictionary takes the id of one of theirs.
+        relation.index[:] = forms, probe_forms, KeyIndex(relation, probe_forms)
+    return relation.index[-1]  # type: ignore[no-any-return]
+
+
+def require_unique(relation: Relation, key_count: int) -> None:
+    keys = relation.vectors[:key_count]
+    key_index(relation, [vector.comparable().form for vector in keys]).require_unique()
 
 
 def gather(program: Program, vector: Vector, places: Register, may_miss: bool) -> Value:
@@ -168,10 +193,7 @@ def _in_form(vector: Vector, form: Form) -> tuple[Ordinals, Mask | None]:
     vector = vector.comparable()
     if vector.form.is_ordinal and form.is_ordinal:
         if own_type == form.type and pa.types.is_floating(own_type):
-            floats = ordinals_to_floats(vector.values)
-            with np.errstate(invalid="ignore"):
-                floats = np.where(np.isnan(floats), np.nan, floats + 0.0)
-            return floats_to_ordinals(floats), vector.valid
+            return equated_floats(vector.values), vector.valid
         if own_type == form.type:
             return vector.values, vector.valid
         types = own_type, form.type

@@ -51,13 +51,14 @@ class Measures:
         elif aggregate.function == "count":
             return self._count(program.both(counted, compiler.validity(aggregate.operand)))
         else:
-            value = compiler.comparable(aggregate.operand)
+            value = compiler.value(aggregate.operand)
         value = replace(value, valid=program.both(value.valid, counted))
         if aggregate.function != "sum":
             return self._extreme(numbers.as_ordinal(program, value), aggregate.function == "min")
         if pa.types.is_floating(aggregate.type):
             return self._sum_floats(numbers.float_bits(program, value))
-        return self._sum(numbers.exact_number(program, value, aggregate.type.scale))
+        number = numbers.exact_number(program, value, numbers.scale_of(aggregate.type))
+        return self._sum(replace(number, form=replace(number.form, type=aggregate.type)))
 
     def _word(self, fold: Fold, register: Register, valid: Register | None = None) -> int:
         register = self._program.or_else(register, valid, 0)

@@ -15,7 +15,8 @@ from stylobate.scan.fetching import fetch
 from stylobate.scan.program import Value
 from stylobate.scan.pruning import prune
 from stylobate.scan.ranges import RangeFinder
-from stylobate.scan.request import ROW_ID, Column, Expression, Predicate
+from stylobate.scan.request import ROW_ID, Attribute, Column, Expression, Predicate
+from stylobate.scan.vectors import RelationContainer
 
 
 def can_filter(type_: pa.DataType) -> bool:
@@ -33,23 +34,35 @@ class PreparedScan:
         self.compiler = Compiler(self.parts, finder, context)
         self.program, self.row_count = self.compiler.program, self.compiler.row_count
         self.keeps_all = not terms and all(part.hidden is None for part in self.parts)
+        context.stats.rows_total += sum(source.container.row_count for source in sources)
         context.stats.rows_scanned += self.row_count
         context.stats.blocks_total += blocks_total
         context.stats.blocks_pruned += blocks_total - sum(len(part.blocks) for part in self.parts)
         if self.parts:
             self.compiler.filter(terms)
 
-    def carry(self, expression: Expression) -> Value:
-        """A value to pass on. One that is dear to number travels as its row's id instead."""
-        if isinstance(expression, Column) and not self._is_cheap(expression):
+    def carry(self, expression: Expression, *, late: bool = False) -> Value:
+        """A value to pass on. A column that is dear to number travels as its row's id instead.
+
+        With `late` every column does, since few rows will be wanted in the end.
+        """
+        if isinstance(expression, Attribute):
+            return self.compiler.attribute(expression, comparable=False)
+        is_column = isinstance(expression, Column) and expression != ROW_ID
+        if (
+            isinstance(expression, Column)
+            and is_column
+            and (late or not self._is_cheap(expression))
+        ):
             row_id = self.compiler.value(ROW_ID)
             fetcher = partial(fetch, expression, self.sources, self.context)
             return replace(row_id, form=replace(row_id.form, type=expression.type, fetch=fetcher))
         return numbers.as_ordinal(self.program, self.compiler.value(expression))
 
     def _is_cheap(self, column: Column) -> bool:
-        if column == ROW_ID:
-            return True
+        container = self.parts[0].container
+        if isinstance(container, RelationContainer):
+            return container.vectors[column.id].form.fetch is None
         if not can_filter(column.type):
             return False
         if has_ordinals(column.type):

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, CodedLeaf, PlainLeaf, count_of
-from stylobate.format.ordinals import key_bytes, to_ordinals
+from stylobate.format.ordinals import Ordinals, key_bytes
 from stylobate.scan.context import Source
 from stylobate.scan.parts import CodeRanges, Part
 from stylobate.scan.ranges import KeySpan, RangeFinder, RangeTest, is_range_test, tested_column
@@ -22,6 +21,8 @@ from stylobate.scan.request import (
     In,
     IsNull,
     Like,
+    Lookup,
+    Matches,
     Or,
     Predicate,
     conjuncts,
@@ -82,7 +83,9 @@ def _judge(predicate: Predicate, part: Part, finder: RangeFinder) -> tuple[int, 
                 might, must = might | term_might, must | term_must
             return might, must
         case In(operand=Column() as column, negated=False) if column != ROW_ID:
-            return _judge_list(predicate, part, column), 0
+            return _judge_keys(finder.sorted_keys(predicate), part, column), 0
+        case Matches(Lookup((Column() as column,)), negated=False) if column != ROW_ID:
+            return _judge_keys(finder.sorted_keys(predicate), part, column), 0
         case Like(operand=column, negated=False) if predicate.parts[0]:
             return _judge_prefix(predicate.parts[0].encode(), part, column), 0
     return _ALL, 0
@@ -123,13 +126,9 @@ def _judge_bounds(test: RangeTest, spans: list[KeySpan], leaf: PlainLeaf) -> int
     return might
 
 
-def _judge_list(test: In, part: Part, column: Column) -> int:
-    leaf, keys = part.leaf(column), to_ordinals(test.values)
-    if keys is None or not isinstance(leaf, CodedLeaf) or leaf.linear is None:
+def _judge_keys(keys: Ordinals | None, part: Part, column: Column) -> int:
+    if keys is None or not isinstance(leaf := part.leaf(column), CodedLeaf) or leaf.linear is None:
         return _ALL
-    if pa.types.is_floating(column.type):  # Equal floats may have different ordinals.
-        return _ALL
-    keys = np.sort(keys)
     bounds = leaf.linear.ordinals(np.array(leaf.blocks, np.uint64)[:, :2])
     holds_key = keys.searchsorted(bounds[:, 0]) < keys.searchsorted(bounds[:, 1], "right")
     return _bits(holds_key.tolist())

@@ -6,14 +6,22 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.leaves import CodedLeaf
-from stylobate.format.ordinals import INT64_MAX, Key, floats_to_ordinals, to_keys
+from stylobate.format.ordinals import (
+    INT64_MAX,
+    Key,
+    Ordinals,
+    floats_to_ordinals,
+    to_keys,
+    to_ordinals,
+)
 from stylobate.scan.parts import CodeRanges, Part
-from stylobate.scan.request import Column, Compare, Constant, In, IsNull, Predicate
+from stylobate.scan.request import Column, Compare, Constant, In, IsNull, Matches, Predicate
 
 RangeTest: TypeAlias = Compare | In | IsNull
 KeySpan: TypeAlias = tuple[Key, Key]  # The least and greatest key that equal a constant.
 
 _LISTED_VALUES_MAX = 6  # A longer IN list is looked up, not compared value by value.
+_PRUNING_KEYS_MAX = 256  # More are likely to be in every block; vectors are skipped later.
 _NEGATIVE_ZERO, _ZERO, _INFINITY = floats_to_ordinals(np.array([-0.0, 0.0, np.inf])).tolist()
 
 
@@ -61,6 +69,7 @@ class RangeFinder:
 
     def __init__(self) -> None:
         self._spans: dict[int, tuple[RangeTest, list[KeySpan]]] = {}
+        self._keys: dict[int, tuple[In | Matches, Ordinals | None]] = {}
 
     def spans(self, test: RangeTest) -> list[KeySpan]:
         if id(test) not in self._spans:
@@ -74,10 +83,29 @@ class RangeFinder:
             self._spans[id(test)] = test, spans
         return self._spans[id(test)][1]
 
+    def sorted_keys(self, test: In | Matches) -> Ordinals | None:
+        """The ordinals that a column may have to pass, if they are few and identify its values."""
+        if id(test) not in self._keys:
+            self._keys[id(test)] = test, _sorted_keys(test)
+        return self._keys[id(test)][1]
+
     def ranges(self, test: RangeTest, part: Part, leaf: CodedLeaf) -> CodeRanges:
         if (ranges := part.ranges.get(id(test))) is None:
             ranges = part.ranges[id(test)] = _find_ranges(test, self.spans(test), leaf)
         return ranges
+
+
+def _sorted_keys(test: In | Matches) -> Ordinals | None:
+    if isinstance(test, In):
+        keys = None if pa.types.is_floating(test.values.type) else to_ordinals(test.values)
+    else:
+        vector, probe = test.lookup.relation.vectors[0], test.lookup.keys[0]
+        are_integers = all(map(pa.types.is_signed_integer, (vector.form.type, probe.type)))
+        is_usable = (
+            are_integers and vector.form.is_ordinal and len(vector.values) <= _PRUNING_KEYS_MAX
+        )
+        keys = vector.values if is_usable else None
+    return None if keys is None else np.sort(keys)
 
 
 def _find_ranges(test: RangeTest, spans: list[KeySpan], leaf: CodedLeaf) -> CodeRanges:

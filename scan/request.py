@@ -12,6 +12,8 @@ from typing import Literal, TypeAlias, assert_never
 
 import pyarrow as pa
 
+from stylobate.format.steps import Path
+from stylobate.format.types import HUGEINT
 from stylobate.scan.vectors import Relation
 
 Comparison: TypeAlias = Literal["=", "<>", "<", "<=", ">", ">="]
@@ -25,7 +27,7 @@ class Column:
     type: pa.DataType = field(hash=False)
     name: str = field(default="", compare=False)  # For messages and EXPLAIN only.
     fill: pa.Scalar | None = field(default=None, compare=False)  # Where a container lacks it.
-    path: tuple[str | int, ...] = ()
+    path: Path = ()
 
 
 # A row's address in one scan: the index of its source << 32 | its position there.
@@ -163,14 +165,22 @@ class Aggregate:
 
     @property
     def type(self) -> pa.DataType:
-        """Exact sums are decimals of 38 digits."""
         if self.operand is None or self.function in ("count", "count_distinct"):
             return pa.int64()
         if self.function != "sum":
             return self.operand.type
         if pa.types.is_floating(self.operand.type):
             return pa.float64()
-        return pa.decimal128(38, getattr(self.operand.type, "scale", 0))
+        if pa.types.is_decimal(self.operand.type):
+            return pa.decimal128(38, self.operand.type.scale)
+        return HUGEINT
+
+
+@dataclass(frozen=True, slots=True)
+class Top:
+    key: Expression
+    descending: bool = False
+    nulls_first: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,16 +188,18 @@ class ScanRequest:
     """Give `columns` of the rows that match; with `aggregates`, group by `columns` first.
 
     The output has one column per entry of `columns`, then one per aggregate. `limit` is a hint:
-    at least that many rows come back if that many match.
+    at least that many rows come back if that many match, and with `top` they include the first
+    by that key and all that tie with them.
     """
 
     columns: tuple[Expression, ...]
     predicate: Predicate = TRUE
     aggregates: tuple[Aggregate, ...] | None = None
     limit: int | None = None
+    top: Top | None = None
 
 
-_NODES = ScanRequest | Aggregate | Lookup | Expression | Predicate
+_NODES = ScanRequest | Top | Aggregate | Lookup | Expression | Predicate
 _OPPOSITE: dict[Comparison, Comparison] = {
     "=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">",
 }  # fmt: skip

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
 from stylobate.format.ordinals import Ordinals
+from stylobate.scan.context import ScanStats
 from stylobate.scan.execution import Wave, waves, worker_count
 from stylobate.scan.fetching import fetch_sorted
 from stylobate.scan.opcodes import Fold, Op
@@ -37,35 +38,42 @@ def stream_rows(
                 return
 
 
-def collect_rows(scan: PreparedScan, expressions: Sequence[Expression]) -> Relation:
+def collect_rows(
+    scan: PreparedScan,
+    expressions: Sequence[Expression],
+    limit: int | None = None,
+    late: bool = False,
+) -> Relation:
     if not scan.parts:
         return Relation(0, [Vector.deferred(pa.nulls(0, each.type)) for each in expressions])
-    values = [scan.carry(expression) for expression in expressions]
-    registers = [value.register for value in values]
-    registers += [scan.program.emit(Op.COUNT_MASK, v.valid) for v in values if v.valid is not None]
-    registers = list(dict.fromkeys(registers))
+    values = [scan.carry(expression, late=late) for expression in expressions]
+    flags = [value.valid and scan.program.emit(Op.COUNT_MASK, value.valid) for value in values]
+    registers = [*dict.fromkeys([*(value.register for value in values), *filter(None, flags)])]
     append_rows(scan.program, registers)
-    pieces = [
-        piece
-        for wave in waves(scan.program, scan.parts, scan.context)
-        for piece in _run(wave, len(registers), scan.keeps_all)
-    ]
-
-    def column(register: Register) -> Ordinals:
-        word = registers.index(register)
-        return np.concatenate([np.empty(0, np.int64), *(piece[:, word] for piece in pieces)])
-
+    pieces: list[Ordinals] = []
+    for parts in [scan.parts] if limit is None else _growing(scan.parts):
+        for wave in waves(scan.program, parts, scan.context):
+            pieces += _run(wave, max(1, len(registers)), scan.keeps_all)
+        if limit is not None and sum(map(len, pieces)) >= limit:
+            break
+    words = {
+        register: np.concatenate([piece[:, word] for piece in pieces])
+        for word, register in enumerate(registers)
+    }
     vectors = [
-        Vector(
-            value.form,
-            column(value.register),
-            None
-            if value.valid is None
-            else column(scan.program.emit(Op.COUNT_MASK, value.valid)) != 0,
-        )
-        for value in values
+        Vector(value.form, words[value.register], words[flag] != 0 if flag else None)
+        for value, flag in zip(values, flags, strict=True)
     ]
     return Relation(sum(map(len, pieces)), vectors)
+
+
+def sample_rows(scan: PreparedScan, registers: Sequence[Register]) -> tuple[Ordinals, float]:
+    """The registers' values for a few rows that pass, and how many rows each stands for."""
+    program, table = scan.program.copy(), Table(max(1, len(registers)), 0)
+    append_rows(program, registers)
+    context = replace(scan.context, stats=ScanStats())
+    sampled = next(waves(program, scan.parts, context)).sample(table)
+    return table.rows, scan.row_count / sampled
 
 
 def append_rows(program: Program, registers: Sequence[Register]) -> None:

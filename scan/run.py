@@ -1,16 +1,21 @@
 """The scan's entry points."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
+from stylobate.format.leaves import CodedLeaf
+from stylobate.scan.columns import ordinal_bounds
 from stylobate.scan.context import Declined, ScanContext, ScanStats, Source
 from stylobate.scan.grouping import aggregate
+from stylobate.scan.paths import flat_leaf
 from stylobate.scan.prepared import PreparedScan, can_filter
 from stylobate.scan.pruning import prune
 from stylobate.scan.ranges import RangeFinder
 from stylobate.scan.request import Column, Predicate, ScanRequest
-from stylobate.scan.rows import collect_rows, stream_rows
+from stylobate.scan.rows import collect_rows, sample_rows, stream_rows
+from stylobate.scan.top import with_threshold
 from stylobate.scan.vectors import Relation
 
 __all__ = [
@@ -20,8 +25,10 @@ __all__ = [
     "Source",
     "can_filter",
     "collect",
+    "distinct_bound",
     "estimate_rows",
     "output_types",
+    "sample_matches",
     "scan",
 ]
 
@@ -39,7 +46,7 @@ def scan(
     Anything else is computed before this returns, or raises `Declined`.
     """
     columns = [column for column in request.columns if isinstance(column, Column)]
-    if request.aggregates is None and len(columns) == len(request.columns):
+    if request.aggregates is None and request.top is None and len(columns) == len(request.columns):
         prepared = PreparedScan(request.predicate, sources, context)
         return (_batch(*batch) for batch in stream_rows(prepared, columns, request.limit))
     relation = collect(request, sources, context)
@@ -48,10 +55,37 @@ def scan(
 
 def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContext) -> Relation:
     """The whole answer, not yet decoded."""
-    prepared = PreparedScan(request.predicate, sources, context)
-    if request.aggregates is None:
-        return collect_rows(prepared, request.columns)
-    return aggregate(prepared, request.columns, request.aggregates)
+    predicate, limit, top = request.predicate, request.limit, request.top
+    if request.aggregates is not None:
+        prepared = PreparedScan(predicate, sources, context)
+        return aggregate(prepared, request.columns, request.aggregates)
+    if top is not None and limit is not None:
+        predicate, limit = with_threshold(predicate, top, limit, sources, context), None
+    prepared = PreparedScan(predicate, sources, context)
+    return collect_rows(prepared, request.columns, limit, late=request.limit is not None)
+
+
+def sample_matches(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:
+    """About how many rows match, going by a few vectors."""
+    prepared = PreparedScan(predicate, sources, replace(context, stats=ScanStats()))
+    if prepared.keeps_all or not prepared.parts:
+        return prepared.row_count
+    rows, scale = sample_rows(prepared, ())
+    return int(len(rows) * scale)
+
+
+def distinct_bound(column: Column, sources: Sequence[Source]) -> int:
+    """No fewer than the column's distinct values, from metadata alone."""
+    leaves = [flat_leaf(source.container, column) for source in sources]
+    coded = [leaf for leaf in leaves if isinstance(leaf, CodedLeaf)]
+    bound = sum(
+        leaf.code_count + leaf.null_count if isinstance(leaf, CodedLeaf) else leaf.row_count
+        for leaf in leaves
+    )
+    if len(coded) == len(leaves) and all(leaf.linear for leaf in coded):
+        low, high = ordinal_bounds(coded)
+        bound = min(bound, high - low + 1 + sum(leaf.null_count for leaf in coded))
+    return bound
 
 
 def estimate_rows(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:

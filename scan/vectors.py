@@ -1,7 +1,7 @@
 """A scan's output before it is decoded, which can be joined to, cut down or scanned again."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -105,9 +105,7 @@ class Vector:
 class Relation:
     row_count: int
     vectors: Sequence[Vector]
-
-    def take(self, rows: Rows) -> "Relation":
-        return Relation(len(rows), [vector.take(rows) for vector in self.vectors])
+    index: list[Any] = field(default_factory=list)  # Kept by `lookups.key_index`.
 
     def to_arrow(self) -> list[pa.Array]:
         return [vector.to_arrow() for vector in self.vectors]

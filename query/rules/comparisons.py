@@ -36,7 +36,11 @@ def in_type_of(term: Term, constant: Term, constants: Constants) -> pa.Scalar | 
         return constants.value_as(constant, type_)
     if (steps := _steps(type_, constant, constants)) is not None:
         least, most = _limits(type_)
-        return _scalar(int(steps), type_) if steps.denominator == 1 and least <= steps <= most else None
+        return (
+            _scalar(int(steps), type_)
+            if steps.denominator == 1 and least <= steps <= most
+            else None
+        )
     if pa.types.is_float64(type_) and settled.kind == "number":
         number = constants.exact(constant)
         if number is not None and len(settled.name) <= len(str(_DIGITS_EXACT_IN_DOUBLE)):

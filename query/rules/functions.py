@@ -3,8 +3,6 @@
 import re
 from functools import cache
 
-import pyarrow as pa
-
 from stylobate.scan.evaluate import query_table
 
 # These read the clock, the session or the catalog, though DuckDB does not call them volatile.
@@ -20,12 +18,14 @@ def deterministic_functions() -> frozenset[str]:
         "SELECT lower(function_name) AS name, macro_definition AS body,"
         " function_type = 'aggregate' OR stability = 'VOLATILE' AS unfit FROM duckdb_functions()"
         " WHERE function_type IN ('scalar', 'macro', 'aggregate')",
-        pa.table({"unused": [0]}),
+        None,
     ).to_pylist()
     names = {row["name"] for row in listed}
     unfit = {"select", *filter(_CONTEXTUAL.fullmatch, names)}
     unfit |= {row["name"] for row in listed if row["unfit"]}
-    macros = [(row["name"], re.findall(r"\w+", row["body"].lower())) for row in listed if row["body"]]
+    macros = [
+        (row["name"], re.findall(r"\w+", row["body"].lower())) for row in listed if row["body"]
+    ]
     while tainted := {n for n, words in macros if n not in unfit and not unfit.isdisjoint(words)}:
         unfit |= tainted
     return frozenset(names - unfit)

@@ -7,11 +7,12 @@ import pyarrow as pa
 from stylobate.query.rules.terms import Term
 
 _DAY = 86_400
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600} | dict.fromkeys(
-    "day week month quarter year decade century millennium dow doy isodow isoyear yearweek"
-    " dayofweek dayofmonth dayofyear weekday weekofyear dayname monthname last_day".split(),
-    _DAY,
-)
+_DAY_UNITS = [
+    "day", "week", "month", "quarter", "year", "decade", "century", "millennium", "dow", "doy",
+    "isodow", "isoyear", "yearweek", "dayofweek", "dayofmonth", "dayofyear", "weekday",
+    "weekofyear", "dayname", "monthname", "last_day",
+]  # fmt: skip
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600} | dict.fromkeys(_DAY_UNITS, _DAY)
 _BY_PART = {"date_trunc", "datetrunc", "date_part", "datepart"}
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 

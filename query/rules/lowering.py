@@ -190,13 +190,19 @@ class Lowering:
 
     def _lookup_table(self, term: Term) -> Expression:
         operands = set(term.outermost(lambda part: self._known(part) is not None))
-        if len(operands) != 1 or not self._may_use_tables:
+        operand = next(iter(operands)) if len(operands) == 1 else _sole_operand(term)
+        if operand == term or not self._may_use_tables:
             raise Declined("an expression combines columns in a way that only DuckDB can")
-        (operand,) = operands
         sql = self._constants.sql(term, lambda part: "x" if part == operand else None)
         expression = self.comparable(operand)
         grain = grain_of(term, operand, expression.type, self._constants.time_zone)
         return Apply(sql, expression, self._constants.type_of(term), grain)
+
+
+def _sole_operand(term: Term) -> Term:
+    """The smallest part through which alone the term depends on its columns."""
+    varying = {arg for arg in term.args if not arg.is_constant}
+    return _sole_operand(varying.pop()) if len(varying) == 1 else term
 
 
 def _is_number(type_: pa.DataType) -> bool:

@@ -24,7 +24,14 @@ _TABLE_PARTS = {
     "type", "alias", "query_location", "query_location_length", "table_name", "qualified_name",
     "column_name_alias", "subquery",
 }  # fmt: skip
-_STAR_PARTS = {"class", "type", "query_location", "query_location_length", "relation_name", "columns"}
+_STAR_PARTS = {
+    "class",
+    "type",
+    "query_location",
+    "query_location_length",
+    "relation_name",
+    "columns",
+}
 _INPUTS_MAX = 32
 
 Clause = Literal["rows", "groups"]  # Whether an expression is computed before or after grouping.
@@ -41,7 +48,9 @@ class Names:
     def within(self, node: Node) -> Names:
         names = self
         for entry in node.get("cte_map", {}).get("map", ()):
-            names = replace(names, ctes={**names.ctes, entry["key"].lower(): (entry["value"], names)})
+            names = replace(
+                names, ctes={**names.ctes, entry["key"].lower(): (entry["value"], names)}
+            )
         return names
 
 
@@ -108,9 +117,13 @@ class _SelectReader:
             self._read_table(node, is_outer=False)
             return
         kind, left, right = node["join_type"], node["left"], node["right"]
-        is_plain = node["ref_type"] in ("REGULAR", "CROSS") and not {"alias", "sample"} & node.keys()
+        is_plain = (
+            node["ref_type"] in ("REGULAR", "CROSS") and not {"alias", "sample"} & node.keys()
+        )
         if not is_plain or kind not in ("INNER", "LEFT"):
-            raise Declined(f"the scan has no {node['ref_type']} {kind} join".replace("REGULAR ", ""))
+            raise Declined(
+                f"the scan has no {node['ref_type']} {kind} join".replace("REGULAR ", "")
+            )
         self._read_from(left)
         if kind == "INNER":
             self._read_from(right)
@@ -211,7 +224,9 @@ class _SelectReader:
                 is_distinct = True
             elif node["type"] == "ORDER_MODIFIER":
                 select.order = [
-                    Ordering(term, each["type"] == "DESCENDING", each["null_order"] == "NULLS FIRST")
+                    Ordering(
+                        term, each["type"] == "DESCENDING", each["null_order"] == "NULLS FIRST"
+                    )
                     for each in node["orders"]
                     for term in self._sorted_by(each["expression"])
                 ]

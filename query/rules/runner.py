@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from stylobate.query.rules.eager_grouping import group_below_joins
 from stylobate.query.rules.finish import Finish
 from stylobate.query.rules.join_tree import JoinNode, arrange
 from stylobate.query.rules.joins import NodeRun
-from stylobate.query.rules.stages import Derived, Scannable, Stage
+from stylobate.query.rules.stages import Derived, Scannable
 from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.request import Top
@@ -27,7 +27,10 @@ _SMALL_TABLE_ROWS = 1000  # A filter may leave unique keys in a table; a small o
 
 class Runner:
     def __init__(
-        self, tables: Mapping[str, TableRelation], parameters: Sequence[object], context: ScanContext
+        self,
+        tables: Mapping[str, TableRelation],
+        parameters: Sequence[object],
+        context: ScanContext,
     ) -> None:
         self.context = context
         self.constants = Constants(parameters, context.time_zone, self._scalar)
@@ -42,15 +45,28 @@ class Runner:
             self._shared[select.origin] = self._run(select, ())
         return self._shared[select.origin]
 
-    def root_stage(self, select: Select, needed: Sequence[Term]) -> Stage:
-        return NodeRun(self, self._tree(select, ()), needed).stage()
+    def stream(self, select: Select) -> Iterator[pa.RecordBatch] | None:
+        """The rows of a select that only filters one table's columns, however many they are."""
+        source = select.inputs[0].source
+        is_filter = select.keys is None and not select.order and select.offset is None
+        if not is_filter or len(select.inputs) > 1 or not isinstance(source, str):
+            return None
+        if any(term.kind != "column" for term in select.outputs):
+            return None
+        stage = NodeRun(self, self._tree(select, ()), select.outputs).stage()
+        request = replace(stage.request(select.outputs), limit=self.constants.count(select.limit))
+        return self._tables[source].scan(request)
 
     def open(self, source: Input, conditions: list[Term]) -> Scannable:
         """A subquery takes the key filters out of `conditions`, and applies them inside."""
         if isinstance(source.source, str):
             return self._tables[source.source]
         outputs = source.source.outputs
-        passed = [t for t in conditions if t.kind == "member" and t.inputs == {source} and self.takes_keys(t.args[0])]
+        passed = [
+            t
+            for t in conditions
+            if t.kind == "member" and t.inputs == {source} and self.takes_keys(t.args[0])
+        ]
         conditions[:] = [term for term in conditions if term not in passed]
         filters = [Term("member", term.name, outputs[term.args[0].name[1]]) for term in passed]
         return Derived(self.run(source.source, filters), self.context)
@@ -103,7 +119,9 @@ class Runner:
                 select,
                 where,
                 self.size,
-                lambda each, keys: self.size(each) <= _SMALL_TABLE_ROWS or self._may_be_unique(each, keys),
+                lambda each, keys: (
+                    self.size(each) <= _SMALL_TABLE_ROWS or self._may_be_unique(each, keys)
+                ),
             )
 
     def _run(self, select: Select, filters: Sequence[Term]) -> Relation:
@@ -118,9 +136,7 @@ class Runner:
             terms = grouping.terms
         return Finish(relation, terms, self.constants, self.context).run(select)
 
-    def _rows(
-        self, select: Select, tree: JoinNode, terms: list[Term]
-    ) -> Relation:
+    def _rows(self, select: Select, tree: JoinNode, terms: list[Term]) -> Relation:
         stage = NodeRun(self, tree, terms).stage()
         request, limit = stage.request(terms), self.constants.count(select.limit)
         count = None if limit is None else limit + (self.constants.count(select.offset) or 0)

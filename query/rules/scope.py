@@ -26,7 +26,9 @@ class Scope:
 
     def merge_using(self, name: str) -> tuple[Term, Term]:
         """The two columns that USING equates; the name now means the left one."""
-        found = [term for _, term in self._by_name.get(name.lower(), ()) if term not in self._merged]
+        found = [
+            term for _, term in self._by_name.get(name.lower(), ()) if term not in self._merged
+        ]
         if len(found) != 2 or any(term.kind != "column" for term in found):
             raise Declined(f"USING ({name}) is not of two columns")
         self._merged.add(found[1])
@@ -38,7 +40,9 @@ class Scope:
         if len(parts) == 1:
             found = [term for _, term in candidates if term not in self._merged]
         else:
-            found = [term for alias, term in candidates if [alias] == [p.lower() for p in parts[:-1]]]
+            found = [
+                term for alias, term in candidates if [alias] == [p.lower() for p in parts[:-1]]
+            ]
         if len(found) > 1:
             raise Declined(f"{'.'.join(parts)} is ambiguous")
         return found[0] if found else None

@@ -21,7 +21,7 @@ class Scannable(Protocol):
 
     def estimate_rows(self) -> int: ...
 
-    def sample_matches(self, predicate: Predicate) -> int: ...
+    def estimate_matches(self, predicate: Predicate) -> int: ...
 
     def collect(self, request: ScanRequest) -> Relation: ...
 
@@ -41,7 +41,7 @@ class Derived:
     def estimate_rows(self) -> int:
         return self.relation.row_count
 
-    def sample_matches(self, predicate: Predicate) -> int:
+    def estimate_matches(self, predicate: Predicate) -> int:
         return run.sample_matches(predicate, self._sources, self._context)
 
     def collect(self, request: ScanRequest) -> Relation:
@@ -53,7 +53,11 @@ class Derived:
 
 class Stage:
     def __init__(
-        self, source: Scannable, terms: Input | Sequence[Term], constants: Constants, tables: bool = True
+        self,
+        source: Scannable,
+        terms: Input | Sequence[Term],
+        constants: Constants,
+        tables: bool = True,
     ) -> None:
         """`terms` says what the source's columns are: an input's own, or these, in order."""
         self.source = source
@@ -80,7 +84,7 @@ class Stage:
     def estimate_matches(self) -> int:
         if not self._filters:
             return self.source.estimate_rows()
-        return self.source.sample_matches(self.predicate)
+        return self.source.estimate_matches(self.predicate)
 
     def request(self, terms: Iterable[Term]) -> ScanRequest:
         return ScanRequest(tuple(map(self.lowering.value, terms)), self.predicate)

@@ -92,7 +92,11 @@ def _link(term: Term, own: frozenset[Input]) -> _Link:
 
 
 def _join(
-    select: Select, inner: Select, kind: JoinKind, keys: list[_Link], measures: list[Term] | None = None
+    select: Select,
+    inner: Select,
+    kind: JoinKind,
+    keys: list[_Link],
+    measures: list[Term] | None = None,
 ) -> Input:
     inner.keys = [own for _, own, _ in keys]
     inner.outputs, inner.order = [*inner.keys, *(measures or ())], []

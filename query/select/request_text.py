@@ -18,8 +18,12 @@ def describe_request(request: ScanRequest) -> dict[str, str]:
         "grouped by" if is_grouped else "columns": ", ".join(map(text_of, request.columns)),
         "aggregates": ", ".join(map(_aggregate_text, request.aggregates or ())),
         "pushed down": " AND ".join(map(text_of, terms)) or "no filter",
-        "limit": "" if request.limit is None else str(request.limit),
+        "limit": "" if request.limit is None else str(request.limit) + _top_text(request.top),
     }
+
+
+def _top_text(top: nodes.Top | None) -> str:
+    return "" if top is None else f", first by {text_of(top.key)}{' DESC' * top.descending}"
 
 
 def _aggregate_text(aggregate: Aggregate) -> str:

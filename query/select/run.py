@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Hashable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,8 @@ def select(execution: Execution, sql: str) -> Rows:
 
 def run(execution: Execution, query: Query) -> Rows:
     rewritten = rewrite(execution, query)
+    if isinstance(rewritten, Rows):
+        return rewritten
     schema = None if rewritten is query else output_schema(execution, query)
     return run_plain(execution, with_estimates(execution, rewritten), schema)
 
@@ -58,8 +60,8 @@ def run_plain(execution: Execution, query: Query, schema: pa.Schema | None = Non
     return rows
 
 
-def rewrite(execution: Execution, query: Query) -> Query:
-    """The query to run in this one's place. Its names and Arrow layouts need not be the same."""
+def rewrite(execution: Execution, query: Query) -> Rows | Query:
+    """The query's rows, or the query to run in its place, whose names may differ."""
     if execution.settings.pushdown:
         for rule in execution.engine.extensions.rewrites:
             if (rewritten := rule(execution, query)) is not None:
@@ -85,11 +87,12 @@ def output_schema(execution: Execution, query: Query) -> pa.Schema:
 
     if query.parameters or query.has_pivot:
         return find()
-    shapes = tuple(
-        (name, *((column.name, column) for column in relation.columns))
-        for name, relation in query.relations.items()
-    )
-    return execution.engine.schemas.get((query.sql, shapes), find)
+    return execution.engine.schemas.get((query.sql, shape_of(query)), find)
+
+
+def shape_of(query: Query) -> Hashable:
+    """All that binding learns of the query's relations, for cache keys."""
+    return tuple((name, relation.shape) for name, relation in query.relations.items())
 
 
 def _exported_type(type_: DuckDBPyType) -> DuckDBPyType | str:

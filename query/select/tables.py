@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
@@ -16,18 +16,27 @@ from stylobate.query.execution import VIEW_KIND
 from stylobate.query.relations import Relation, ViewText
 from stylobate.query.select.request_text import describe_request
 from stylobate.query.tokens import TableName
+from stylobate.scan import vectors
 from stylobate.scan.request import (
     ROW_ID,
     TRUE,
-    Aggregate,
     And,
     Column,
     Predicate,
     ScanRequest,
     columns_of,
-    conjuncts,
 )
-from stylobate.scan.run import ScanContext, ScanStats, can_filter, estimate_rows, scan
+from stylobate.scan.run import (
+    ScanContext,
+    ScanStats,
+    Source,
+    can_filter,
+    collect,
+    distinct_bound,
+    estimate_rows,
+    sample_matches,
+    scan,
+)
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -35,7 +44,8 @@ if TYPE_CHECKING:
 # The table that DELETE, UPDATE or MERGE changes is read as `__target__.name`, with row ids.
 TARGET_SCHEMA = "__target__"
 ROW_ID_NAME = "__row_id__"
-_SAMPLED_SOURCES = 2
+
+Output = TypeVar("Output")
 
 
 @dataclass(slots=True)
@@ -51,11 +61,6 @@ class ScanRecord:
     seconds: float = 0.0
 
 
-@lru_cache(maxsize=1024)
-def _declared_columns(table: TableDef) -> tuple[Column, ...]:
-    return tuple(column.scan_column for column in table.columns)
-
-
 class TableRelation(Relation):
     """A table in the statement's snapshot. `columns` may add paths to the declared ones."""
 
@@ -65,31 +70,29 @@ class TableRelation(Relation):
         self.execution = execution
         self.view = execution.view
         self.table = table
-        self.columns = columns or _declared_columns(table)
+        self._has_own_columns = columns is not None
+        self.columns = columns or table.scan_columns
         self.restriction = TRUE  # Only the rows that match it are read.
+
+    @property
+    def shape(self) -> Hashable:
+        return super().shape if self._has_own_columns else self.table
 
     def estimate_rows(self) -> int:
         return self.view.row_count(self.table)
 
     def estimate_matches(self, predicate: Predicate) -> int:
-        """The rows left by pruning, times the share of them that match in a few containers."""
-        request = ScanRequest((), predicate, (Aggregate("count"),))
-        context = self.context()
-        sources = self.route(request).sources
-        left = [(source, estimate_rows(predicate, [source], context)) for source in sources]
-        largest = sorted(left, key=lambda pair: pair[1])[-_SAMPLED_SOURCES:]
-        sampled_rows = sum(row_count for _, row_count in largest)
-        counts = scan(request, [source for source, _ in largest], context)
-        matches = sum(sum(batch.column(0).to_pylist()) for batch in counts)
-        return int(matches * sum(row_count for _, row_count in left) / max(sampled_rows, 1))
+        request = self._restricted(ScanRequest((), predicate))
+        return sample_matches(request.predicate, self.route(request).sources, self.context())
+
+    def distinct_bound(self, column: Column) -> int:
+        return distinct_bound(column, self.route(ScanRequest((column,))).sources)
 
     def accepts(self, predicate: Predicate) -> bool:
         return all(can_filter(column.type) for column in columns_of(predicate))
 
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
-        return self.scan(
-            ScanRequest(columns, And((*conjuncts(predicate), *self.restriction.terms)))
-        )
+        return self.scan(ScanRequest(columns, predicate))
 
     def explain(self, request: ScanRequest, has_run: bool) -> dict[str, str]:
         route = self.route(request)
@@ -110,9 +113,7 @@ class TableRelation(Relation):
         return lines
 
     def context(self) -> ScanContext:
-        execution = self.execution
-        memory_bytes = execution.engine.options.memory.query_bytes
-        return ScanContext(execution.cancel, execution.settings.time_zone, memory_bytes)
+        return replace(self.execution.scan_context, stats=ScanStats())
 
     def route(self, request: ScanRequest) -> Route:
         if any(column.id == ROW_ID.id for column in request.columns if isinstance(column, Column)):
@@ -126,22 +127,47 @@ class TableRelation(Relation):
         return self.view.route(self.table, ScanRequest((ROW_ID,)))
 
     def scan(self, request: ScanRequest) -> Iterator[pa.RecordBatch]:
-        """Route and run any request, and put it on the statement's record."""
-        started = time.perf_counter()
-        route = self.route(request)
-        context = self.context()
-        record = ScanRecord(self.table.name, request, route.projection, route.reason, context.stats)
-        self.execution.scans.append(record)
-        for batch in scan(request, route.sources, context):
-            record.rows_out += batch.num_rows
-            record.seconds += time.perf_counter() - started
-            yield batch
+        """Route and start any request, and put it on the statement's record."""
+        record, batches = self._start(request, scan)
+
+        def timed() -> Iterator[pa.RecordBatch]:
             started = time.perf_counter()
-        record.seconds += time.perf_counter() - started
+            for batch in batches:
+                record.rows_out += batch.num_rows
+                record.seconds += time.perf_counter() - started
+                yield batch
+                started = time.perf_counter()
+            record.seconds += time.perf_counter() - started
+
+        return timed()
+
+    def collect(self, request: ScanRequest) -> vectors.Relation:
+        """Like `scan`, with the whole answer left encoded."""
+        record, relation = self._start(request, collect)
+        record.rows_out = relation.row_count
+        return relation
+
+    def _start(
+        self,
+        request: ScanRequest,
+        run: Callable[[ScanRequest, Sequence[Source], ScanContext], Output],
+    ) -> tuple[ScanRecord, Output]:
+        started, request = time.perf_counter(), self._restricted(request)
+        route, context = self.route(request), self.context()
+        output = run(request, route.sources, context)
+        record = ScanRecord(self.table.name, request, route.projection, route.reason, context.stats)
+        record.seconds = time.perf_counter() - started
+        self.execution.scans.append(record)
+        return record, output
+
+    def _restricted(self, request: ScanRequest) -> ScanRequest:
+        if not self.restriction.terms:
+            return request
+        return replace(request, predicate=And((request.predicate, self.restriction)))
 
 
 def target_relation(execution: Execution, table: TableDef) -> TableRelation:
-    columns = (*_declared_columns(table), replace(ROW_ID, name=ROW_ID_NAME))
+    columns = (*table.scan_columns, replace(ROW_ID, name=ROW_ID_NAME))
     return TableRelation(execution, table, columns)
 
 

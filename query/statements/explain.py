@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -14,7 +15,9 @@ from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.parameters import describe_query
 from stylobate.query.select.plan import Step, plan, with_estimates
-from stylobate.query.select.run import rewrite
+from stylobate.query.select.request_text import describe_request
+from stylobate.query.select.run import Rows, rewrite
+from stylobate.query.select.tables import ScanRecord
 from stylobate.query.statement import Statement, StatementParser
 from stylobate.query.tokens import QUERY_STARTS, Tokens, token_at
 
@@ -32,8 +35,14 @@ class Explain(Statement):
 
     def run(self, execution: Execution) -> Result:
         started = time.perf_counter()
-        query = with_estimates(execution, rewrite(execution, bind(execution, self.sql)))
-        lines = list(_lines(plan(execution, query, self.analyze), query, self.analyze))
+        rewritten = rewrite(execution, bind(execution, self.sql))
+        if isinstance(rewritten, Rows) and self.analyze:
+            deque(rewritten.batches, maxlen=0)
+        lines = [line for record in execution.scans for line in _scan_lines(record, self.analyze)]
+        lines += [f"Left to DuckDB, because {why}" for why in dict.fromkeys(execution.declines)]
+        if not isinstance(rewritten, Rows):
+            query = with_estimates(execution, rewritten)
+            lines += _lines(plan(execution, query, self.analyze), query, self.analyze)
         if self.analyze:
             lines.append(f"Total time: {(time.perf_counter() - started) * 1e3:.2f} ms")
         return Result.of_table("EXPLAIN", pa.table([lines], schema=_SCHEMA))
@@ -41,6 +50,23 @@ class Explain(Statement):
     def describe(self, execution: Execution) -> Description:
         described = describe_query(execution, bind(execution, self.sql))
         return Description(described.parameter_types, _SCHEMA)
+
+
+def _scan_lines(record: ScanRecord, with_costs: bool) -> Iterator[str]:
+    """A scan that the rules ran. Each takes the output of earlier ones as its joined rows."""
+    stats, request = record.stats, record.request
+    cost = f" (gave {record.rows_out:,} in {record.seconds * 1e3:.2f} ms)"
+    yield f"Scan {record.table}{cost * with_costs}"
+    details = {"projection": f"{record.projection} ({record.reason})", **describe_request(request)}
+    details["pruned"] = (
+        f"{stats.rows_total - stats.rows_scanned:,} of {stats.rows_total:,} rows, "
+        f"{stats.blocks_pruned:,} of {stats.blocks_total:,} blocks"
+    )
+    if with_costs:
+        details["scanned"] = f"{stats.rows_scanned:,} rows, {stats.bytes_read:,} bytes"
+        if request.aggregates:
+            details["aggregated"] = f"{stats.rows_grouped * len(request.aggregates):,} values"
+    yield from (f"  {label}: {detail}" for label, detail in details.items() if detail)
 
 
 def _lines(step: Step, query: Query, has_run: bool, indent: str = "") -> Iterator[str]:

@@ -1,0 +1,159 @@
+"""The rules' entry: answers a whole query with scans, or failing that, the SELECTs inside it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from stylobate.errors import InputError
+from stylobate.format.types import quote_name
+from stylobate.query.bridge.database import Database
+from stylobate.query.bridge.types import conform_batch, engine_type
+from stylobate.query.relations import ArrowRelation
+from stylobate.query.rules.expressions import CLOCK
+from stylobate.query.rules.reader import Names, read_select
+from stylobate.query.rules.runner import Runner
+from stylobate.query.rules.terms import Select
+from stylobate.query.select.analysis import Node, parse
+from stylobate.query.select.binding import Query
+from stylobate.query.select.run import Rows, output_schema, shape_of
+from stylobate.query.select.tables import TableRelation
+from stylobate.scan.run import Declined
+from stylobate.scan.vectors import Relation
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+_BATCH_ROWS = 1 << 17
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What the text and the tables' columns settle. `rest` reads each of `parts` by its name."""
+
+    whole: Select | None
+    declines: list[str]
+    parts: dict[str, Select]
+    rest: str = ""
+
+
+def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
+    tables = {
+        name: each for name, each in query.relations.items() if isinstance(each, TableRelation)
+    }
+    if not tables or query.has_pivot:
+        return None
+    try:
+        schema = output_schema(execution, query)
+    except InputError:
+        return None  # Running it gives the error with its place.
+    plan = execution.engine.plans.get((query.sql, shape_of(query)), lambda: _plan(execution, query))
+    execution.declines += plan.declines
+    runner = Runner(tables, execution.parameters, execution.scan_context)
+    scan_count = len(execution.scans)
+    try:
+        if plan.whole is not None:
+            return _whole(runner, plan.whole, schema)
+        return _in_part(execution, runner, plan, query, schema) if plan.parts else None
+    except Declined as why:
+        execution.declines.append(str(why))
+        del execution.scans[scan_count:]
+        return None
+
+
+def _whole(runner: Runner, select: Select, schema: pa.Schema) -> Rows:
+    types = [engine_type(runner.constants.type_of(term)) for term in select.outputs]
+    if types != schema.types:
+        raise Declined("the scan's types are not the query's")
+    if (streamed := runner.stream(select)) is not None:
+        return Rows(schema, (conform_batch(batch, schema) for batch in streamed))
+    return Rows(schema, (conform_batch(batch, schema) for batch in _batches(runner.run(select))))
+
+
+def _batches(relation: Relation) -> Iterator[pa.RecordBatch]:
+    for start in range(0, relation.row_count, _BATCH_ROWS):
+        rows = slice(start, start + _BATCH_ROWS)
+        arrays = [vector.take(rows).to_arrow() for vector in relation.vectors]
+        yield pa.record_batch(arrays, [str(position) for position in range(len(arrays))])
+
+
+def _in_part(
+    execution: Execution, runner: Runner, plan: Plan, query: Query, schema: pa.Schema
+) -> Query:
+    relations = dict(query.relations)
+    for name, select in plan.parts.items():
+        arrays = runner.run(select).to_arrow()
+        relations[name] = ArrowRelation(pa.table(arrays, _column_names(select)))
+    used = {name for name in query.parameters if re.search(rf"\${name}\b", plan.rest)}
+    rest = replace(query, sql=plan.rest, relations=relations, parameters=frozenset(used))
+    try:
+        if output_schema(execution, rest).types == schema.types:
+            return rest
+    except InputError:
+        pass
+    raise Declined("the outer query needs a subquery as it was written")
+
+
+def _column_names(select: Select) -> list[str]:
+    return [f"c{position}" for position in range(len(select.outputs))]
+
+
+def _plan(execution: Execution, query: Query) -> Plan:
+    extensions, database = execution.engine.extensions, execution.engine.database
+    names = Names(query.relations, extensions.macros.keys() | extensions.functions.keys())
+    tree, _ = parse(database, query.sql)
+    try:
+        return Plan(read_select(tree["node"], names), [], {})
+    except Declined as why:
+        plan = Plan(None, [str(why)], {})
+    if not query.functions.isdisjoint(CLOCK):  # DuckDB would read the clock at another moment.
+        return plan
+    _replace_parts(tree["node"], names, plan, database)
+    if not plan.parts:
+        return plan
+    with database.connection(query.sql) as connection:
+        statement = json.dumps({"error": False, "statements": [tree]})
+        ((rest,),) = connection.cursor.execute(
+            "SELECT json_deserialize_sql($1)", [statement]
+        ).fetchall()
+    return replace(plan, rest=rest)
+
+
+def _replace_parts(node: Node, names: Names, plan: Plan, database: Database) -> None:
+    """Replace each outermost SELECT below `node` that reduces its rows in a way the scan can."""
+    if "cte_name" in node:  # What is recursive must be read afresh on each round.
+        return
+    for inner, visible in _inner_queries(node, names):
+        try:
+            select = read_select(inner, visible)
+        except Declined:
+            _replace_parts(inner, visible, plan, database)
+            continue
+        if select.keys is not None or select.limit is not None:
+            name = f"scan {len(plan.parts) + 1}"
+            plan.parts[name] = select
+            outputs = ", ".join(
+                f"{column} AS {quote_name(alias)}" if alias else column
+                for column, alias in zip(_column_names(select), select.names, strict=True)
+            )
+            inner.clear()
+            inner.update(parse(database, f"SELECT {outputs} FROM {quote_name(name)}")[0]["node"])
+
+
+def _inner_queries(node: Node, names: Names) -> Iterator[tuple[Node, Names]]:
+    inside = names.within(node)
+    for entry in node["cte_map"].get("map", ()):
+        cte, visible = inside.ctes[entry["key"].lower()]
+        yield cte["query_node"], visible
+    pending: list[Any] = [part for key, part in node.items() if key != "cte_map"]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, dict) and "cte_map" in part:
+            yield part, inside
+        elif isinstance(part, dict | list):
+            pending.extend(part.values() if isinstance(part, dict) else part)

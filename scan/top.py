@@ -1,0 +1,51 @@
+"""Top-k: a look at the most promising blocks gives a threshold, which prunes the others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stylobate.scan.columns import holds_ordinals
+from stylobate.scan.context import ScanContext, ScanStats, Source
+from stylobate.scan.ordering import SortKey, sorted_rows, top_rows
+from stylobate.scan.parts import Part
+from stylobate.scan.prepared import PreparedScan
+from stylobate.scan.request import And, Column, Compare, Constant, IsNull, Or, Predicate, Top
+from stylobate.scan.rows import collect_rows
+
+_BLOCKS_PER_PROBED = 32
+
+
+def with_threshold(
+    predicate: Predicate, top: Top, count: int, sources: Sequence[Source], context: ScanContext
+) -> Predicate:
+    """The predicate, less some rows that cannot be among the first `count`."""
+    probe = PreparedScan(predicate, sources, replace(context, stats=ScanStats()))
+    blocks = [(part, block) for part in probe.parts for block in part.blocks]
+    if len(blocks) < 2 or not count:
+        return predicate
+    if isinstance(top.key, Column) and holds_ordinals(top.key, probe.parts):
+        column = top.key
+        blocks.sort(key=lambda each: _best_possible(*each, column, top.descending))
+    chosen = blocks[: len(blocks) // _BLOCKS_PER_PROBED + 1]
+    for part in probe.parts:
+        part.blocks = sorted(block for owner, block in chosen if owner is part)
+    probe.parts = [part for part in probe.parts if part.blocks]
+    (keys,) = collect_rows(probe, [top.key]).vectors
+    if len(keys.values) < count:
+        return predicate
+    best = keys.take(top_rows(SortKey(keys, top.descending, top.nulls_first), count))
+    last = sorted_rows([SortKey(best, top.descending, top.nulls_first)])[-1:]
+    threshold = best.take(last).to_arrow()[0]
+    if not threshold.is_valid and not top.nulls_first:
+        return predicate
+    reaches = Compare(">=" if top.descending else "<=", top.key, Constant(threshold))
+    return And((Or((IsNull(top.key), reaches)) if top.nulls_first else reaches, predicate))
+
+
+def _best_possible(part: Part, block: int, column: Column, descending: bool) -> int:
+    leaf = part.coded_leaf(column)
+    code = min(leaf.blocks[block][descending], leaf.code_count - 1)
+    if code < 0:
+        return 1 << 64
+    linear = leaf.linear
+    ordinal: int = linear.base + linear.step * code if linear else leaf.dictionary[code].as_py()
+    return -ordinal if descending else ordinal
