@@ -29,4 +29,5 @@ def bind(cursor: DuckDBPyConnection, sql: str, values: Values) -> Signature:
 def arrow_schema(
     cursor: DuckDBPyConnection, names: list[str], types: Sequence[DuckDBPyType | str]
 ) -> pa.Schema:
-    return _seam.arrow_schema(cursor, names, types)
+    exported = _seam.arrow_schema(cursor, names, types)  # This makes repeated names unique.
+    return pa.schema([field.with_name(name) for field, name in zip(exported, names, strict=True)])

@@ -189,7 +189,7 @@ class Lowering:
         return None if first is None or second is None else Case(condition, first, second, type_)
 
     def _lookup_table(self, term: Term) -> Expression:
-        operands = set(term.outermost(lambda part: self._known(part) is not None))
+        operands = set(term.outermost(lambda t: t.kind == "column" or self._known(t) is not None))
         operand = next(iter(operands)) if len(operands) == 1 else _sole_operand(term)
         if operand == term or not self._may_use_tables:
             raise Declined("an expression combines columns in a way that only DuckDB can")

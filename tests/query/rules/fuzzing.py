@@ -55,7 +55,8 @@ _FUNCTIONS = {
     "decimal": ["round({})", "{} * (1 - 0.25)", "coalesce({}, 0)", "{}::DECIMAL(18,4)"],
     "float": ["{} * 2", "{} / 4", "coalesce({}, 1)", "floor({})"],
     "text": ["upper({})", "left({}, 1)", "coalesce({}, 'none')", "{} || '!'"],
-    "time": ["date_trunc('hour', {})", "{}::DATE", "date_trunc('month', {})"],
+    # DuckDB 2.0.1 compares date_trunc('hour', a DATE) with a TIMESTAMP wrongly.
+    "time": ["date_trunc('hour', {} + INTERVAL 0 DAY)", "{}::DATE", "date_trunc('month', {})"],
     "bool": ["NOT {}"],
 }
 _AND_OR = ["AND", "OR", "OR"]
