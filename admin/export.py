@@ -11,7 +11,7 @@ import typer
 from stylobate.admin.frame import connected
 from stylobate.admin.output import format_bytes, format_count
 from stylobate.client.quoting import quote_name, quote_table, quote_text
-from stylobate.ingest.file_names import export_options
+from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.replacing import replacing
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def export(
         return
     if folder is not None or source is None or file is None:
         raise typer.BadParameter("give a table or a query and a file, or else only --all DIR")
-    options = export_options(file) | ({"format": format} if format else {})
+    options = options_in_name(file) | ({"format": format} if format else {})
     if file != _STDOUT and "format" not in options:
         raise typer.BadParameter(f"the name {file} does not tell the format", param_hint="--format")
     what = f"({source.strip().rstrip(';')}\n)" if _QUERY.match(source) else quote_table(source)

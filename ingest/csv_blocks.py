@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +10,10 @@ from numpy.typing import NDArray
 from stylobate.errors import InputError, LimitError
 from stylobate.ingest.csv_layout import Layout
 from stylobate.ingest.reader import Position
-from stylobate.runtime.kernels import kernel
+from stylobate.runtime.kernels import helper, kernel
 
 RECORD_BYTES_MAX = 256 << 20
-_LF, _CR = 10, 13
+_LF, _CR, _SPACE = 10, 13, 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +21,7 @@ class Block:
     text: NDArray[np.uint8]
     starts: NDArray[np.int64]  # Where each record begins in `text`.
     lines: NDArray[np.int64]
+    misquoted: NDArray[np.bool_]  # Whether text follows a closing quote, as in "a"b.
     end: Position
 
     def records(self) -> Iterator[bytes]:
@@ -35,6 +35,7 @@ def cut_blocks(
     """Read on from `at`. If the file is `growing`, a record is whole only with its line end."""
     marks = (ord(layout.delimiter), ord(layout.quote or "\0"), ord(layout.escape or "\0"))
     rest = np.empty(0, np.uint8)
+    starts = lines = np.empty(0, np.int64)
     exhausted = False
     while not exhausted:
         if len(rest) > RECORD_BYTES_MAX:
@@ -42,26 +43,32 @@ def cut_blocks(
                 f"the record at line {at.line + 1} is longer than {RECORD_BYTES_MAX >> 20} MB; "
                 "is a quote left open?"
             )
-        text = _new_array(len(rest) + max(block_bytes, len(rest)), np.uint8)
+        # From Arrow's pool, which keeps its pages mapped from block to block.
+        text = np.frombuffer(pa.allocate_buffer(len(rest) + max(block_bytes, len(rest))), np.uint8)
         text[: len(rest)] = rest
         size = len(rest) + stream.readinto(text[len(rest) :])
         exhausted = size < len(text)
         final = exhausted and not growing
-        starts, lines = _new_array(size + 1, np.int64), _new_array(size + 1, np.int64)
+        if len(starts) <= size:  # Room for a record in every byte, of which little is touched.
+            starts, lines = np.empty((2, size * 9 // 8 + 1), np.int64)
         count, cut, line = _find_records(
             text[:size], *marks, layout.width == 1, final, at.line, starts, lines
         )
         rest = text[cut:size]
         at = Position(at.offset + cut, line)
         if cut:
-            yield Block(text[:cut], starts[:count].copy(), lines[:count].copy(), at)
+            yield Block(
+                text[:cut], starts[:count].copy(), abs(lines[:count]), lines[:count] < 0, at
+            )
     if len(rest) and not growing:
         raise InputError(f"the record at line {at.line + 1} opens a quote that is never closed")
 
 
-def _new_array(length: int, dtype: type) -> NDArray[Any]:
-    """From Arrow's pool, which keeps its pages mapped from block to block."""
-    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
+@helper
+def _ends_field(text: NDArray[np.uint8], index: int, delimiter: int) -> bool:
+    while index < len(text) and text[index] == _SPACE != delimiter:
+        index += 1
+    return bool(index == len(text) or text[index] in (delimiter, np.uint8(_LF), np.uint8(_CR)))
 
 
 @kernel(
@@ -83,6 +90,7 @@ def _find_records(
     """Give the count of whole records, and the offset and line count after the last of them.
 
     As in Arrow's parser, a quote opens only at the start of a field. 0 stands for no such mark.
+    A misquoted record gets its line negated.
     """
     special = np.zeros(256, np.bool_)
     special[_LF] = special[_CR] = special[quote] = special[escape] = True
@@ -91,6 +99,7 @@ def _find_records(
     count = start = index = 0
     start_line = line
     quoted = False
+    sign = 1
     while index < size:
         byte = text[np.uint64(index)]
         index += 1
@@ -105,6 +114,7 @@ def _find_records(
                 index += 1
             else:
                 quoted = False
+                sign = sign if _ends_field(text, index, delimiter) else -1
         else:
             filled = index - 1 > start
             if byte == _CR and index == size and not final:
@@ -113,10 +123,10 @@ def _find_records(
                 index += 1
             line += 1
             if not quoted:
-                starts[count], lines[count] = start, start_line + 1
+                starts[count], lines[count] = start, sign * (start_line + 1)
                 count += filled or keeps_empty
-                start, start_line = index, line
+                start, start_line, sign = index, line, 1
     if final and start < size and not quoted:
-        starts[count], lines[count] = start, start_line + 1
+        starts[count], lines[count] = start, sign * (start_line + 1)
         return count + 1, size, line
     return count, start, start_line

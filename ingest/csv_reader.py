@@ -1,6 +1,8 @@
 """Reads delimited text, as untyped columns."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 
@@ -12,6 +14,7 @@ from pyarrow import csv
 from stylobate.ingest.arrays import only_where
 from stylobate.ingest.csv_blocks import Block, cut_blocks
 from stylobate.ingest.csv_layout import NOT_UTF8, Layout, find_layout
+from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.reader import Chunk, Fault, Piece, Reader, untyped_field
 from stylobate.ingest.spelling import Spelling, possible_spellings
 from stylobate.scan.request import TRUE, Predicate
@@ -20,6 +23,7 @@ _HEAD_BYTES = 64 << 10
 _HEAD_BYTES_MAX = 16 << 20
 _HEAD_LINES = 20
 _BLOCK_BYTES = 4 << 20
+_MISQUOTED = "text follows a closing quote; if quotes are just text in this file, give --quote ''"
 
 
 class CsvReader(Reader):
@@ -38,8 +42,10 @@ class CsvReader(Reader):
         is_whole = len(head) < size and not self.request.growing
         if not is_whole:
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
-        table = self.request.table
-        return find_layout(head, is_whole, self.options, None if table is None else table.names)
+        table, options = self.request.table, self.options
+        if options.delimiter is None:
+            options = replace(options, delimiter=_named_delimiter(self.source.name, head))
+        return find_layout(head, is_whole, options, None if table is None else table.names)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -72,10 +78,11 @@ class CsvReader(Reader):
                 yield partial(self._parse, block, columns, min(1.0, block.end.offset / size))
 
     def _parse(self, block: Block, columns: Sequence[int], progress: float) -> Chunk:
-        try:
-            chunk = Chunk(self._split(pa.py_buffer(block.text)), block.lines)
-        except pa.ArrowInvalid:
-            chunk = self._parse_around_faults(block)
+        chunk = None
+        if self.options.literal or not block.misquoted.any():
+            with suppress(pa.ArrowInvalid):
+                chunk = Chunk(self._split(pa.py_buffer(block.text)), block.lines)
+        chunk = chunk or self._parse_around_faults(block)
         if self._layout.is_spaced:
             first, *others = chunk.rows.columns
             unspaced = [first, *map(self._without_space, others)]
@@ -121,12 +128,13 @@ class CsvReader(Reader):
     def _parse_around_faults(self, block: Block) -> Chunk:
         faults = []
         records, lines = [], []
-        for record, line in zip(block.records(), block.lines.tolist(), strict=True):
-            try:
-                record.decode()
-            except UnicodeDecodeError:
-                shown = record.decode(errors="backslashreplace").rstrip("\r\n")
-                faults.append(Fault(line, NOT_UTF8, record=shown))
+        found = zip(block.records(), block.lines.tolist(), block.misquoted.tolist(), strict=True)
+        for record, line, is_misquoted in found:
+            text = record.decode(errors="backslashreplace")
+            if text.encode() != record:
+                faults.append(Fault(line, NOT_UTF8, record=text.rstrip("\r\n")))
+            elif is_misquoted and not self.options.literal:
+                faults.append(Fault(line, _MISQUOTED, record=text.rstrip("\r\n")))
             else:
                 records.append(record)
                 lines.append(line)
@@ -162,6 +170,13 @@ class CsvReader(Reader):
             if faults:
                 chunk = replace(chunk.keeping(~filled), faults=[*chunk.faults, *faults])
         return chunk
+
+
+def _named_delimiter(file_name: str, head: bytes) -> str | None:
+    """The one that an extension such as .tsv promises, unless the first line belies it."""
+    named = options_in_name(file_name).get("delimiter")
+    is_belied = named and named.encode() not in head and re.match(rb"[^\r\n]*[,;|\t]", head)
+    return None if is_belied else named
 
 
 def _without_empty_rows(chunk: Chunk) -> Chunk:

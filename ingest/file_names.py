@@ -86,8 +86,8 @@ def printable(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def export_options(path: str) -> dict[str, str]:
-    """The format, delimiter and compression that the name of a file to write asks for."""
+def options_in_name(path: str) -> dict[str, str]:
+    """The format, delimiter and compression that a file's name stands for."""
     extension = os.path.splitext(base_name(path))[1].lower()
     options = {
         "format": format_by_extension(path),

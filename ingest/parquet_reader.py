@@ -15,6 +15,8 @@ from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, And, Column, Compare, Constant, In, IsNull, Or, Predicate
 
 _NANOSECOND_RANGE_MS = (1 << 63) // 1_000_000
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+_CODE_BYTES_MAX = 2
 _VALUE_BYTES = 16  # Dictionary pages hide a group's decoded size, so each value counts this too.
 
 
@@ -31,12 +33,13 @@ class ParquetReader(Reader):
     def schema(self) -> pa.Schema:
         return self._open(self._int96_unit).schema_arrow
 
-    def _open(self, int96_unit: str) -> pq.ParquetFile:
+    def _open(self, int96_unit: str, coded: Sequence[int] = ()) -> pq.ParquetFile:
         return pq.ParquetFile(
             self._file,
             metadata=self._metadata,
             coerce_int96_timestamp_unit=int96_unit,
             page_checksum_verification=True,
+            read_dictionary=coded or None,
             binary_type=pa.large_binary(),
             pre_buffer=False,
             buffer_size=1 << 20,
@@ -75,7 +78,15 @@ class ParquetReader(Reader):
                 yield ready(Chunk(pa.Table.from_batches([batch]), progress=progress))
 
     def _read_group(self, index: int, leaves: list[int], progress: float) -> Chunk:
-        reader = self._open(self._int96_unit).reader
+        """Text with few distinct values is several times quicker to read as its codes."""
+        group = self._metadata.row_group(index)
+        coded = [
+            leaf
+            for leaf in self._text_leaves.intersection(leaves)
+            if group.column(leaf).has_dictionary_page
+            and group.column(leaf).total_uncompressed_size < _CODE_BYTES_MAX * group.num_rows
+        ]
+        reader = self._open(self._int96_unit, coded).reader
         return Chunk(reader.read_row_group(index, leaves, use_threads=False), progress=progress)
 
     @cached_property
@@ -86,6 +97,11 @@ class ParquetReader(Reader):
         for field in self.schema:
             leaves.append(range(start, start := start + _leaf_count(field.type)))
         return leaves
+
+    @cached_property
+    def _text_leaves(self) -> set[int]:
+        fields = zip(self._leaves, self.schema.types, strict=True)
+        return {leaves.start for leaves, type_ in fields if type_ in _TEXT_TYPES}
 
     def _may_match(self, group: pq.RowGroupMetaData, predicate: Predicate) -> bool:
         match predicate:

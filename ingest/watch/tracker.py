@@ -103,7 +103,8 @@ class Tracker:
         self._failing_since: dict[str, float] = {}
 
     def notice(self, paths: Iterable[str], delivered: Iterable[str] = ()) -> None:
-        self._due |= {path: 0.0 for path in paths if path not in self._failing_since}
+        backing_off = self._failing_since.keys() & self._due.keys()
+        self._due |= {path: 0.0 for path in paths if path not in backing_off}
         self._delivered.update(delivered)
 
     def retry_failed(self) -> None:
@@ -132,6 +133,7 @@ class Tracker:
             except OSError:
                 self._finished.pop(path, None)
                 self._failing_since.pop(path, None)
+                self._delivered.discard(path)
                 continue
             stamp = Stamp.of(status)
             is_file = stat.S_ISREG(status.st_mode) and status.st_size > 0

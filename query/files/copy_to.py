@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError, StorageError, UnsupportedError
 from stylobate.format.types import quote_name
-from stylobate.ingest.file_names import export_options
+from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.ingest.replacing import replacing
 from stylobate.query.bridge.types import conform_batch, engine_type
@@ -79,7 +79,7 @@ class CopyTo(Statement):
             options = {"format": "text", "dialect": "postgres"} | self.options
         else:
             options = (
-                {"format": "csv", "dialect": "file"} | export_options(self.path) | self.options
+                {"format": "csv", "dialect": "file"} | options_in_name(self.path) | self.options
             )
         if options["format"] not in WRITERS:
             formats = ", ".join(WRITERS)

@@ -94,6 +94,6 @@ def _same_file(name: str, path: str, identity: object) -> Source:
         status = os.stat(server_path(path))
     except OSError:
         status = None
-    if status is None or bundle.identity(status) != identity:
+    if status is None or bundle.identity(status) != identity or not os.access(path, os.R_OK):
         raise UnreadableError(f"the daemon does not find the same file at {printable(path)}")
     return Source(name, path, status.st_size, (status.st_dev, status.st_ino))

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -74,8 +73,8 @@ class CreateWatch(Statement):
             raise InputError(
                 f"the daemon cannot read {folder}: {error.strerror}", "58P01"
             ) from error
-        if execution.engine.data_dir.resolve() == Path(folder):
-            raise InputError(f"{folder} is the data directory, which cannot be watched")
+        if execution.engine.data_dir.resolve().is_relative_to(folder):
+            raise InputError(f"{folder} holds the data directory; watch a folder beside it")
         return folder
 
 

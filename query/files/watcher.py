@@ -187,7 +187,7 @@ class FolderWatcher:
             if len(steps) > 1:
                 self._commit(tracker, steps[: len(steps) // 2])
                 self._commit(tracker, steps[len(steps) // 2 :])
-            elif isinstance(error, ConflictError) or steps[0].has_changed():
+            elif _lost_a_race(error) or steps[0].has_changed():
                 tracker.again(steps, _GATHER_SECONDS)
             else:
                 self._commit(tracker, [steps[0].failed(error)])
@@ -216,6 +216,11 @@ def _by_size(steps: Sequence[Step]) -> Iterator[list[Step]]:
             group, size_bytes = [], 0
     if group:
         yield group
+
+
+def _lost_a_race(error: Exception) -> bool:
+    """To another writer, or to another watch that made the same table first."""
+    return isinstance(error, StylobateError) and error.sqlstate in ("40001", "40P01", "42P07")
 
 
 def _is_bug(error: Exception) -> bool:

@@ -140,6 +140,14 @@ def test_a_row_that_groups_the_columns_is_a_title(files):
     assert files.load("Who,,,Sales,,\na,b,c,d,e,f\nx,y,z,1,2,3\n") == [("x", "y", "z", 1, 2, 3)]
 
 
+def test_the_extension_settles_a_doubtful_delimiter(files):
+    assert files.load("name\nBerg, Anna\nChen, Bo\n", "", "f.tsv") == [
+        ("Berg, Anna",),
+        ("Chen, Bo",),
+    ]
+    assert files.load("a,b\n1,2\n", "", "f.tsv") == [(1, 2)]
+
+
 def test_a_single_column_keeps_its_nulls(files):
     assert files.load("v\n1\n\n3\n") == [(1,), (None,), (3,)]
 
@@ -162,6 +170,7 @@ def test_a_quote_inside_a_field_is_text(files, tiny_blocks):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
+        ('3,"Hank" Pym\n', "line 24: text follows a closing quote"),
         ("3\n", "data.csv, line 24: expected 2 fields, found 1"),
         ('3,"open\n4,x\n', "line 24 opens a quote that is never closed"),
     ],

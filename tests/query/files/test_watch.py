@@ -22,8 +22,8 @@ class Watched:
         self._fences = 0
         folder.mkdir()
 
-    def start(self, options=""):
-        self.database.engine.services["watchers"].patience = QUICK
+    def start(self, options="", patience=QUICK):
+        self.database.engine.services["watchers"].patience = patience
         self.database.run(f"CREATE WATCH '{self.folder}' INTO t {options}")
 
     def stop(self):
@@ -170,6 +170,13 @@ def test_json_lines_are_followed_too(watched):
     eventually(watched.ids, [1])
     watched.append("a.jsonl", "2}\n")
     eventually(watched.ids, [1, 2])
+
+
+def test_a_whole_json_document_needs_no_line_end(watched):
+    watched.start(patience=Patience(ending=600))
+    watched.append("a.json", '{"id": 1}')
+    watched.append("b.json", '[{"id": 2}]')
+    eventually(lambda: watched.database.value("SELECT sum(row_count) FROM sys.loads"), 2, 3)
 
 
 def test_a_watch_outlives_a_restart_and_follows_no_link(watched, tmp_path):
