@@ -55,7 +55,7 @@ _DAMAGE = (
 
 class AvroReader(Reader):
     @contextmanager
-    def _open(self) -> Iterator[tuple[fastavro.reader, BinaryIO]]:
+    def _open(self) -> Iterator[tuple[Any, BinaryIO]]:
         with io.BufferedReader(self.source.seekable(self.request.spool_dir)) as file:
             try:
                 yield fastavro.reader(file), file

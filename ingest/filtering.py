@@ -65,8 +65,11 @@ def renumbered(predicate: Predicate, positions: Mapping[str, int]) -> Predicate:
     match predicate:
         case And(terms) | Or(terms):
             return replace(predicate, terms=tuple(renumbered(term, positions) for term in terms))
-        case Compare(_, Column() as column) if column.name in positions:
-            return replace(predicate, left=replace(column, id=positions[column.name]))
-        case In(column) | IsNull(Column() as column) if column.name in positions:
-            return replace(predicate, operand=replace(column, id=positions[column.name]))
+        case Compare() | In() | IsNull():
+            column = predicate.left if isinstance(predicate, Compare) else predicate.operand
+            if isinstance(column, Column) and column.name in positions:
+                moved = replace(column, id=positions[column.name])
+                if isinstance(predicate, Compare):
+                    return replace(predicate, left=moved)
+                return replace(predicate, operand=moved)
     return TRUE

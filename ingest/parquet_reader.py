@@ -113,8 +113,8 @@ class ParquetReader(Reader):
                 return not found.has_null_count or found.null_count != negated * group.num_rows
             case Compare(operator, Column() as column, Constant(value)) if value.is_valid:
                 return _may_hold(self._bounds(group, column), operator, value)
-            case In(column, values, False):
-                bounds = self._bounds(group, column)
+            case In(Column() as operand, values, False):
+                bounds = self._bounds(group, operand)
                 return any(_may_hold(bounds, "=", value) for value in values)
         return True
 

@@ -25,7 +25,8 @@ _GROUPED = {
 
 
 def is_number(type_: pa.DataType) -> bool:
-    return pa.types.is_integer(type_) or pa.types.is_floating(type_) or pa.types.is_decimal(type_)
+    kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    return any(is_kind(type_) for is_kind in kinds)
 
 
 def read_plain_numbers(texts: pa.Array, type_: pa.DataType, spelling: Spelling) -> pa.Array:

@@ -108,7 +108,7 @@ class Ledger:
 
 
 def clues_of(content: Content, stamp: Stamp) -> set[Clue]:
-    keys = [stamp.inode, *_stems_rotated_into(str(content.source.location))]
+    keys: list[int | str] = [stamp.inode, *_stems_rotated_into(str(content.source.location))]
     return {(head, key) for head in content.heads() for key in keys}
 
 

@@ -38,7 +38,7 @@ class CopyFrom(Statement):
 
     def run(self, execution: Execution) -> Result:
         if self._report_schema() is None:
-            execution.session.block.check_writable()
+            execution.session.block.for_writing()  # Refuses before the upload, if read-only.
         table = self._find_table(execution)
         options = self._load_options(table)
         files = self._files(execution, options, len(self._columns(table) or ()))

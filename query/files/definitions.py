@@ -21,7 +21,7 @@ def _listed(parts: Iterable[str]) -> str:
 
 
 def _key_sql(table: TableDef, key: Key) -> str:
-    return quote_name(table.label(key)) if isinstance(key, int) else key.label
+    return quote_name(table.label(key)) if isinstance(key, int) else table.label(key)
 
 
 def _type_sql(column: ColumnDef) -> str:

@@ -41,7 +41,7 @@ def _duckdb_text(values: pa.Array, time_zone: str) -> pa.Array:
 
 def _quoted(texts: pa.Array, options: Options, always: bool) -> pa.Array:
     quote = options.get("quote") or '"'
-    escape = options.get("escape", quote)
+    escape = options.get("escape") or quote
     special = re.escape(options.get("delimiter", ",") + quote + escape)
     needs = pc.or_(
         pc.match_substring_regex(texts, "" if always else rf"[{special}\r\n]"),
