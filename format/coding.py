@@ -95,31 +95,35 @@ def dictionary_coding(physical: pa.Array) -> Coding:
 
 
 def estimate_distinct(values: pa.Array, row_count: int | None = None) -> float:
-    """Distinct values in `row_count` rows, of which `values` are all or a sample.
+    """Distinct values in `row_count` rows, of which `values` are all or a sample."""
+    return _distinct_range(values, len(values) if row_count is None else row_count)[0]
 
-    It goes by how many values a sample sees once or twice (Chao, 1984).
+
+def _distinct_range(values: pa.Array, row_count: int) -> tuple[float, float]:
+    """Estimates from the values that a sample sees once or twice.
+
+    The lower holds if the unseen values are equally likely (Chao, 1984), and the higher if none
+    of them repeats.
     """
-    row_count = len(values) if row_count is None else row_count
     if len(values) > _SAMPLE_VALUES:
         # Evenly spaced rows would never see the repeats inside short runs.
         rows = np.sort(np.random.default_rng(0).integers(0, len(values), _SAMPLE_VALUES))
         values = values.take(rows[np.append(True, rows[1:] != rows[:-1])])
     counts = values.value_counts().field("counts").to_numpy()
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    if once < 2:
+        return len(counts), len(counts)
     unseen = once * (once - 1) / (2 * (twice + 1))
-    if not unseen:
-        return float(len(counts))
-    # The share of the unseen values that the other rows hold, if all are equally likely.
     draws = max(0, row_count - len(values)) * once / len(values)
-    return float(len(counts) - unseen * math.expm1(-draws / unseen))
+    return float(len(counts) - unseen * math.expm1(-draws / unseen)), float(len(counts) + draws)
 
 
 def _strings_repeat(strings: pa.Array) -> bool:
     count = len(strings) - strings.null_count
     if count <= _SMALL_STRING_COUNT:
         return True
-    present = strings.drop_null() if strings.null_count else strings
-    return bool(estimate_distinct(present) <= count * _DICTIONARY_SHARE_MAX)
+    low, high = _distinct_range(strings.drop_null() if strings.null_count else strings, count)
+    return bool(math.sqrt(low * high) <= count * _DICTIONARY_SHARE_MAX)
 
 
 def _dictionary_pays(ordinals: Ordinals, code_count: int) -> bool:

@@ -1,5 +1,7 @@
 """Every type, shape of data and encoding reads back bit for bit."""
 
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -99,3 +101,10 @@ def test_any_flipped_byte_is_found():
 def test_a_type_that_cannot_be_stored_is_named():
     with pytest.raises(UnsupportedError, match="BIT"):
         canonical_type(pa.opaque(pa.binary(), "bit", "DuckDB"))
+
+
+def test_the_format_page_shows_real_bytes():
+    page = (Path(__file__).parents[2] / "docs/format.md").read_text()
+    example = page.split("```hex\n")[1].split("```")[0]
+    shown = bytes.fromhex("".join(line[:32] for line in example.splitlines()))
+    assert encode_container({0: pa.array([1500, None, 1700, 1500])})[1] == shown

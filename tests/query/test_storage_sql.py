@@ -83,7 +83,9 @@ def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
 
 def test_join_estimates_allow_for_filters(sales):
     sales.run("CREATE TABLE other AS FROM range(50000) t(id)")
-    text = explain(sales, "SELECT * FROM sales FULL JOIN other USING (id) WHERE shop = 'shop 7'")
+    text = explain(
+        sales, "SELECT *, random() FROM sales JOIN other USING (id) WHERE shop = 'shop 7'"
+    )
     estimate = re.search(r"Scan sales \(about ([\d,]+) rows", text)[1]
     assert 2_000 < int(estimate.replace(",", "")) < 8_000
 

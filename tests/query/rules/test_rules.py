@@ -1,0 +1,110 @@
+"""Each rule fires on the queries that it is for, and gives stock DuckDB's rows."""
+
+import datetime
+from decimal import Decimal
+
+import pytest
+
+from tests.query.rules.fuzzing import build
+from tests.support.engine import Database
+
+# The query, and what its EXPLAIN must say.
+FIRES = [
+    ("SELECT tag, sum(price * qty), avg(qty) FROM facts GROUP BY 1", "sum((price * qty))"),
+    ("SELECT count(DISTINCT item) FILTER (flag) FROM facts", "count_distinct(item) FILTER"),
+    ("SELECT count(*) FROM facts WHERE note LIKE '%e 77%'", "note LIKE '%e 77%'"),
+    ("SELECT count(*) FROM facts WHERE regexp_matches(tag, '^a')", "for x = tag]"),
+    ("SELECT hour(ts), count(*) FROM facts GROUP BY 1", "for x = ts]"),
+    ("SELECT count(*) FROM facts WHERE day <= DATE '2024-03-01' - INTERVAL 1 DAY", "'2024-02-29'"),
+    ("SELECT shop, shop + 1, 5, count(*) FROM facts GROUP BY 1, 2, 3", "grouped by: shop\n"),
+    ("SELECT id, note FROM facts ORDER BY id DESC, note LIMIT 3", "first by id DESC"),
+    ("SELECT note FROM facts ORDER BY note NULLS FIRST LIMIT 3", "first by note"),
+    ("SELECT id FROM facts WHERE id BETWEEN 5 AND 9", "3 of 4 blocks"),
+    (
+        "SELECT r.name, sum(qty) FROM facts f, shops s, regions r"
+        " WHERE f.shop = s.id AND s.region = r.id GROUP BY 1",
+        "(region) IN joined rows",
+    ),
+    (
+        "SELECT s.id, s.name, count(*) FROM facts JOIN shops s ON shop = s.id GROUP BY 1, 2",
+        "aggregates: any(",
+    ),
+    (
+        "SELECT s.name, count(f.qty) FROM shops s LEFT JOIN facts f ON f.shop = s.id GROUP BY 1",
+        "grouped by: shop\n",
+    ),
+    (
+        "SELECT count(*) FROM facts f JOIN shops s ON f.shop = s.id"
+        " WHERE (s.region = 1 AND qty = 3) OR (s.region = 2 AND qty = 4)",
+        "(qty = 3 OR qty = 4)",
+    ),
+    ("SELECT count(*) FROM items WHERE id NOT IN (SELECT shop FROM facts)", "NOT IN joined rows"),
+    (
+        "SELECT count(*) FROM facts f WHERE qty = 1"
+        " AND EXISTS (FROM facts o WHERE o.id = f.id AND o.shop <> f.shop)",
+        "min(shop), max(shop)\n  pushed down: (id) IN joined rows",
+    ),
+    (
+        "SELECT count(*) FROM facts f WHERE qty > (SELECT avg(qty) FROM facts WHERE item = f.item)",
+        "grouped by: item\n",
+    ),
+    (
+        "SELECT n, rank() OVER (ORDER BY n) FROM (SELECT count(*) AS n FROM facts GROUP BY tag)",
+        "grouped by: tag\n",
+    ),
+    ("FROM (SELECT max(id) FROM facts) UNION ALL (SELECT min(id) FROM facts)", "min(id)"),
+]
+DECLINES = [
+    ("SELECT median(qty) FROM facts", "does not compute median"),
+    ("SELECT sum(big + id + id) FROM facts WHERE big + big < 0 AND big = 0", "overflow of BIGINT"),
+    ("SELECT count(*) FROM shops a JOIN shops b ON a.region = b.region", "repeats on both sides"),
+    ("SELECT count(*) FROM shops FULL JOIN regions ON region = regions.id", "FULL join"),
+    ("SELECT sum(tag::INTEGER) FROM facts WHERE tag = '12'", "fails for some value"),
+]
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    database = Database(tmp_path_factory.mktemp("rules"))
+    yield database, build(database, 150_000)
+    database.close()
+
+
+def explain(database, sql, *parameters):
+    return "".join(f"{line}\n" for (line,) in database.rows(f"EXPLAIN ANALYZE {sql}", *parameters))
+
+
+@pytest.mark.parametrize(("sql", "said"), FIRES + DECLINES)
+def test_rule(both, sql, said):
+    database, oracle = both
+    assert said in explain(database, sql)
+    oracle.assert_same(database.run(sql), sql, ordered="LIMIT" in sql)
+
+
+@pytest.mark.parametrize(
+    ("condition", "values"),
+    [
+        ("qty < $1", [3, 2.5, Decimal("-0.5"), "4", None, 10**20]),
+        ("day >= $1", [datetime.date(2024, 3, 1), datetime.datetime(2024, 3, 1, 1), "2024-02-02"]),
+        ("tag = $1", ["a", "it's", ""]),
+        ("price * $1 > 100", [2, 0.5, Decimal("1.25")]),
+    ],
+)
+def test_one_plan_serves_parameters_of_any_type(both, condition, values):
+    database, oracle = both
+    sql = f"SELECT count(*), sum(qty) FROM facts WHERE {condition}"
+    for value in values:
+        oracle.assert_same(database.run(sql, value), sql, [value], note=repr(value))
+    assert "Left to DuckDB" not in explain(database, sql, values[0])
+
+
+def test_the_clock_is_read_on_each_run(both):
+    database, _ = both
+    sql = "SELECT max(id), now() FROM facts WHERE tz < now()"
+    assert "Left to DuckDB" not in explain(database, sql)
+    assert database.rows(sql)[0][1] < database.rows(sql)[0][1]
+
+
+def test_volatile_functions_are_not_tabulated(both):
+    database, _ = both
+    assert database.value("SELECT count(DISTINCT shop + random()) FROM facts") > 100_000
