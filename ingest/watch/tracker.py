@@ -15,6 +15,7 @@ from stylobate.ingest.load import LoadFile
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.reader import Position
 from stylobate.ingest.source import Source
+from stylobate.ingest.watch.events import EventCollector, has_writer
 from stylobate.ingest.watch.ledger import Clue, Ledger, Verdict, clues_of, stem_of
 from stylobate.ingest.watch.marks import Content, Mark, Stamp
 
@@ -27,7 +28,7 @@ class Patience:
 
     failure: float = 1.0  # a file that cannot be read is bad, rather than half written;
     ending: float = 5.0  # a last line needs no line end, and a copy is a file of its own;
-    open_ending: float = 300.0  # the same, though the writer has not been seen to close the file.
+    open_ending: float = 300.0  # the same, where nothing tells whether the file was closed.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -122,7 +123,7 @@ class Tracker:
         paths = [path for path, due in self._due.items() if due <= now]
         return sorted(paths, key=lambda path: (len(path), path))
 
-    def steps(self, paths: Iterable[str], being_written: set[str]) -> list[Step]:
+    def steps(self, paths: Iterable[str], events: EventCollector) -> list[Step]:
         """Steps that can commit together: no two of them may be about the same records."""
         steps = []
         claimed: set[Clue | str] = set()
@@ -142,7 +143,7 @@ class Tracker:
                 source = Source(
                     printable(path), path, stamp.size_bytes, (status.st_dev, stamp.inode)
                 )
-                if step := self._step(source, stamp, path in being_written, claimed):
+                if step := self._step(source, stamp, events, claimed):
                     steps.append(step)
         return steps
 
@@ -174,13 +175,13 @@ class Tracker:
         return is_watched(relative, self._pattern, self._options.format is not None)
 
     def _step(
-        self, source: Source, stamp: Stamp, is_open: bool, claimed: set[Clue | str]
+        self, source: Source, stamp: Stamp, events: EventCollector, claimed: set[Clue | str]
     ) -> Step | None:
         path = str(source.location)
         unstarted = self._ledger.unstarted(path)
         mark = replace(unstarted or Mark(uuid.uuid4().hex, path, path, stamp), stamp=stamp)
-        is_quiet = _age(stamp) >= (self._patience.open_ending if is_open else self._patience.ending)
         try:
+            is_quiet = self._is_quiet(path, stamp, events)
             content = Content(source, self._options.encoding)
             edges = content.edges()
             clues = clues_of(content, stamp)
@@ -204,6 +205,15 @@ class Tracker:
             return _reading_step(mark, content, edges, growing=not is_whole)
         except _DAMAGE as error:
             return Step(mark).failed(error)
+
+    def _is_quiet(self, path: str, stamp: Stamp, events: EventCollector) -> bool:
+        """Whether its writer has finished. One that buffers may rest in mid-line for hours."""
+        if _age(stamp) < self._patience.ending:
+            return False
+        if (is_open := has_writer(path)) is not None:
+            return not is_open
+        may_be_open = events.may_be_open(path, stamp.changed_ns)
+        return not may_be_open or _age(stamp) >= self._patience.open_ending
 
     def _postpone(self, path: str, stamp: Stamp) -> None:
         """The longer a file has lain, the less often it is looked at."""

@@ -125,9 +125,7 @@ class FolderWatcher:
             self._look(tracker)
             paths = tracker.due_paths()
             for start in range(0, len(paths), _COMMIT_FILES_MAX):
-                steps = tracker.steps(
-                    paths[start : start + _COMMIT_FILES_MAX], self._events.being_written
-                )
+                steps = tracker.steps(paths[start : start + _COMMIT_FILES_MAX], self._events)
                 for group in _by_size(steps):
                     self._commit(tracker, group)
             self.trouble = None

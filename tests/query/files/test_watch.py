@@ -72,9 +72,9 @@ def test_appends_half_lines_and_new_columns(watched):
 
 
 def test_an_open_file_keeps_its_half_line_waiting(watched):
-    watched.start()
     with (watched.folder / "a.csv").open("wb", buffering=0) as file:
         file.write(b"id\n1\n2")
+        watched.start()
         time.sleep(QUICK.ending * 2)
         watched.expect(1)
         file.write(b"2\n")
@@ -176,7 +176,7 @@ def test_a_whole_json_document_needs_no_line_end(watched):
     watched.start(patience=Patience(ending=600))
     watched.append("a.json", '{"id": 1}')
     watched.append("b.json", '[{"id": 2}]')
-    eventually(lambda: watched.database.value("SELECT sum(row_count) FROM sys.loads"), 2, 3)
+    eventually(lambda: watched.database.value("SELECT sum(row_count)::INT FROM sys.loads"), 2, 3)
 
 
 def test_a_watch_outlives_a_restart_and_follows_no_link(watched, tmp_path):
