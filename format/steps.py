@@ -11,10 +11,15 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
 
+import pyarrow as pa
+
+from stylobate.format.types import VARIANT
+
 
 class Mark(Enum):
     EACH = "[*]"  # The rest of the path in every element, as a list.
     LENGTH = "[length]"  # Last only: the number of elements or entries.
+    INDEX = "[index]"  # Last only, after EACH in unnested rows: the element's place, from 0.
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +31,24 @@ class Contains:
 
 Step: TypeAlias = str | int | Mark | Contains
 Path: TypeAlias = tuple[Step, ...]
+
+
+def type_after(type_: pa.DataType, step: Step) -> pa.DataType:
+    """The type of a field, an element or a map's value."""
+    if pa.types.is_struct(type_):
+        return type_.field(step).type
+    if pa.types.is_map(type_):
+        return type_.item_type
+    return VARIANT if type_ == VARIANT else type_.value_type
+
+
+def typed_depth(type_: pa.DataType, path: Path) -> int:
+    """How many of the path's steps come before it enters a VARIANT."""
+    for depth, step in enumerate(path):
+        if type_ == VARIANT:
+            return depth
+        type_ = type_after(type_, step)
+    return len(path)
 
 
 def path_text(path: Path) -> str:

@@ -1,34 +1,156 @@
-"""Finds a requested column in a container, which may lack it or hold it in several leaves."""
+"""Finds a requested column in a container, which may lack it or hold it in several leaves.
 
+A `Column` with a path is one stored leaf where that leaf holds exactly its values. Otherwise it is
+assembled from the leaves below the path, and from no others.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
 import pyarrow as pa
 
 from stylobate.format.coding import order_codes
 from stylobate.format.container import Container
-from stylobate.format.leaves import CodedLeaf, Leaf
+from stylobate.format.extents import ReadLeaf
+from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf, count_of
+from stylobate.format.ordinals import from_bytes
+from stylobate.format.shredding import assemble, shred
+from stylobate.format.steps import Mark, Path
+from stylobate.format.types import VARIANT
+from stylobate.format.variant.parsed import select_text
+from stylobate.format.variant.stored import Stored
+from stylobate.format.variant.values import KIND_NAMES, Convert
+from stylobate.runtime.pool import parallel_map
+from stylobate.scan.context import ScanStats
 from stylobate.scan.request import Column
+from stylobate.scan.variant_casts import PART_TYPES, cast_values, kinds_with_form
+
+
+class ComputedContainer(Container):
+    """Rows that are worked out from another container's, on demand."""
+
+    def stored_leaf(self, column: Column) -> Leaf | None:
+        raise NotImplementedError
+
+    def read_column(
+        self, column: Column, start: int, stop: int, stats: ScanStats | None
+    ) -> pa.Array:
+        raise NotImplementedError
 
 
 def stored_leaf(container: Container, column: Column) -> Leaf | None:
     """The leaf that holds exactly this column's values, one for each row, if there is one."""
-    if column.id in container.column_types and container.layout(column.id) is None:
-        return container.leaf(column.id)
+    if isinstance(container, ComputedContainer):
+        return container.stored_leaf(column)
+    if column.id not in container.column_types:
+        return None
+    if not column.path:
+        return container.leaf(column.id) if container.layout(column.id) is None else None
+    return leaf_at(container, column)
+
+
+def leaf_at(container: Container, column: Column) -> Leaf | None:
+    """The leaf of the column's values. Past EACH, it has one for each element of a VARIANT."""
+    type_, node, path = container.column_types[column.id], container.layout(column.id), column.path
+    while path and pa.types.is_struct(type_):
+        position = type_.get_field_index(path[0])
+        type_, node, path = type_.field(position).type, node["children"][position], path[1:]
+    if type_ == VARIANT:
+        index = _variant_leaf(node, path, column.type)
+    else:
+        index = None if path else node.get("leaf")
+    return None if index is None else container.leaf(column.id, index)
+
+
+def _variant_leaf(node: Any, path: Path, type_: pa.DataType) -> int | None:
+    for step in path:
+        below = node.get("element") if step is Mark.EACH else dict(node.get("fields", ())).get(step)
+        if (node := below) is None:
+            return None
+    kinds = kinds_with_form(Stored.kinds_of(node), type_)
+    if len(kinds) == 1 and PART_TYPES.get(min(kinds)) == type_:
+        return int(node["leaves"][KIND_NAMES[min(kinds)]])
     return None
-
-
-def read_column(container: Container, column: Column, start: int, stop: int) -> pa.Array:
-    """A range of rows of any column, without caching them."""
-    if column.id in container.column_types:
-        return container.read(column.id, start, stop)
-    if column.fill is None or not column.fill.is_valid:
-        return pa.nulls(stop - start, column.type)
-    return pa.repeat(column.fill, stop - start)
 
 
 def flat_leaf(container: Container, column: Column) -> Leaf:
     """A leaf for a flat column; it is computed and cached if none is stored."""
+    return stored_leaf(container, column) or computed_leaf(container, column)
+
+
+def computed_leaf(container: Container, column: Column) -> CodedLeaf:
+    def read_block(start: int) -> pa.Array:
+        return read_column(container, column, start, min(start + BLOCK_ROWS, container.row_count))
 
     def compute() -> CodedLeaf:
-        values = read_column(container, column, 0, container.row_count)
-        return CodedLeaf.in_memory(column.type, order_codes(values))
+        blocks = parallel_map(read_block, range(0, max(container.row_count, 1), BLOCK_ROWS))
+        return CodedLeaf.in_memory(column.type, order_codes(pa.concat_arrays(blocks)))
 
-    return stored_leaf(container, column) or container.shelf.get(column, compute)
+    return container.shelf.get(column, compute)
+
+
+def read_column(
+    container: Container, column: Column, start: int, stop: int, stats: ScanStats | None = None
+) -> pa.Array:
+    """A range of rows of any column. A query gives its `stats`, and then pages are cached."""
+    if isinstance(container, ComputedContainer):
+        return container.read_column(column, start, stop, stats)
+    if column.id not in container.column_types:
+        return _filled(column, stop - start)
+    if not column.path and (stats is None or container.shelf.cache is None):
+        return container.read(column.id, start, stop)
+    type_, layout = container.column_types[column.id], container.layout(column.id)
+    read_leaf = leaf_reader(container, column.id, stats)
+    return assemble(type_, layout, read_leaf, start, stop, column.path, _converter(column))
+
+
+def extract_paths(array: pa.Array | pa.ChunkedArray, columns: Sequence[Column]) -> list[pa.Array]:
+    """Paths into one column of rows in memory. JSON text is tokenised once for them all."""
+    if array.type == VARIANT:
+        return select_text(array, [(column.path, _converter(column)) for column in columns])
+    layout, leaves = shred(array)
+    read = partial(assemble, array.type, layout, lambda i, a, b: leaves[i][a:b], 0, len(array))
+    return [read(column.path, _converter(column)) for column in columns]
+
+
+def leaf_reader(container: Container, column_id: int, stats: ScanStats | None = None) -> ReadLeaf:
+    def read_leaf(index: int, start: int, stop: int) -> pa.Array:
+        leaf = container.leaf(column_id, index)
+        if stats is None:
+            return leaf.read(start, stop)
+        values = _read_cached(leaf, start, stop)
+        stats.bytes_read += values.nbytes
+        return values
+
+    return read_leaf
+
+
+def _read_cached(leaf: Leaf, start: int, stop: int) -> pa.Array:
+    if isinstance(leaf, CodedLeaf):
+        codes = leaf.codes()
+        for block in range(start // BLOCK_ROWS, count_of(stop, BLOCK_ROWS)):
+            if block in codes.missing:
+                leaf.load(codes, block)
+        return leaf.decode(codes.array[start:stop])
+    strings, page_rows = leaf.strings(), leaf.layout.page_rows
+    for page in range(start // page_rows, count_of(stop, page_rows)):
+        if page in strings.missing:
+            leaf.load(strings, page)
+    return from_bytes(strings.select(slice(start, stop)), leaf.type)
+
+
+def _converter(column: Column) -> Convert:
+    """Only a path that ends in a VARIANT is cast; those inside lists and structs stay VARIANT."""
+    type_ = VARIANT if pa.types.is_nested(column.type) else column.type
+    return partial(cast_values, type_=type_)
+
+
+def _filled(column: Column, count: int) -> pa.Array:
+    """The column in rows that are older than it."""
+    if column.fill is None or not column.fill.is_valid:
+        return pa.nulls(count, column.type)
+    if not column.path:
+        return pa.repeat(column.fill, count)
+    return extract_paths(pa.repeat(column.fill, 1), [column])[0].take(np.zeros(count, np.int64))

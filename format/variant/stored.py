@@ -46,7 +46,11 @@ class Stored(Values):
         self.node, self._read_leaf, self._start, self._stop = node, read_leaf, start, stop
         self.leaves: dict[str, int] = node["leaves"]
         self.count = stop - start
-        self.kinds = frozenset(_KIND_OF_LEAF[name] for name in self.leaves if name in _KIND_OF_LEAF)
+        self.kinds = self.kinds_of(node)
+
+    @staticmethod
+    def kinds_of(node: dict[str, Any]) -> frozenset[int]:
+        return frozenset(_KIND_OF_LEAF[name] for name in node["leaves"] if name in _KIND_OF_LEAF)
 
     def leaf(self, name: str) -> pa.Array:
         return self._read_leaf(self.leaves[name], self._start, self._stop)
