@@ -1,0 +1,109 @@
+"""All that a lowering learns about the catalog and the data, on record.
+
+A lowered query is reused for as long as the same questions get the same answers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+
+from stylobate.format.container import Container
+from stylobate.format.variant.values import Profile
+from stylobate.query.relations import Relation, ViewText
+from stylobate.query.select.binding import resolve
+from stylobate.query.select.tables import TableRelation
+from stylobate.query.tokens import TableName
+from stylobate.scan import survey
+from stylobate.scan.request import Column, ScanRequest
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from stylobate.query.execution import Execution
+
+Answer = TypeVar("Answer")
+Question = tuple[Callable[..., Any], tuple[Hashable, ...]]
+
+_PARAMETER_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    names: tuple[str, ...]  # Columns compare equal whatever they are called.
+    columns: tuple[Column, ...]
+    is_stored: bool
+    is_flex: bool
+
+
+class Facts:
+    def __init__(self, execution: Execution, given: Mapping[TableName, Relation]) -> None:
+        self.execution = execution
+        self.record: dict[Question, Any] = {}
+        self._resolved: dict[TableName, Relation | ViewText | None] = dict(given)
+        self._containers: dict[TableName, list[Container]] = {}
+
+    def agree_with(self, record: Mapping[Question, Any]) -> bool:
+        """In the order of asking, so that a table is known to exist before it is looked into."""
+        return all(self._ask(find, *about) == answer for (find, about), answer in record.items())
+
+    def relation(self, name: TableName) -> Relation | ViewText | None:
+        if name not in self._resolved:
+            self._resolved[name] = resolve(self.execution, name)
+        return self._resolved[name]
+
+    def shape(self, name: TableName) -> Shape | ViewText | None:
+        return self._ask(Facts._shape, name)
+
+    def pushdown(self) -> bool:
+        return self._ask(Facts._pushdown)
+
+    def parameter_type(self, identifier: str) -> pa.DataType | None:
+        return self._ask(Facts._parameter_type, identifier)
+
+    def profile(self, name: TableName, column: Column) -> Profile:
+        return self._ask(Facts._survey, survey.profile_at, name, column)
+
+    def keys(self, name: TableName, column: Column) -> tuple[str, ...]:
+        return self._ask(Facts._survey, survey.keys_at, name, column)
+
+    def spellings(self, name: TableName, column: Column, key: str) -> tuple[str, ...]:
+        return self._ask(Facts._survey, survey.spellings_at, name, column, key)
+
+    def _ask(self, find: Callable[..., Answer], *about: Hashable) -> Answer:
+        if (find, about) not in self.record:
+            self.record[find, about] = find(self, *about)
+        answer: Answer = self.record[find, about]
+        return answer
+
+    def _shape(self, name: TableName) -> Shape | ViewText | None:
+        found = self.relation(name)
+        if not isinstance(found, Relation):
+            return found
+        table = found.table if isinstance(found, TableRelation) else None
+        names = tuple(column.name for column in found.columns)
+        return Shape(names, found.columns, bool(table), bool(table and table.options.get("flex")))
+
+    def _pushdown(self) -> bool:
+        return bool(self.execution.settings.pushdown)
+
+    def _parameter_type(self, identifier: str) -> pa.DataType | None:
+        values = dict(enumerate(self.execution.parameters, 1))
+        return _PARAMETER_TYPES.get(type(identifier.isdecimal() and values.get(int(identifier))))
+
+    def _survey(self, look: Callable[..., Any], name: TableName, column: Column, *more: str) -> Any:
+        if name not in self._containers:
+            relation = self.relation(name)
+            assert isinstance(relation, TableRelation)
+            self._containers[name] = whole_containers(relation)
+        return look(self._containers[name], column, *more)
+
+
+def whole_containers(relation: TableRelation) -> list[Container]:
+    """The containers of a projection that has all the table's columns."""
+    columns = tuple(column.scan_column for column in relation.table.columns)
+    route = relation.view.route(relation.table, ScanRequest(columns))
+    return [source.container for source in route.sources]

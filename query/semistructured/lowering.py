@@ -1,0 +1,117 @@
+"""Turns a query on nested or semi-structured data into DuckDB's SQL over plain columns.
+
+    SELECT doc:user.id::int FROM events WHERE doc:age > 30
+
+reads two typed columns that the scan takes straight from their leaves:
+
+    SELECT "doc:user.id" AS ... FROM "events#1" AS events WHERE "doc:age" > 30
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from stylobate.errors import LimitError
+from stylobate.query.cache import TextCache
+from stylobate.query.extensions import Lowered
+from stylobate.query.relations import Relation, ViewText
+from stylobate.query.select.analysis import analyse
+from stylobate.query.select.tables import TableRelation
+from stylobate.query.semistructured import tree
+from stylobate.query.semistructured.facts import Facts, Question
+from stylobate.query.semistructured.functions import OWN_FUNCTIONS
+from stylobate.query.semistructured.queries import Queries
+from stylobate.query.semistructured.scopes import NeedsWholeRows
+from stylobate.query.semistructured.select_list import EXPANDING_FUNCTIONS
+from stylobate.query.semistructured.sources import may_hold_documents
+from stylobate.query.semistructured.syntax import respell
+from stylobate.query.semistructured.unnested import UnnestedRelation
+from stylobate.query.tokens import TableName, Tokens, tokenize
+from stylobate.scan.request import Column
+from stylobate.scan.unnesting import Level
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+_TRIGGERS = {*OWN_FUNCTIONS, *EXPANDING_FUNCTIONS, "regexp_replace", "unnest"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    """Plain data: it keeps no snapshot alive."""
+
+    record: Mapping[Question, Any]
+    sql: str | None = None  # None if the query stays as it is.
+    tables: Mapping[str, tuple[TableName, tuple[Column, ...], tuple[Level, ...]]] = field(
+        default_factory=dict
+    )
+    variant_outputs: frozenset[int] = frozenset()
+
+
+_latest_plans: TextCache[list[_Plan]] = TextCache()
+
+
+def lower(execution: Execution, sql: str, given: Mapping[TableName, Relation]) -> Lowered | None:
+    facts = Facts(execution, given)
+    plan = _plan(facts, sql)
+    relations = facts.relations()
+    for name, (stored, columns, levels) in plan.tables.items():
+        relation = facts.relation(stored)
+        assert isinstance(relation, TableRelation)
+        relations[TableName("", name)] = with_paths(relation, columns, levels)
+    return Lowered(plan.sql or sql, relations)
+
+
+def variant_outputs(execution: Execution, sql: str) -> frozenset[int]:
+    """The places of a query's VARIANT columns, which DuckDB calls JSON."""
+    return _plan(Facts(execution, {}), sql).variant_outputs
+
+
+def _plan(facts: Facts, sql: str) -> _Plan:
+    latest = _latest_plans.get(sql, list)
+    for plan in latest[:]:
+        if facts.agree_with(plan.record):
+            return plan
+    try:
+        plan = _make_plan(facts, sql) if _concerns(facts, sql) else _Plan(facts.record)
+    except RecursionError:
+        raise LimitError("the query is nested too deeply", "54001") from None
+    latest[:] = [plan]
+    return plan
+
+
+def _concerns(facts: Facts, sql: str, views: frozenset[str] = frozenset()) -> bool:
+    """Whether the query has our syntax or functions, or reads a nested or VARIANT column."""
+    if respell(sql) is not None:
+        return True
+    engine = facts.execution.engine
+    analysis = engine.analyses.get(sql, lambda: analyse(engine.database, sql))
+    if analysis.functions & _TRIGGERS:
+        return True
+    for reference in analysis.tables:
+        shape = facts.shape(reference.name)
+        if isinstance(shape, ViewText):
+            if shape.sql not in views and _concerns(facts, shape.sql, views | {shape.sql}):
+                return True
+        elif shape and any(may_hold_documents(column.type) for column in shape.columns):
+            return True
+    return False
+
+
+def _make_plan(facts: Facts, sql: str) -> _Plan:
+    written = facts.parse(sql)
+    try:
+        queries = Queries(facts, whole_rows=False)
+        query = queries.lower(written, None)
+    except NeedsWholeRows:
+        queries = Queries(facts, whole_rows=True)
+        query = queries.lower(written, None)
+    tables = {
+        name: (table.name, tuple(table.columns), table.levels)
+        for name, table in queries.finish().items()
+    }
+    text = respell(sql) if query.node == written else tree.query_text(query.node)
+    variants = (place for place, (_, term) in enumerate(query.outputs) if term.is_variant)
+    return _Plan(facts.record, text, tables, frozenset(() if query.is_open else variants))

@@ -1,0 +1,154 @@
+"""Respells the syntax that DuckDB's parser lacks as syntax that it has, for `lowering` to find."""
+
+import re
+from dataclasses import dataclass
+
+from stylobate.format.steps import path_text
+from stylobate.query.tokens import Token, quote_text, tokenize
+
+KEY_FUNCTION = "__key__"
+
+_CANDIDATE = re.compile(
+    r"""(?<![\s:]):(?:[^\W\d]|")|\b(?:flatten|regexp|rlike|variant|within|explode|mapitems)\b""",
+    re.IGNORECASE,
+)
+_RESPELT_KEY = re.compile(rf"""\[{KEY_FUNCTION}\('((?:[^']|'')*)'\)\]""")
+_OPENINGS, _ENDS = ("(", "[", "{"), (")", "]", "}")
+# After these an operand begins, so a bracket opens a list and REGEXP is a name.
+_BEFORE_OPERAND = {
+    "ALL", "AND", "ANY", "ARRAY", "AS", "BETWEEN", "BY", "CASE", "DISTINCT", "ELSE", "FROM",
+    "HAVING", "IN", "JOIN", "LIKE", "NOT", "ON", "OR", "SELECT", "THEN", "WHEN", "WHERE",
+}  # fmt: skip
+_CLAUSES = {"FROM", "AS", "WHERE", "GROUP", "ORDER", "ON", "JOIN", "LIMIT", "UNION", "USING"}
+
+
+@dataclass(slots=True)
+class _Bracket:
+    opening: str
+    owns_colon: bool  # The next colon at this depth is a slice's, a struct's or a lambda's.
+
+
+def respell(sql: str) -> str | None:
+    """The text for DuckDB's parser, or None if it has nothing of ours.
+
+    >>> respell("SELECT v:a.b[0]::int, l[a:b], {a:v:b}")
+    "SELECT v[__key__('a')].b[0]::int, l[a:b], {a:v[__key__('b')]}"
+    >>> respell("FROM r, TABLE(FLATTEN(v)) f WHERE s NOT RLIKE 'a+'")
+    "FROM r, FLATTEN(v) f WHERE s NOT SIMILAR TO 'a+'"
+    """
+    if not _CANDIDATE.search(sql):
+        return None
+    respeller = _Respeller(sql)
+    return respeller.text() if respeller.find_edits() else None
+
+
+def restore_paths(sql: str) -> str:
+    """Respelt text as a user would write it, for a column's name."""
+    return _RESPELT_KEY.sub(lambda key: ":" + path_text((key[1].replace("''", "'"),)), sql)
+
+
+class _Respeller:
+    def __init__(self, sql: str) -> None:
+        self._sql = sql
+        self._tokens = list(tokenize(sql))
+        self._edits: dict[int, str] = {}  # New text, by the token's place.
+
+    def text(self) -> str:
+        pieces, position = [], 0
+        for index, text in sorted(self._edits.items()):
+            pieces += [self._sql[position : self._tokens[index].start], text]
+            position = self._tokens[index].end
+        return "".join([*pieces, self._sql[position:]])
+
+    def find_edits(self) -> bool:
+        """Also true if the text casts to VARIANT, which needs lowering but no respelling."""
+        brackets = [_Bracket("", owns_colon=False)]
+        names_variant = False
+        for index, token in enumerate(self._tokens):
+            key, inner = token.key, brackets[-1]
+            if key in _OPENINGS:
+                is_subscript = key == "[" and self._ends_operand(index - 1)
+                brackets.append(_Bracket("[]" if is_subscript else key, is_subscript or key == "{"))
+            elif key in _ENDS and len(brackets) > 1:
+                brackets.pop()
+            elif key == "LAMBDA" and self._key(index - 1) in ("(", ","):
+                inner.owns_colon |= self._at(index + 1).kind in ("word", "quoted")
+            elif key == "," and inner.opening == "{":
+                inner.owns_colon = True
+            elif key == ":" and inner.owns_colon:
+                inner.owns_colon = inner.opening == "[]"
+            elif key == ":":
+                self._colon(index)
+            elif token.kind == "word" and self._key(index - 1) not in (".", ":"):
+                self._keyword(index)
+                names_variant |= key == "VARIANT"
+        return names_variant or bool(self._edits)
+
+    def _colon(self, index: int) -> None:
+        """DuckDB's `name:expression` stays an alias when spaced, before a call, or in FROM."""
+        before, colon, name = (self._at(index + offset) for offset in (-1, 0, 1))
+        if (
+            self._ends_operand(index - 1)
+            and (before.end, colon.end) == (colon.start, name.start)
+            and name.kind in ("word", "quoted")
+            and not (self._key(index + 2) == "(" and self._at(index + 2).start == name.end)
+            and not self._introduces_table(index - 2)
+        ):
+            self._edits[index] = f"[{KEY_FUNCTION}({quote_text(name.value)})]"
+            self._edits[index + 1] = ""
+
+    def _introduces_table(self, index: int) -> bool:
+        """The FROM of IS DISTINCT FROM or of `extract(x FROM ...)` does not."""
+        is_operator = self._key(index - 1) == "DISTINCT" or self._key(index - 2) == "("
+        return self._key(index) == "JOIN" or (self._key(index) == "FROM" and not is_operator)
+
+    def _keyword(self, index: int) -> None:
+        key, following = self._key(index), self._key(index + 1)
+        if key in ("REGEXP", "RLIKE"):
+            left = index - 1 - (self._key(index - 1) == "NOT")
+            right = self._at(index + 1)
+            has_right = right.key == "(" or right.kind not in ("symbol", "end")
+            if self._ends_operand(left) and has_right and following not in _CLAUSES:
+                self._edits[index] = "SIMILAR TO"  # In DuckDB, a whole-string regular expression.
+        elif key == "TABLE" and following == "(" and self._key(index + 2) == "FLATTEN":
+            self._erase(index, index + 1)
+            self._erase(self._closer(index + 1))
+        elif key == "FLATTEN" and following == "(":
+            if self._key(index - 1) in ("LATERAL", ",", "JOIN", "FROM"):
+                self._edits[index] = self._at(index).text
+        elif key in ("EXPLODE", "MAPITEMS") and following == "(":
+            end = self._closer(index + 1)
+            if (self._key(end + 1), self._key(end + 2)) == ("OVER", "("):  # As Vertica has it.
+                self._erase(end + 1, self._closer(end + 2))
+        elif key == "ARRAY_AGG" and following == "(":
+            end = self._closer(index + 1)
+            if [self._key(end + step) for step in (1, 2, 3)] == ["WITHIN", "GROUP", "("]:
+                self._erase(end, end + 3)
+                self._edits[end] = " "
+
+    def _erase(self, first: int, last: int | None = None) -> None:
+        indexes = range(first, min((last or first) + 1, len(self._tokens)))
+        self._edits.update(dict.fromkeys(indexes, ""))
+
+    def _closer(self, index: int) -> int:
+        depth = 0
+        for place in range(index, len(self._tokens)):
+            depth += (self._key(place) == "(") - (self._key(place) == ")")
+            if depth == 0:
+                return place
+        return len(self._tokens)
+
+    def _ends_operand(self, index: int) -> bool:
+        token = self._at(index)
+        if token.kind == "word":
+            return token.key not in _BEFORE_OPERAND or self._key(index - 1) in (".", ":")
+        return token.kind in ("quoted", "string", "parameter", "number") or token.key in _ENDS
+
+    def _at(self, index: int) -> Token:
+        return self._tokens[index] if 0 <= index < len(self._tokens) else _NO_TOKEN
+
+    def _key(self, index: int) -> str:
+        return self._at(index).key
+
+
+_NO_TOKEN = Token("end", "", "", -1, -1)

@@ -1,0 +1,173 @@
+"""DuckDB's syntax tree, as JSON data: reading it, building it from templates, and typing it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from stylobate.errors import InputError
+from stylobate.format.types import VARCHAR, sql_name
+from stylobate.query.bridge.types import engine_type
+from stylobate.query.select.analysis import Node
+from stylobate.query.tokens import quote_text
+from stylobate.scan.evaluate import query_table
+
+FindType: TypeAlias = Callable[[], pa.DataType | None]
+
+_LITERAL_TYPES = {"STRING": VARCHAR, "BOOLEAN": pa.bool_()}
+_NO_ROWS = pa.table({"unused": pa.nulls(0, pa.bool_())})
+
+
+class Typed(dict[str, Any]):
+    """An expression whose type we know or can find, where DuckDB alone could not tell it."""
+
+    def __init__(self, node: Node, type_: pa.DataType | FindType) -> None:
+        super().__init__(node)
+        self.find_type: FindType = cache(type_) if callable(type_) else lambda: type_
+
+
+def ask(sql: str) -> pa.Table:
+    """Run a query that reads no data."""
+    return query_table(sql, _NO_ROWS)
+
+
+@lru_cache(1024)
+def parse_select(sql: str) -> Node:
+    """The tree of our own SQL. It is shared, so `fill` must copy it."""
+    options = "skip_null := true, skip_empty := true"
+    report = json.loads(ask(f"SELECT json_serialize_sql({quote_text(sql)}, {options})")[0][0].as_py())
+    assert not report["error"], report
+    node: Node = report["statements"][0]["node"]
+    return node
+
+
+def query_text(query: Node) -> str:
+    document = json.dumps({"error": False, "statements": [{"node": query}]})
+    return str(ask(f"SELECT json_deserialize_sql({quote_text(document)})")[0][0].as_py())
+
+
+def expression_text(node: Node) -> str:
+    return query_text(parse_select("SELECT 1") | {"select_list": [node]}).removeprefix("SELECT ")
+
+
+def expression(template: str, *operands: Node) -> Node:
+    """Our own SQL, with the operands in place of $1, $2 and so on."""
+    node: Node = fill(parse_select(f"SELECT {template}")["select_list"][0], *operands)
+    return node
+
+
+def fill(template: Any, *operands: Node) -> Any:
+    def operand(node: Node) -> Node | None:
+        is_hole = node["class"] == "PARAMETER"
+        return named(operands[int(node["identifier"]) - 1], node.get("alias")) if is_hole else None
+
+    return transform(template, operand)
+
+
+def transform(tree: Any, replacement: Callable[[Node], Node | None]) -> Any:
+    """A copy with the outermost expressions replaced, of those for which there is a replacement."""
+    if isinstance(tree, list):
+        return [transform(part, replacement) for part in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if "class" in tree and (replaced := replacement(tree)) is not None:
+        return replaced
+    return {key: transform(part, replacement) for key, part in tree.items()}
+
+
+def map_operands(node: Node, change: Callable[[Node], Node]) -> Node:
+    """A copy with `change` applied to the expressions directly below."""
+    return {key: transform(part, change) for key, part in node.items()}
+
+
+def walk(tree: Any) -> Iterator[Node]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+        if isinstance(node, dict | list):
+            pending.extend(node.values() if isinstance(node, dict) else node)
+
+
+def named(node: Node, alias: str | None) -> Node:
+    if node.get("alias") == alias:
+        return node
+    renamed = {key: part for key, part in node.items() if key != "alias"}
+    renamed |= {"alias": alias} if alias else {}
+    return Typed(renamed, node.find_type) if isinstance(node, Typed) else renamed
+
+
+def column_reference(*names: str) -> Node:
+    """An empty qualifier, that of a subquery with no alias, is left out."""
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": [*filter(None, names)]}
+
+
+def constant(value: str | int) -> Node:
+    kind = {str: "STRING", int: "INTEGER", bool: "BOOLEAN"}[type(value)]
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": kind, "text": text}}
+
+
+def constant_value(node: Node) -> str | int | None:
+    """A literal string, integer or boolean; None for any other expression."""
+    literal = node.get("literal", {})
+    text: str = literal.get("text", "")
+    match literal.get("kind"):
+        case "STRING":
+            return text
+        case "INTEGER" if text.removeprefix("-").isdecimal():
+            return int(text)
+        case "BOOLEAN":
+            return text == "true"
+    return None
+
+
+def function_name(node: Node) -> str:
+    """In lower case; empty unless the node calls a function."""
+    return str(node.get("function_name", "")).lower()
+
+
+def arguments(call: Node) -> list[Node]:
+    return [argument["expression"] for argument in call.get("arguments", ())]
+
+
+def with_arguments(call: Node, nodes: list[Node]) -> Node:
+    """The call with as many other arguments, which keep the names that the old ones had."""
+    pairs = zip(call.get("arguments", ()), nodes, strict=True)
+    kept = [old | {"expression": named(new, old["expression"].get("alias"))} for old, new in pairs]
+    return call | {"arguments": kept} if kept else call
+
+
+def list_of(nodes: list[Node]) -> Node:
+    return expression("[1]") | {"arguments": [{"expression": named(n, None)} for n in nodes]}
+
+
+def type_name(type_: pa.DataType) -> str:
+    return sql_name(engine_type(type_))
+
+
+def type_of(node: Node) -> pa.DataType | None:
+    """The type of a lowered expression, if it can be told without its query."""
+    if isinstance(node, Typed):
+        return node.find_type()
+    if (kind := node.get("literal", {}).get("kind")) in _LITERAL_TYPES:
+        return _LITERAL_TYPES[kind]
+
+    def stand_in(operand: Node) -> Node | None:
+        type_ = operand.find_type() if isinstance(operand, Typed) else None
+        return None if type_ is None else expression(f"NULL::{type_name(type_)}")
+
+    return _type_of_text(expression_text(transform(named(node, None), stand_in)))
+
+
+@lru_cache(1024)
+def _type_of_text(sql: str) -> pa.DataType | None:
+    try:
+        return ask(f'SELECT {sql} FROM "rows" LIMIT 0').schema.types[0]
+    except InputError:
+        return None
