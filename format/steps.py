@@ -57,10 +57,10 @@ def path_text(path: Path) -> str:
     >>> path_text(("a", 0, "b.c", Mark.EACH))
     'a[0]."b.c"[*]'
     """
-    return "".join(map(_step_text, path)).removeprefix(".")
+    return "".join(map(step_text, path)).removeprefix(".")
 
 
-def _step_text(step: Step) -> str:
+def step_text(step: Step) -> str:
     if isinstance(step, Mark):
         return step.value
     if isinstance(step, Contains):

@@ -134,9 +134,7 @@ class JsonReader(Reader):
             documents, lines = documents.drop_null(), lines[valid_mask(documents)]
         if self._records:
             tape = parse(documents)
-            arrays = tape.roots
-            for step in self._records:
-                arrays = tape.step(arrays, step)
+            arrays = tape.follow(tape.roots, self._records)
             reason = f"there is no array at {path_text(self._records)}"
             faults += [Fault(int(line), reason) for line in lines[tape.kinds(arrays) != ARRAY]]
             offsets, elements, _ = tape.children(arrays, ARRAY)

@@ -13,6 +13,7 @@ from stylobate.query.files import (
 from stylobate.query.postgres import catalog as pg_catalog
 from stylobate.query.rules.answer import answer_by_scans
 from stylobate.query.select.tables import resolve_stored
+from stylobate.query.semistructured import flex, lowering, macros, row_hooks, udfs
 from stylobate.query.statements import (
     alter_table,
     create_table,
@@ -40,6 +41,7 @@ EXTENSIONS = Extensions(
         **explain.STATEMENTS,
         **external.STATEMENTS,
         **pg_catalog.STATEMENTS,
+        **flex.STATEMENTS,
         **prepared.STATEMENTS,
         **projections.STATEMENTS,
         **queries.STATEMENTS,
@@ -55,6 +57,7 @@ EXTENSIONS = Extensions(
         "sys.definitions": definitions.SYS_DEFINITIONS,
         "sys.loads": load_history.SYS_LOADS,
         "sys.watches": watch_statements.SYS_WATCHES,
+        **flex.SYSTEM_TABLES,
     },
     # Asked in order, for a name that is no system table.
     resolvers=(
@@ -64,25 +67,28 @@ EXTENSIONS = Extensions(
     # Kinds of catalog object, kept by lower-case name, whose names no table may share.
     relation_kinds=("view", external.EXTERNAL_KIND),
     # Applied to all rows that INSERT, UPDATE, MERGE and COPY write.
-    row_hooks=(),
+    row_hooks=(row_hooks.fill_declared_keys, row_hooks.normalise_sets),
     # Applied in order, each to the outcome of the last.
     lowerings=(
         pg_catalog.lower_catalog_query,
         maintenance.lower_maintenance_call,  # check_store() and backup_store()
+        lowering.lower,  # Paths, flex tables and FLATTEN
     ),
     # Tried in order while pushdown is on; the first that answers wins.
     rewrites=(answer_by_scans,),
     functions={
         **functions.FUNCTIONS,
         **pg_catalog.FUNCTIONS,
+        **flex.FUNCTIONS,
     },
     # name -> "(a, b) AS body". Defined on first use, and may hide a function of DuckDB's.
     macros={
         **functions.MACROS,
         **pg_catalog.MACROS,
+        **macros.MACROS,
     },
     # Run once on the new DuckDB database, before it is locked.
-    setups=(),
+    setups=(udfs.define_functions,),
     # Started in order once the store is open, and closed in reverse. See `Engine.services`.
     services={"failed_loads": load_history.FailedLoads, "watchers": watcher.Watchers},
 )

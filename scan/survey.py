@@ -3,6 +3,7 @@
 Deleted rows count until they are purged.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
@@ -13,7 +14,9 @@ import pyarrow as pa
 from stylobate.format.container import Container
 from stylobate.format.shredding import assemble
 from stylobate.format.steps import Mark, typed_depth
+from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.values import Profile, Values
+from stylobate.format.variant.walks import Census, count_values
 from stylobate.scan.paths import leaf_reader
 from stylobate.scan.request import Column
 
@@ -69,6 +72,15 @@ def spellings_at(containers: Iterable[Container], column: Column, name: str) -> 
     return tuple(sorted({key for keys in found for key in keys.get(name.lower(), ())}))
 
 
+def census_of(container: Container, column_id: int) -> Census:
+    """Every path in a VARIANT column. It reads all the leaves, so it is not kept."""
+    census: Census = Counter()
+    if column_id in container.column_types:
+        read_leaf = leaf_reader(container, column_id)
+        count_values(Stored(container.layout(column_id), read_leaf, 0, container.row_count), census)
+    return census
+
+
 def _keys(container: Container, column: Column) -> _Keys:
     def find() -> _Keys:
         listed = _visit(container, column, lambda values: values.keys())
@@ -95,5 +107,7 @@ def _visit(
     depth = typed_depth(type_, column.path)
     steps = (Mark.EACH if isinstance(step, int) else step for step in column.path[depth:])
     path = (*column.path[:depth], *steps)
-    assemble(type_, layout, leaf_reader(container, column.id), 0, container.row_count, path, convert)
+    assemble(
+        type_, layout, leaf_reader(container, column.id), 0, container.row_count, path, convert
+    )
     return findings

@@ -48,9 +48,6 @@ def cast_values(values: Values, type_: pa.DataType) -> pa.Array:
     if type_ in (VARIANT, JSON):
         return conform(values.json(), type_)
     parts = [_cast_part(values, kind, type_) for kind in kinds_with_form(values.kinds, type_)]
-    if isinstance(type_, pa.BaseExtensionType):
-        stored = first_valid([part.storage for part in parts], values.count, type_.storage_type)
-        return conform(stored, type_)
     return first_valid(parts, values.count, type_)
 
 

@@ -52,6 +52,10 @@ class Stored(Values):
     def kinds_of(node: dict[str, Any]) -> frozenset[int]:
         return frozenset(_KIND_OF_LEAF[name] for name in node["leaves"] if name in _KIND_OF_LEAF)
 
+    def leaf_kinds(self) -> dict[str, int]:
+        """The leaves that hold one kind each."""
+        return {name: _KIND_OF_LEAF[name] for name in self.leaves if name in _KIND_OF_LEAF}
+
     def leaf(self, name: str) -> pa.Array:
         return self._read_leaf(self.leaves[name], self._start, self._stop)
 

@@ -6,7 +6,7 @@ A column of JSON values is a vector of token numbers, with 0 where there is no v
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylobate.errors import InputError, LimitError
-from stylobate.format.steps import Step
+from stylobate.format.steps import Path, Step
 from stylobate.format.types import VARCHAR
 from stylobate.format.variant import gather, tokeniser
 from stylobate.format.variant.buffers import (
@@ -147,6 +147,9 @@ class Tape:
         found = np.zeros(len(values), np.int32)
         found[exists] = elements[positions[exists]]
         return found
+
+    def follow(self, values: Tokens, path: Path) -> Tokens:
+        return reduce(self.step, path, values)
 
     def kinds(self, values: Tokens) -> Bytes:
         return self.describe(values)[1]

@@ -106,7 +106,10 @@ Convert: TypeAlias = Callable[[Values], pa.Array]
 
 
 def first_valid(parts: Sequence[pa.Array], count: int, type_: pa.DataType) -> pa.Array:
-    """Merge columns that have a value in different rows."""
+    """In each row, the value of the first column that has one."""
     if not parts:
         return pa.nulls(count, type_)
+    if isinstance(type_, pa.BaseExtensionType):
+        storage = first_valid([part.storage for part in parts], count, type_.storage_type)
+        return pa.ExtensionArray.from_storage(type_, storage)
     return parts[0] if len(parts) == 1 else pc.coalesce(*parts)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.steps import Mark, Path, step_text
+from stylobate.format.steps import Mark, Path, Step, step_text
 from stylobate.format.types import VARCHAR
 from stylobate.format.variant.buffers import Integers, from_buffers, lists_from, offsets_of
 from stylobate.format.variant.parsed import Parsed

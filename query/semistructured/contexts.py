@@ -34,10 +34,15 @@ def as_number(variant: Variant, otherwise: pa.DataType | None = None) -> Node:
     return variant.read(otherwise or pa.float64())
 
 
-def as_value(term: Term) -> Node:
-    """In a form that tells all different values apart, and is cheap to read."""
+def value_type(term: Term) -> pa.DataType | None:
+    """A scalar type that tells all of a VARIANT's values apart, and gives their JSON back."""
     type_ = term.scalar_type(keeping_nulls=True) if isinstance(term, Variant) else None
-    return term.sql() if type_ in (None, pa.float64()) else read_as(term, type_)
+    return None if type_ == pa.float64() else type_
+
+
+def as_value(term: Term) -> Node:
+    """For counting and grouping: in its `value_type`, which is cheap to read, if it has one."""
+    return term.sql() if (type_ := value_type(term)) is None else read_as(term, type_)
 
 
 def as_order_key(term: Term) -> Node:
@@ -78,12 +83,13 @@ def _read_beside(variant: Variant, others: list[Term], facts: Facts, for_equalit
         type_ = facts.parameter_type(node["identifier"])
     else:
         type_ = others[0].type()
-    if (type_ := type_ or variant.scalar_type() or VARCHAR) and not _is_number(type_):
+    type_ = next(t for t in (type_, variant.scalar_type(), VARCHAR) if t is not None)
+    if not _is_number(type_):
         return variant.read(type_)
     literals = [constant_value(other.sql()) for other in others]
     sizes = [abs(literal) for literal in literals if isinstance(literal, int)]
     if len(sizes) == len(others):
-        is_wide = _DOUBLE_EXACT_MAX < min(sizes) and max(sizes) <= _HUGEINT_MAX
+        is_wide = min(sizes) > _DOUBLE_EXACT_MAX and max(sizes) <= _HUGEINT_MAX
         if is_wide or max(sizes) <= _DOUBLE_EXACT_MAX:
             return as_number(variant, HUGEINT if is_wide else None)
     if for_equality and type_ in (HUGEINT, UHUGEINT):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stylobate.errors import UnsupportedError
 from stylobate.format.types import JSON, VARCHAR, sql_name
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.calls import lower_call
 from stylobate.query.semistructured.facts import Facts
@@ -174,7 +174,9 @@ class Expressions:
             if not written.get("children") or sql_name(type_) == "VARCHAR":
                 return Plain(operand.read(type_))
         is_nested = type_ is not None and pa.types.is_nested(type_)
-        return Plain(node | {"child": operand.read(JSON if is_nested else VARCHAR), "try_cast": True})
+        return Plain(
+            node | {"child": operand.read(JSON if is_nested else VARCHAR), "try_cast": True}
+        )
 
     def _collate(self, node: Node) -> Term:
         return Plain(node | {"child": contexts.read_as(self.term(node["child"]), VARCHAR)})
@@ -182,8 +184,12 @@ class Expressions:
     def _lambda(self, node: Node) -> Term:
         if node.get("syntax_type") != "LAMBDA_KEYWORD":  # The JSON operator.
             return self._operands(node)
-        names = [part["column_names"][0] for part in tree.walk(node["lhs"]) if "column_names" in part]
-        parameters = Source("", [Output(name, Plain(tree.column_reference(name))) for name in names])
+        names = [
+            part["column_names"][0] for part in nodes_of(node["lhs"]) if "column_names" in part
+        ]
+        parameters = Source(
+            "", [Output(name, Plain(tree.column_reference(name))) for name in names]
+        )
         inner = replace(self, scope=Scope(self.scope, [parameters]))
         return Plain(node | {"expr": inner.sql(node["expr"])})
 
@@ -230,7 +236,9 @@ class Expressions:
         candidate = QuerySource("candidates", query, ["candidate"]).outputs()[0].term
         for_equality = node["comparison_type"] in _EQUALITIES
         left, right = contexts.aligned([operand, candidate], self.facts, for_equality=for_equality)
-        wrapper = tree.select_from("SELECT $1 FROM (SELECT 1) candidates(candidate)", query.node, right)
+        wrapper = tree.select_from(
+            "SELECT $1 FROM (SELECT 1) candidates(candidate)", query.node, right
+        )
         return Plain(Typed(node | {"child": left, "subquery": {"node": wrapper}}, pa.bool_()))
 
 
@@ -238,7 +246,11 @@ def _part(base: StoredValue, step: str | int) -> Term | None:
     """A field, an element or a map's value of a stored column, if the scan can read just that."""
     type_ = base.location.type
     if pa.types.is_struct(type_):
-        names = [field.name for field in type_ if field.name.lower() == step.lower()] if isinstance(step, str) else []
+        names = (
+            [field.name for field in type_ if field.name.lower() == step.lower()]
+            if isinstance(step, str)
+            else []
+        )
         return stored_term(base.location.below(names[0])) if names else None
     is_key = pa.types.is_map(type_) and holds_exactly(type_.key_type, step)
     is_index = pa.types.is_list(type_) and holds_exactly(pa.int32(), step)

@@ -7,15 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from stylobate.catalog.definitions import TableDef
 from stylobate.format.container import Container
+from stylobate.format.types import VARIANT
 from stylobate.format.variant.values import Profile
 from stylobate.query.relations import Relation, ViewText
+from stylobate.query.select.analysis import Node, parse
 from stylobate.query.select.binding import resolve
 from stylobate.query.select.tables import TableRelation
+from stylobate.query.semistructured.syntax import respell
 from stylobate.query.tokens import TableName
 from stylobate.scan import survey
 from stylobate.scan.request import Column, ScanRequest
@@ -33,17 +37,31 @@ _PARAMETER_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    names: tuple[str, ...]  # Columns compare equal whatever they are called.
+    names: tuple[str, ...]  # Columns compare equal whatever their names and fills.
     columns: tuple[Column, ...]
-    is_stored: bool
+    fills: tuple[pa.Scalar | None, ...]
+    has_paths: bool  # Stored, with a nested or VARIANT column.
     is_flex: bool
 
 
+class Parsed(NamedTuple):
+    query: Node
+    has_open_pivot: bool  # A PIVOT with no list of values, whose tree cannot be turned into text.
+
+
+def has_parts(type_: pa.DataType) -> bool:
+    return bool(type_ == VARIANT or pa.types.is_nested(type_))
+
+
+def is_flex(table: TableDef | None) -> bool:
+    return table is not None and bool(table.options.get("flex"))
+
+
 class Facts:
-    def __init__(self, execution: Execution, given: Mapping[TableName, Relation]) -> None:
+    def __init__(self, execution: Execution) -> None:
         self.execution = execution
         self.record: dict[Question, Any] = {}
-        self._resolved: dict[TableName, Relation | ViewText | None] = dict(given)
+        self._resolved: dict[TableName, Relation | ViewText | None] = {}
         self._containers: dict[TableName, list[Container]] = {}
 
     def agree_with(self, record: Mapping[Question, Any]) -> bool:
@@ -54,6 +72,18 @@ class Facts:
         if name not in self._resolved:
             self._resolved[name] = resolve(self.execution, name)
         return self._resolved[name]
+
+    def opened_relations(self) -> dict[TableName, Relation]:
+        """Files and system tables, which would be costly to open again."""
+        return {
+            name: found
+            for name, found in self._resolved.items()
+            if isinstance(found, Relation) and not isinstance(found, TableRelation)
+        }
+
+    def parse(self, sql: str) -> Parsed:
+        statement, gaps = parse(self.execution.engine.database, respell(sql) or sql)
+        return Parsed(statement["node"], bool(gaps))
 
     def shape(self, name: TableName) -> Shape | ViewText | None:
         return self._ask(Facts._shape, name)
@@ -85,7 +115,9 @@ class Facts:
             return found
         table = found.table if isinstance(found, TableRelation) else None
         names = tuple(column.name for column in found.columns)
-        return Shape(names, found.columns, bool(table), bool(table and table.options.get("flex")))
+        has_paths = any(has_parts(column.type) for column in found.columns)
+        fills = tuple(column.fill for column in found.columns)
+        return Shape(names, found.columns, fills, bool(table) and has_paths, is_flex(table))
 
     def _pushdown(self) -> bool:
         return bool(self.execution.settings.pushdown)
@@ -103,7 +135,7 @@ class Facts:
 
 
 def whole_containers(relation: TableRelation) -> list[Container]:
-    """The containers of a projection that has all the table's columns."""
-    columns = tuple(column.scan_column for column in relation.table.columns)
-    route = relation.view.route(relation.table, ScanRequest(columns))
+    """Those of the super projection."""
+    table = relation.table
+    route = relation.view.route(table, ScanRequest(()), f"{table.name}_super")
     return [source.container for source in route.sources]

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from stylobate.errors import LimitError
 from stylobate.query.relations import ViewText
 from stylobate.query.select.analysis import Node
-from stylobate.query.semistructured import tree
+from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.facts import Shape
 from stylobate.query.semistructured.lateral import Laterals
 from stylobate.query.semistructured.scopes import Scope
@@ -20,8 +18,6 @@ from stylobate.query.semistructured.sources import (
     TableSource,
     referring_term,
 )
-from stylobate.query.semistructured.terms import Plain, Term
-from stylobate.query.semistructured.tree import Typed
 from stylobate.query.tokens import TableName
 
 if TYPE_CHECKING:
@@ -46,7 +42,7 @@ class FromClause:
             case "BASE_TABLE":
                 return self._laterals.numbered(self._table(dict(node)))
             case "SUBQUERY":
-                return self._laterals.numbered(self._subquery(node, node["subquery"]["node"]))
+                return self._laterals.numbered(self._subquery(node))
             case "TABLE_FUNCTION":
                 return self._laterals.lower(node)
             case "EXPRESSION_LIST":
@@ -95,18 +91,17 @@ class FromClause:
             node |= {"schema_name": name.schema, "qualified_name": {"path": list(name)}}
         facts = self._queries.facts
         found = facts.shape(name)
-        if isinstance(found, ViewText):
-            return self._view(found, alias, renames)
+        if isinstance(found, ViewText) and not (parsed := facts.parse(found.sql)).has_open_pivot:
+            return self._view(parsed.query, alias, [*renames, *found.column_names[len(renames) :]])
         source = Source(alias, is_open=True)
-        if isinstance(found, Shape) and found.is_stored and not renames:
+        if isinstance(found, Shape) and found.has_paths and not renames:
             reads_leaves = facts.pushdown() and not self._queries.whole_rows
             source = TableSource(name, alias, found, facts, reads_leaves)
             self._queries.tables.append((node, source))
-        elif isinstance(found, Shape) and found.is_stored:
-            everything = tree.parse_select("SELECT * FROM t")
+        elif isinstance(found, Shape) and found.has_paths:
             bare = {key: part for key, part in node.items() if key != "column_name_alias"}
-            wrapper = tree.subquery_reference(alias, renames)
-            return self._subquery(wrapper, everything | {"from_table": bare})
+            everything = tree.parse_select("SELECT * FROM t") | {"from_table": bare}
+            return self._subquery(tree.subquery_reference(everything, alias, renames))
         elif isinstance(found, Shape):
             names = [*renames, *found.names[len(renames) :]]
             columns = zip(names, found.columns, strict=False)
@@ -114,19 +109,18 @@ class FromClause:
         self._scope.sources.append(source)
         return node
 
-    def _view(self, view: ViewText, alias: str, renames: list[str]) -> Node:
+    def _view(self, view: Node, alias: str, renames: list[str]) -> Node:
         """In place, so that paths into its columns reach the tables below it."""
         if self._queries.view_depth > _VIEW_DEPTH_MAX:
             raise LimitError(f"views nest more than {_VIEW_DEPTH_MAX} deep, or in a circle")
         self._queries.view_depth += 1
-        query = self._queries.lower(self._queries.facts.parse(view.sql), None)
+        query = self._queries.lower(view, None)
         self._queries.view_depth -= 1
-        renames = [*renames, *view.column_names[len(renames) :]]
         self._scope.sources.append(QuerySource(alias, query, renames))
-        return tree.subquery_reference(alias, renames) | {"subquery": {"node": query.node}}
+        return tree.subquery_reference(query.node, alias, renames)
 
-    def _subquery(self, node: Node, written: Node) -> Node:
-        query = self._queries.lower(written, self._scope)
+    def _subquery(self, node: Node) -> Node:
+        query = self._queries.lower(node["subquery"]["node"], self._scope)
         renames = node.get("column_name_alias", ())
         self._scope.sources.append(QuerySource(node.get("alias", ""), query, renames))
         return node | {"subquery": {"node": query.node}}
@@ -136,7 +130,7 @@ class FromClause:
         outputs = []
         for position, column in enumerate(zip(*rows, strict=False)):
             name = f"col{position}"
-            typical = (contexts.typed_terms(column) or [t for t in column if t.is_variant] or column)
+            typical = contexts.typed_terms(column) or [t for t in column if t.is_variant] or column
             reference = tree.column_reference(node.get("alias", ""), name)
             outputs.append(Output(name, referring_term(reference, typical[0])))
         self._scope.sources.append(Source(node.get("alias", ""), outputs))

@@ -51,7 +51,9 @@ def _argument(term: Term, letter: str) -> Node:
     if letter == "v":
         return term.as_variant().sql()
     type_ = {"t": VARCHAR, "i": pa.int64(), "b": pa.bool_()}[letter]
-    return expression("$1::VARCHAR", read_as(term, type_)) if letter == "t" else read_as(term, type_)
+    return (
+        expression("$1::VARCHAR", read_as(term, type_)) if letter == "t" else read_as(term, type_)
+    )
 
 
 def check_count(name: str, terms: Sequence[object], least: int, most: int) -> None:
@@ -175,7 +177,9 @@ def _array_compact(name: str, terms: Sequence[Term]) -> Term:
 def _object_construct(name: str, terms: Sequence[Term]) -> Term:
     if len(terms) % 2:
         raise InputError(f"{name} takes pairs of a key and a value", "42883")
-    template = "variant_member($1, coalesce($2, 'null'))" if "keep" in name else "variant_member($1, $2)"
+    template = (
+        "variant_member($1, coalesce($2, 'null'))" if "keep" in name else "variant_member($1, $2)"
+    )
     pairs = zip(terms[::2], terms[1::2], strict=True)
     members = [expression(template, _argument(key, "t"), _argument(v, "v")) for key, v in pairs]
     return document(expression("variant_object($1::VARCHAR[])", list_of(members)))
@@ -273,7 +277,9 @@ OWN_FUNCTIONS: dict[str, Function] = {
     **{f"as_{name}": _as_type for name in _TYPES},
     "object_construct": _object_construct,
     "object_construct_keep_null": _object_construct,
-    "object_insert": _Mapped("vtvb", "variant_put(variant_members($1), $2, $3, $4)", None, (False,)),
+    "object_insert": _Mapped(
+        "vtvb", "variant_put(variant_members($1), $2, $3, $4)", None, (False,)
+    ),
     "object_keys": _Mapped("v", "variant_array([to_json(m.key) FOR m IN variant_members($1)])"),
     "array_size": _size,
     "array_construct": _array_construct,

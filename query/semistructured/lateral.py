@@ -7,15 +7,18 @@ expanded in DuckDB.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import pyarrow as pa
 
 from stylobate.errors import InputError, suggest_nearest
-from stylobate.format.steps import Mark, parse_path, path_text
+from stylobate.format.steps import Mark
 from stylobate.format.types import VARCHAR, VARIANT
 from stylobate.format.variant.tokeniser import OBJECT
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, nodes_of
+from stylobate.query.select.tables import TARGET_SCHEMA
 from stylobate.query.semistructured import tree
 from stylobate.query.semistructured.expressions import Expressions
 from stylobate.query.semistructured.functions import get_path, path_operand
@@ -31,6 +34,8 @@ from stylobate.query.semistructured.terms import (
 )
 from stylobate.query.semistructured.tree import Typed, constant, constant_value, expression
 from stylobate.scan.unnesting import Level
+
+Option = TypeVar("Option", str, bool)
 
 _PARAMETERS = ("input", "path", "outer", "recursive", "mode")
 _MODES = {"both": "object array", "object": "object", "array": "array"}
@@ -83,22 +88,26 @@ class Laterals:
             return node
         source = self._scope.sources[-1]
         name = f"{_ROW_NUMBER}{len(self._scope.sources)}"
-        source.outer_hidden.append(name)
+        source.row_number = name
         self._row_numbers.append(tree.column_reference(source.alias, name))
         numbering = tree.parse_select(f"SELECT *, row_number() OVER () AS {name} FROM t")
-        subquery = {"node": numbering | {"from_table": node}}
-        return tree.subquery_reference(source.alias, []) | {"subquery": subquery}
+        return tree.subquery_reference(numbering | {"from_table": node}, source.alias, [])
 
     def unnest_in_scan(self, join: Node) -> bool:
         """Try to make the join's right side a part of the table on its left."""
-        node, table = join["right"], self._scope.sources[0]
+        node, table = join["right"], next(iter(self._scope.sources), None)
         is_cross = join["ref_type"] == "CROSS" or (
             join["join_type"] == "INNER" and constant_value(join.get("condition", {})) is True
         )
-        is_possible = isinstance(table, TableSource) and table.reads_leaves and self._keeps_first
-        if not (is_possible and is_cross) or self._needs_seq or self._has_star():
+        if not (isinstance(table, TableSource) and table.reads_leaves and self._keeps_first):
             return False
-        assert isinstance(table, TableSource)
+        if (
+            not is_cross
+            or self._needs_seq
+            or self._has_star()
+            or table.name.schema == TARGET_SCHEMA
+        ):
+            return False
         outputs = None
         if _function(node) == "flatten":
             outputs = self._flatten_in_scan(table, self._flatten(node))
@@ -116,13 +125,12 @@ class Laterals:
         alias, renames = node.get("alias", name), node.get("column_name_alias", [])
         if name == "flatten":
             query, columns = self._flatten_in_duckdb(self._flatten(node)), list(_COLUMNS.items())
-            node = tree.subquery_reference(alias, renames) | {"subquery": {"node": query}}
+            node = tree.subquery_reference(query, alias, renames)
         elif name == "unnest" and len(tree.arguments(node["function"])) == 1:
             node, columns = self._unnest_in_duckdb(node)
         else:
             node = node | {"function": self._expressions.sql(node["function"])}
-            self._scope.sources.append(_function_source(node, alias, renames))
-            return self.numbered(node)
+            columns = [(name, _series_type(node["function"]))]
         names = iter(renames)
         source = Source.of_types(alias, [(next(names, own), type_) for own, type_ in columns])
         source.is_open = any(type_ is None or pa.types.is_struct(type_) for _, type_ in columns)
@@ -135,7 +143,9 @@ class Laterals:
             name = argument.get("name", "".join(_PARAMETERS[position:][:1])).lower()
             if name not in _PARAMETERS or name in given:
                 hint = suggest_nearest(name, set(_PARAMETERS) - given.keys())
-                raise InputError(f"FLATTEN takes {', '.join(_PARAMETERS)}, once each{hint}", "42883")
+                raise InputError(
+                    f"FLATTEN takes {', '.join(_PARAMETERS)}, once each{hint}", "42883"
+                )
             given[name] = tree.named(argument["expression"], None)
         if "input" not in given:
             raise InputError("FLATTEN needs an input", "42883")
@@ -150,8 +160,15 @@ class Laterals:
         options = [_MODES[flatten.mode], *["recursive"] * flatten.recursive]
         options += ["this"] * (flatten.recursive and self._may_read("this"))
         numbers = self._row_numbers or [constant(1)]
-        seq = numbers[0] if len(numbers) == 1 else expression("hash($1) >> 1", tree.list_of(numbers))
-        operands = [constant(" ".join(options)), constant(flatten.path), seq, constant(flatten.outer)]
+        seq = (
+            numbers[0] if len(numbers) == 1 else expression("hash($1) >> 1", tree.list_of(numbers))
+        )
+        operands = [
+            constant(" ".join(options)),
+            constant(flatten.path),
+            seq,
+            constant(flatten.outer),
+        ]
         query: Node = tree.fill(tree.parse_select(_FLATTEN), flatten.input.sql(), *operands)
         return query
 
@@ -194,10 +211,10 @@ class Laterals:
             template = f"""SELECT __entry__['key'] AS "key", __entry__['value'] AS "value"
                 {", ordinality" * len(ordinality)}
                 FROM unnest(map_entries($1)) WITH ORDINALITY entries(__entry__, ordinality)"""
-            subquery = {"node": tree.fill(tree.parse_select(template), elements)}
+            query = tree.fill(tree.parse_select(template), elements)
             alias, renames = node.get("alias", "unnest"), node.get("column_name_alias", [])
             columns = [("key", type_.key_type), ("value", type_.item_type), *ordinality]
-            return tree.subquery_reference(alias, renames) | {"subquery": subquery}, columns
+            return tree.subquery_reference(query, alias, renames), columns
         if operand.is_variant:
             elements, type_ = expression("variant_elements($1)", elements), pa.list_(VARIANT)
         node = node | {"function": tree.with_arguments(node["function"], [elements])}
@@ -211,7 +228,7 @@ class Laterals:
         return self._has_star() or any(
             column in map(str.lower, part.get("column_names", ()))
             or (_function(part) == "flatten" and "column_name_alias" in part)
-            for part in tree.walk(self._select)
+            for part in nodes_of(self._select)
         )
 
 
@@ -251,10 +268,10 @@ def _index(arrays: Location) -> Node:
     return Typed(arrays.provider.provide(arrays.column, path, pa.int64()), pa.int64())
 
 
-def _function_source(node: Node, alias: str, renames: list[str]) -> Source:
-    """DuckDB tells the columns of a function whose arguments are constants."""
-    query = tree.parse_select("SELECT * FROM t LIMIT 0") | {"from_table": node}
-    schema = tree.schema_of(query) if _function(node) in ("range", "generate_series") else None
-    if schema is None:
-        return Source(alias, is_open=True)
-    return Source.of_types(alias, list(zip(schema.names, schema.types, strict=True)))
+def _series_type(call: Node) -> pa.DataType | None:
+    """The one column of `range` or `generate_series`; None for any other table function."""
+    operands = tree.arguments(call)
+    if tree.function_name(call) not in ("range", "generate_series") or not operands:
+        return None
+    type_ = tree.type_of(operands[0])
+    return pa.timestamp("us") if type_ is not None and pa.types.is_temporal(type_) else pa.int64()

@@ -11,24 +11,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stylobate.errors import LimitError
+from stylobate.errors import LimitError, UnsupportedError
 from stylobate.query.cache import TextCache
 from stylobate.query.extensions import Lowered
-from stylobate.query.relations import Relation, ViewText
+from stylobate.query.relations import ViewText
 from stylobate.query.select.analysis import analyse
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured import tree
-from stylobate.query.semistructured.facts import Facts, Question
+from stylobate.query.semistructured.facts import Facts, Question, has_parts
 from stylobate.query.semistructured.functions import OWN_FUNCTIONS
 from stylobate.query.semistructured.queries import Queries
 from stylobate.query.semistructured.scopes import NeedsWholeRows
 from stylobate.query.semistructured.select_list import EXPANDING_FUNCTIONS
-from stylobate.query.semistructured.sources import may_hold_documents
+from stylobate.query.semistructured.sources import TableSource
 from stylobate.query.semistructured.syntax import respell
-from stylobate.query.semistructured.unnested import UnnestedRelation
-from stylobate.query.tokens import TableName, Tokens, tokenize
+from stylobate.query.semistructured.unnested import with_paths
+from stylobate.query.tokens import TableName
 from stylobate.scan.request import Column
 from stylobate.scan.unnesting import Level
 
@@ -38,35 +38,39 @@ if TYPE_CHECKING:
 _TRIGGERS = {*OWN_FUNCTIONS, *EXPANDING_FUNCTIONS, "regexp_replace", "unnest"}
 
 
+class _Scan(NamedTuple):
+    table: TableName
+    columns: tuple[Column, ...]
+    levels: tuple[Level, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class _Plan:
     """Plain data: it keeps no snapshot alive."""
 
     record: Mapping[Question, Any]
     sql: str | None = None  # None if the query stays as it is.
-    tables: Mapping[str, tuple[TableName, tuple[Column, ...], tuple[Level, ...]]] = field(
-        default_factory=dict
-    )
+    tables: Mapping[TableName, _Scan] = field(default_factory=dict)
     variant_outputs: frozenset[int] = frozenset()
 
 
 _latest_plans: TextCache[list[_Plan]] = TextCache()
 
 
-def lower(execution: Execution, sql: str, given: Mapping[TableName, Relation]) -> Lowered | None:
-    facts = Facts(execution, given)
+def lower(execution: Execution, sql: str) -> Lowered | None:
+    facts = Facts(execution)
     plan = _plan(facts, sql)
-    relations = facts.relations()
+    relations = facts.opened_relations()
     for name, (stored, columns, levels) in plan.tables.items():
         relation = facts.relation(stored)
         assert isinstance(relation, TableRelation)
-        relations[TableName("", name)] = with_paths(relation, columns, levels)
-    return Lowered(plan.sql or sql, relations)
+        relations[name] = with_paths(relation, columns, levels)
+    return Lowered(plan.sql or sql, relations) if plan.sql or relations else None
 
 
 def variant_outputs(execution: Execution, sql: str) -> frozenset[int]:
     """The places of a query's VARIANT columns, which DuckDB calls JSON."""
-    return _plan(Facts(execution, {}), sql).variant_outputs
+    return _plan(Facts(execution), sql).variant_outputs
 
 
 def _plan(facts: Facts, sql: str) -> _Plan:
@@ -95,23 +99,34 @@ def _concerns(facts: Facts, sql: str, views: frozenset[str] = frozenset()) -> bo
         if isinstance(shape, ViewText):
             if shape.sql not in views and _concerns(facts, shape.sql, views | {shape.sql}):
                 return True
-        elif shape and any(may_hold_documents(column.type) for column in shape.columns):
+        elif shape and any(has_parts(column.type) for column in shape.columns):
             return True
     return False
 
 
 def _make_plan(facts: Facts, sql: str) -> _Plan:
-    written = facts.parse(sql)
+    written, has_open_pivot = facts.parse(sql)
     try:
         queries = Queries(facts, whole_rows=False)
         query = queries.lower(written, None)
     except NeedsWholeRows:
         queries = Queries(facts, whole_rows=True)
         query = queries.lower(written, None)
-    tables = {
-        name: (table.name, tuple(table.columns), table.levels)
-        for name, table in queries.finish().items()
-    }
+    if has_open_pivot:
+        return _plan_for_pivot(queries, sql)
+    tables = {TableName("", name): _scan_of(table) for name, table in queries.finish().items()}
     text = respell(sql) if query.node == written else tree.query_text(query.node)
     variants = (place for place, (_, term) in enumerate(query.outputs) if term.is_variant)
     return _Plan(facts.record, text, tables, frozenset(() if query.is_open else variants))
+
+
+def _plan_for_pivot(queries: Queries, sql: str) -> _Plan:
+    """The text must stay, but a flex table can still show its keys."""
+    if respell(sql) not in (None, sql):
+        raise UnsupportedError("put the paths in a view, or list the PIVOT's values with IN (...)")
+    widest_last = sorted((table for _, table in queries.tables), key=lambda t: len(t.columns))
+    return _Plan(queries.facts.record, None, {t.name: _scan_of(t) for t in widest_last})
+
+
+def _scan_of(table: TableSource) -> _Scan:
+    return _Scan(table.name, table.scanned_columns(), table.levels)

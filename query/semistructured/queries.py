@@ -25,7 +25,6 @@ from stylobate.query.semistructured.sources import (
 from stylobate.query.semistructured.terms import (
     Grouped,
     Location,
-    Plain,
     StoredValue,
     StoredVariant,
     Term,
@@ -65,7 +64,10 @@ class Queries:
     def finish(self) -> dict[str, TableSource]:
         """Hide the columns that were added, and rename the tables that have them."""
         for star, sources in self.stars:
-            for source, column in ((s, column) for s in sources for column in s.hidden):
+            hidden = (
+                (s, column) for s in sources for column in (*s.hidden, s.row_number) if column
+            )
+            for source, column in hidden:
                 key = "qualified_exclude_list" if source.alias else "exclude_list"
                 entry = {"table": source.alias, "column": column} if source.alias else column
                 star[key] = [*star.get(key, ()), entry]
@@ -139,12 +141,13 @@ class Queries:
         for written in node.get("group_expressions", ()):
             position = tree.constant_value(written)
             is_position = isinstance(position, int)
-            term = items.path_at(position - 1) if is_position else expressions.term(written)
+            term = (
+                items.path_at(int(position or 0) - 1) if is_position else expressions.term(written)
+            )
             if isinstance(term, StoredVariant) and (type_ := contexts.value_type(term)):
-                term = StoredValue(term.location, type_)  # The scan can group by this.
+                term, is_position = StoredValue(term.location, type_), False  # Grouped by the scan.
             keys.append(term)
-            is_kept = term is None or (is_position and not items.is_changed(term))
-            lowered.append(written if term is None or is_kept else term.sql())
+            lowered.append(written if term is None or is_position else term.sql())
         if lowered:
             node["group_expressions"] = lowered
         for key in keys:
@@ -172,7 +175,9 @@ class Queries:
                     has_variant = any(term.is_variant for _, term in outputs)
                     orders = [orders[0] | {"expression": p} for p in positions if has_variant]
                 by_order = partial(key, form=contexts.as_order_key)
-                lowered = [order | {"expression": by_order(order["expression"])} for order in orders]
+                lowered = [
+                    order | {"expression": by_order(order["expression"])} for order in orders
+                ]
                 modifiers.append(modifier | {"orders": lowered or modifier["orders"]})
             elif modifier["type"] == "DISTINCT_MODIFIER":
                 modifiers.append(tree.map_operands(modifier, partial(key, form=contexts.as_value)))
@@ -183,6 +188,8 @@ class Queries:
 
 
 def _orders_by_all(node: Node) -> bool:
-    orders = [order for modifier in node.get("modifiers", ()) for order in modifier.get("orders", ())]
+    orders = [
+        order for modifier in node.get("modifiers", ()) for order in modifier.get("orders", ())
+    ]
     only = orders[0]["expression"] if len(orders) == 1 else {}
     return only.get("class") == "STAR" and "expr" not in only

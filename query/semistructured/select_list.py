@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import pyarrow as pa
 
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured import tree
 from stylobate.query.semistructured.expressions import Expressions
 from stylobate.query.semistructured.functions import check_count, document
@@ -73,9 +73,12 @@ class SelectList:
                 term = self._expressions.term(item)
                 node = tree.named(term.sql(), item.get("alias"))
                 has_columns = any(part.get("class") == "STAR" for part in _outside_subqueries(item))
-                is_open |= has_columns or tree.function_name(item) == "unnest" and _is_struct(term)
-                name = _name(item) if node != item or "column_names" in item else item.get("alias")
-                items.append(node if node == item or has_columns else tree.named(node, name))
+                is_open |= has_columns or (
+                    tree.function_name(item) == "unnest" and _is_struct(term)
+                )
+                is_same = has_columns or (node == item and not tree.has_subquery(item))
+                name = item.get("alias") if is_same and "column_names" not in item else _name(item)
+                items.append(node if is_same else tree.named(node, name))
                 outputs.append(Output(name or "", term))
         return items, outputs, is_open
 
@@ -133,7 +136,7 @@ def _name(item: Node) -> str:
 
 
 def _outside_subqueries(item: Node) -> list[Node]:
-    return list(tree.walk(tree.transform(item, lambda node: {} if "subquery" in node else None)))
+    return list(nodes_of(tree.transform(item, lambda node: {} if "subquery" in node else None)))
 
 
 def _is_struct(term: Term) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from stylobate.errors import InputError, LimitError, suggest_nearest
-from stylobate.format.steps import Path, path_text
+from stylobate.format.steps import Mark, Path, path_text
 from stylobate.format.types import JSON, VARIANT
 from stylobate.format.variant.values import Profile
 from stylobate.ingest.json_reader import KEY_COLUMNS_MAX
@@ -45,7 +45,17 @@ class Source:
     def __init__(self, alias: str, outputs: Iterable[Output] = (), is_open: bool = False) -> None:
         self.alias, self.is_open = alias, is_open
         self.hidden: list[str] = []  # Columns that we added, which `*` must not show.
+        self.row_number: str | None = None  # The same, added around it.
+        self.merged: set[str] = set()  # Columns that USING shows on the join's other side.
         self._outputs = list(outputs)
+
+    @staticmethod
+    def of_types(alias: str, columns: Iterable[tuple[str, pa.DataType | None]]) -> Source:
+        outputs = []
+        for name, type_ in columns:
+            node = Typed(column_reference(alias, name), type_)
+            outputs.append(Output(name, Document(node) if type_ == VARIANT else Plain(node)))
+        return Source(alias, outputs)
 
     def outputs(self) -> list[Output]:
         return self._outputs
@@ -77,6 +87,17 @@ class TableSource(Source):
         self.columns = [column for column in shape.columns if column is not self._documents]
         located = (Output(c.name, stored_term(Location(self, c))) for c in self.columns)
         super().__init__(alias, located)
+        self._declared = shape.columns
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.levels) or tuple(self.columns) != self._declared
+
+    def scanned_columns(self) -> tuple[Column, ...]:
+        """Never none, since DuckDB counts rows by the first."""
+        return tuple(self.columns) or (
+            Column(self._declared[0].id, pa.int64(), "_", path=(Mark.LENGTH,)),
+        )
 
     def outputs(self) -> list[Output]:
         """A flex table's declared columns, then its other keys, or else its documents."""
@@ -227,7 +248,3 @@ class _Forwarder:
 
     def key_named(self, column: Column, path: Path, name: str) -> str:
         return self.inner.key_named(column, path, name)
-
-
-def may_hold_documents(type_: pa.DataType) -> bool:
-    return bool(type_ == VARIANT or pa.types.is_nested(type_))

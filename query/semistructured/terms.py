@@ -20,7 +20,7 @@ from stylobate.scan.request import Column
 from stylobate.scan.variant_casts import natural_type
 
 # The scan reads a VARIANT in these types. Any other is cast from VARCHAR in SQL.
-_LEAF_TYPES = (
+LEAF_TYPES = (
     VARIANT, VARCHAR, HUGEINT, pa.bool_(), pa.float64(), pa.int8(), pa.int16(), pa.int32(),
     pa.int64(),
 )  # fmt: skip
@@ -83,7 +83,7 @@ class Variant(Term):
         """In that type, and NULL where the value has no such form."""
         if type_ == JSON:
             return self.sql()
-        if type_ in _LEAF_TYPES:
+        if type_ in LEAF_TYPES:
             return Typed(self._read_leaf(type_), type_)
         source = self.read(VARIANT if pa.types.is_nested(type_) else VARCHAR)
         return Typed(expression(f"TRY_CAST($1 AS {type_name(type_)})", source), type_)

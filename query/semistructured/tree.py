@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR, sql_name
 from stylobate.query.bridge.types import engine_type
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.tokens import quote_text
 from stylobate.scan.evaluate import query_table
 
@@ -25,7 +25,7 @@ _NO_ROWS = pa.table({"unused": pa.nulls(0, pa.bool_())})
 class Typed(dict[str, Any]):
     """An expression whose type we know or can find, where DuckDB alone could not tell it."""
 
-    def __init__(self, node: Node, type_: pa.DataType | FindType) -> None:
+    def __init__(self, node: Node, type_: pa.DataType | FindType | None) -> None:
         super().__init__(node)
         self.find_type: FindType = cache(type_) if callable(type_) else lambda: type_
 
@@ -39,7 +39,9 @@ def ask(sql: str) -> pa.Table:
 def parse_select(sql: str) -> Node:
     """The tree of our own SQL. It is shared, so `fill` must copy it."""
     options = "skip_null := true, skip_empty := true"
-    report = json.loads(ask(f"SELECT json_serialize_sql({quote_text(sql)}, {options})")[0][0].as_py())
+    report = json.loads(
+        ask(f"SELECT json_serialize_sql({quote_text(sql)}, {options})")[0][0].as_py()
+    )
     assert not report["error"], report
     node: Node = report["statements"][0]["node"]
     return node
@@ -84,14 +86,20 @@ def map_operands(node: Node, change: Callable[[Node], Node]) -> Node:
     return {key: transform(part, change) for key, part in node.items()}
 
 
-def walk(tree: Any) -> Iterator[Node]:
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            yield node
-        if isinstance(node, dict | list):
-            pending.extend(node.values() if isinstance(node, dict) else node)
+def select_from(template: str, subquery: Node, *operands: Node) -> Node:
+    """Our own SELECT, with this query in place of the one in its FROM."""
+    select: Node = fill(parse_select(template), *operands)
+    select["from_table"]["subquery"] = {"node": subquery}
+    return select
+
+
+def subquery_reference(query: Node, alias: str, column_names: list[str]) -> Node:
+    names = {"alias": alias, "column_name_alias": column_names}
+    return {"type": "SUBQUERY", "subquery": {"node": query}, **names}
+
+
+def has_subquery(node: Node) -> bool:
+    return any("subquery" in part for part in nodes_of(node))
 
 
 def named(node: Node, alias: str | None) -> Node:
@@ -162,7 +170,8 @@ def type_of(node: Node) -> pa.DataType | None:
         type_ = operand.find_type() if isinstance(operand, Typed) else None
         return None if type_ is None else expression(f"NULL::{type_name(type_)}")
 
-    return _type_of_text(expression_text(transform(named(node, None), stand_in)))
+    probe = transform(named(node, None), stand_in)
+    return None if has_subquery(probe) else _type_of_text(expression_text(probe))
 
 
 @lru_cache(1024)

@@ -1,0 +1,36 @@
+"""The relations that lowered queries read: stored tables with paths as columns."""
+
+from dataclasses import replace
+
+from stylobate.format.steps import Mark
+from stylobate.projections.view import Route
+from stylobate.query.select.tables import TableRelation
+from stylobate.scan.request import And, Column, ScanRequest, columns_of, conjuncts
+from stylobate.scan.unnesting import Level, unnest
+
+
+class UnnestedRelation(TableRelation):
+    """A row for each element of an array. Only `route` knows them, not the table's snapshot."""
+
+    levels: tuple[Level, ...]
+
+    def route(self, request: ScanRequest) -> Route:
+        def is_of_rows(node: object) -> bool:
+            return all(Mark.EACH not in column.path for column in columns_of(node))
+
+        whole = replace(self.levels[0].arrays, path=())
+        columns = (whole, *filter(is_of_rows, columns_of(request)))
+        predicate = And(tuple(filter(is_of_rows, conjuncts(request.predicate))))
+        route = super().route(ScanRequest(columns, predicate))
+        return replace(route, sources=[unnest(source, self.levels) for source in route.sources])
+
+
+def with_paths(
+    stored: TableRelation, columns: tuple[Column, ...], levels: tuple[Level, ...]
+) -> TableRelation:
+    relation = (UnnestedRelation if levels else TableRelation)(
+        stored.execution, stored.table, columns
+    )
+    if isinstance(relation, UnnestedRelation):
+        relation.levels = levels
+    return relation
