@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.format.types import quote_name, sql_name
+from stylobate.scan.paths import path_column_id
 from stylobate.scan.request import Column
 
 DEFAULT_SCHEMA = "public"
@@ -67,13 +68,14 @@ class KeyExpression:
     label: str  # As the user wrote it.
     time_zone: str = "UTC"
     path: tuple[str | int, ...] = ()
+    operands: tuple[KeyExpression, ...] = ()  # Paths that `sql` names like columns.
 
     @property
     def id(self) -> int:
         """The column id under which containers keep its values."""
-        meaning = json.dumps(
-            [self.sql, self.inputs, self.path, sql_name(self.type), self.time_zone]
-        )
+        if self.path:
+            return path_column_id(Column(self.inputs[0], self.type, path=self.path))
+        meaning = json.dumps([self.sql, self.inputs, sql_name(self.type), self.time_zone])
         return _FIRST_EXPRESSION_ID - (zlib.crc32(meaning.encode()) >> 2)
 
 
@@ -207,6 +209,8 @@ class TableDef:
         """A column's name, or an expression as written but for columns renamed since."""
         if isinstance(key, int):
             return self.columns_by_id[key].name
+        if key.operands:
+            return key.label
 
         def present_name(token: re.Match[str]) -> str:
             is_input = token[1] is not None and int(token[1]) in key.inputs

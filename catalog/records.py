@@ -76,6 +76,7 @@ def _parse_key(record: int | dict[str, Any]) -> Key:
         "inputs": tuple(record["inputs"]),
         "type": type_from_json(record["type"]),
         "path": tuple(record.get("path", ())),
+        "operands": tuple(map(_parse_key, record.get("operands", ()))),
     }
     return KeyExpression(**record | parsed)
 

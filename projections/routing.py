@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from stylobate.catalog.definitions import KeyExpression, ProjectionDef, TableDef, key_id
+from stylobate.catalog.definitions import ProjectionDef, TableDef, key_id
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.state import Projection
 from stylobate.errors import CorruptionError
 from stylobate.format.segment_hash import segment_hash
 from stylobate.projections.pending import TableSnapshot
+from stylobate.scan.paths import path_column_id
 from stylobate.scan.request import (
     ROW_ID,
     TRUE,
@@ -64,8 +65,8 @@ def choose(
 
 
 def _covers(layout: ProjectionDef, needed: set[Column]) -> bool:
-    held = {key_id(key) for key in layout.keys if not isinstance(key, KeyExpression)}
-    return all(column.id in held for column in needed)
+    held = set(map(key_id, layout.keys))
+    return all(c.id in held or (c.path and path_column_id(c) in held) for c in needed)
 
 
 def _prices(

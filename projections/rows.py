@@ -22,10 +22,10 @@ from stylobate.catalog.state import ContainerRef
 from stylobate.catalog.wos import Chunk, Wos
 from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS
-from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARIANT, conform, sql_name
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.evaluate import evaluate
+from stylobate.scan.paths import extract_paths
 from stylobate.scan.request import Column
 
 _PARALLEL_ROWS_MIN = 1 << 14
@@ -118,28 +118,35 @@ def key_values(rows: pa.Table, key: Key) -> pa.ChunkedArray:
 
 def with_keys(rows: pa.Table, keys: Iterable[Key]) -> pa.Table:
     """With a column for each expression among the keys that `rows` lacks."""
-    present = set(rows.column_names)
+    missing = {key.id: key for key in keys if isinstance(key, KeyExpression)}
+    missing = {id_: key for id_, key in missing.items() if field_name(id_) not in rows.column_names}
+    paths = [path for key in missing.values() for path in (key, *key.operands) if path.path]
+    widened = _with_paths(rows, paths)
+    for key in missing.values():
+        values = key_values(widened, key) if key.path else _evaluate_key(key, widened)
+        rows = rows.append_column(field_name(key.id), values)
+    return rows
+
+
+def _with_paths(rows: pa.Table, keys: Iterable[KeyExpression]) -> pa.Table:
+    """A column's paths are found together, since each search tokenises its documents."""
+    by_column: dict[int, dict[str, Column]] = {}
     for key in keys:
-        if isinstance(key, KeyExpression) and (name := field_name(key.id)) not in present:
-            rows = rows.append_column(name, _evaluate_key(key, rows))
-            present.add(name)
+        if (name := field_name(key.id)) not in rows.column_names:
+            column = Column(key.inputs[0], key.type, path=key.path)
+            by_column.setdefault(column.id, {})[name] = column
+    for column_id, paths in by_column.items():
+        found = extract_paths(key_values(rows, column_id), list(paths.values()))
+        for name, values in zip(paths, found, strict=True):
+            rows = rows.append_column(name, values)
     return rows
 
 
 def _evaluate_key(key: KeyExpression, rows: pa.Table) -> Any:
-    inputs = rows.select(
-        [field_name(column_id) for column_id in key.inputs] or rows.column_names[:1]
-    )
-    if key.path:
-        return _extract_path(contiguous(inputs[0]), Column(key.inputs[0], key.type, path=key.path))
+    names = [field_name(key_id(read)) for read in dict.fromkeys((*key.inputs, *key.operands))]
+    inputs = rows.select(names or rows.column_names[:1])
     (values,) = evaluate([f"TRY(CAST(({key.sql}) AS {sql_name(key.type)}))"], inputs, key.time_zone)
     return conform(values, key.type)
-
-
-def _extract_path(documents: pa.Array, path: Column) -> pa.Array:
-    from stylobate.scan.paths import extract_paths
-
-    return extract_paths(documents, [path])[0]
 
 
 def input_columns(keys: Iterable[Key], columns: Mapping[int, ColumnDef]) -> list[ColumnDef]:

@@ -12,6 +12,7 @@ from stylobate.catalog.definitions import (
     EPOCH_COLUMN_ID,
     ORIGIN_COLUMN_ID,
     ColumnDef,
+    KeyExpression,
     ProjectionDef,
     SortKey,
     TableDef,
@@ -146,6 +147,9 @@ class ProjectionWriter:
         self._workspace.cancel.check()
         columns = dict(zip(map(field_id, rows.column_names), rows.columns, strict=True))
         origins = columns.pop(ORIGIN_COLUMN_ID, None)
+        for key in self.layout.keys:
+            if isinstance(key, KeyExpression) and key.path and key.inputs[0] in columns:
+                del columns[key.id]  # It is one of that column's leaves already.
         epoch_min = epoch_max = 0
         if EPOCH_COLUMN_ID in columns:
             epochs = np.asarray(columns[EPOCH_COLUMN_ID])

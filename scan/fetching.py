@@ -62,11 +62,13 @@ def _fetch(
 
     def read_blocks(column: Column) -> pa.Array:
         if isinstance(rows, slice):
-            return read_column(container, column, start, stop)
+            return read_column(container, column, start, stop, context.stats)
         pieces = [positions[a:b] for a, b in itertools.pairwise(edges) if a < b]
         return pa.concat_arrays(
             [
-                read_column(container, column, int(p[0]), int(p[-1]) + 1).take(p - p[0])
+                read_column(container, column, int(p[0]), int(p[-1]) + 1, context.stats).take(
+                    p - p[0]
+                )
                 for p in pieces
             ]
         )

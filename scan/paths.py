@@ -4,6 +4,8 @@ A `Column` with a path is one stored leaf where that leaf holds exactly its valu
 assembled from the leaves below the path, and from no others.
 """
 
+import json
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -18,7 +20,7 @@ from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf, count_of
 from stylobate.format.ordinals import from_bytes
 from stylobate.format.shredding import assemble, shred
 from stylobate.format.steps import Mark, Path
-from stylobate.format.types import VARIANT
+from stylobate.format.types import VARIANT, sql_name
 from stylobate.format.variant.parsed import select_text
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.values import KIND_NAMES, Convert
@@ -26,6 +28,8 @@ from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import ScanStats
 from stylobate.scan.request import Column
 from stylobate.scan.variant_casts import PART_TYPES, cast_values, kinds_with_form
+
+_FIRST_PATH_ID = -(1 << 30) - 16  # Below the ids of key expressions.
 
 
 class ComputedContainer(Container):
@@ -40,10 +44,24 @@ class ComputedContainer(Container):
         raise NotImplementedError
 
 
+def path_column_id(column: Column) -> int:
+    """The id of a path that a projection holds in place of its column. Part of the format."""
+    meaning = json.dumps([column.id, column.path, sql_name(column.type)], default=repr)
+    return _FIRST_PATH_ID - (zlib.crc32(meaning.encode()) >> 2)
+
+
+def _as_stored(container: Container, column: Column) -> Column:
+    if column.path and column.id not in container.column_types:
+        held = Column(path_column_id(column), column.type)
+        return held if held.id in container.column_types else column
+    return column
+
+
 def stored_leaf(container: Container, column: Column) -> Leaf | None:
     """The leaf that holds exactly this column's values, one for each row, if there is one."""
     if isinstance(container, ComputedContainer):
         return container.stored_leaf(column)
+    column = _as_stored(container, column)
     if column.id not in container.column_types:
         return None
     if not column.path:
@@ -97,6 +115,7 @@ def read_column(
     """A range of rows of any column. A query gives its `stats`, and then pages are cached."""
     if isinstance(container, ComputedContainer):
         return container.read_column(column, start, stop, stats)
+    column = _as_stored(container, column)
     if column.id not in container.column_types:
         return _filled(column, stop - start)
     if not column.path and (stats is None or container.shelf.cache is None):

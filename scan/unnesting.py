@@ -1,4 +1,4 @@
-"""Shows a container with one row for each element of an array, so that FLATTEN and UNNEST are scans.
+"""Shows a container with a row for each element of an array, so FLATTEN and UNNEST are scans.
 
 A column whose path goes through EACH has that element's value, and any other column repeats its
 row's. The scan filters and aggregates these rows like any others.

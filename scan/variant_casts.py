@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.types import HUGEINT, JSON, VARCHAR, VARIANT, conform, sql_name
+from stylobate.format.ordinals import floats_to_ordinals
+from stylobate.format.types import BLOB, HUGEINT, JSON, VARCHAR, VARIANT, conform, sql_name
+from stylobate.format.variant.buffers import from_buffers, valid_mask
 from stylobate.format.variant.tokeniser import (
     ARRAY,
     BIG,
@@ -21,6 +23,7 @@ from stylobate.format.variant.tokeniser import (
 from stylobate.format.variant.values import Profile, Values, first_valid
 from stylobate.scan.evaluate import evaluate
 
+ORDER_KEY = BLOB  # No cast: a sort key for a path whose type is not known beforehand.
 PART_TYPES = {BOOLEAN: pa.bool_(), INTEGER: pa.int64(), DOUBLE: pa.float64(), STRING: VARCHAR}
 
 
@@ -47,8 +50,23 @@ def cast_values(values: Values, type_: pa.DataType) -> pa.Array:
     """`type_` is flat, and does not depend on the time zone."""
     if type_ in (VARIANT, JSON):
         return conform(values.json(), type_)
+    if type_ == ORDER_KEY:
+        return _order_keys(values)
     parts = [_cast_part(values, kind, type_) for kind in kinds_with_form(values.kinds, type_)]
     return first_valid(parts, values.count, type_)
+
+
+def _order_keys(values: Values) -> pa.Array:
+    """Bytes that keep numbers in order among numbers, and strings among strings."""
+    numbers = [_cast_part(values, k, pa.float64()) for k in values.kinds & {INTEGER, BIG, DOUBLE}]
+    parts = [
+        _cast_part(values, kind, VARCHAR).cast(BLOB) for kind in values.kinds & {STRING, BOOLEAN}
+    ]
+    for part in numbers:
+        ordinals = floats_to_ordinals(part.fill_null(0).to_numpy())
+        digits = (ordinals.view(np.uint64) ^ np.uint64(1 << 63)).astype(">u8")
+        parts.append(from_buffers(BLOB, valid_mask(part), np.arange(len(part) + 1) * 8, digits))
+    return first_valid(parts, values.count, BLOB)
 
 
 def _cast_part(values: Values, kind: int, type_: pa.DataType) -> pa.Array:

@@ -6,7 +6,9 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.errors import InputError
+from stylobate.format.types import VARIANT
 from stylobate.ingest.arrays import runs
+from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.execution import Execution
 from stylobate.query.statements.changes import Changes, Target
 from stylobate.query.statements.columns import Elements
@@ -22,7 +24,9 @@ def create_table(execution: Execution, name: TableName, schema: pa.Schema) -> Ta
     if not schema:
         raise InputError(f'there are no columns to make "{name}" from: the input is empty')
     columns = [ColumnDef(id_, field.name, field.type) for id_, field in enumerate(schema, 1)]
-    return TableBody(Elements(columns)).create(execution, NewName(name))
+    is_flex = any((column.name, column.type) == (DOCUMENT_COLUMN, VARIANT) for column in columns)
+    options = {"flex": True} if is_flex else None
+    return TableBody(Elements(columns)).create(execution, NewName(name), options)
 
 
 def add_new_columns(execution: Execution, table: TableDef, schema: pa.Schema) -> TableDef:

@@ -46,7 +46,7 @@ def _extreme(call: Node, variant: Variant) -> Term:
     """MIN or MAX, which skip JSON null."""
     if (type_ := variant.scalar_type()) is not None:
         return Plain(with_arguments(call, [variant.read(type_)]))
-    key = expression("variant_order(nullif($1::VARCHAR, 'null')::JSON)", variant.sql())
+    [key] = contexts.compared([variant], keeping_nulls=False)
     name = f"arg_{function_name(call)}"
     operands = [{"expression": node} for node in (variant.sql(), key)]
     return document(

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from stylobate.format.types import HUGEINT, UHUGEINT, VARCHAR, sql_name
 from stylobate.format.variant.tokeniser import ARRAY, BIG, BOOLEAN, INTEGER, NULL, OBJECT
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured.facts import Facts
 from stylobate.query.semistructured.terms import Term, Variant
-from stylobate.query.semistructured.tree import ask, constant_value, expression
+from stylobate.query.semistructured.tree import ask, constant_value, expression, function_name
 
 _DOUBLE_EXACT_MAX = 2**53
 _HUGEINT_MAX = 2**127 - 1
@@ -18,7 +18,7 @@ _WIDE_INTEGERS = (pa.int64(), pa.uint64())
 _TIMESTAMP = pa.timestamp("us")
 # For functions that take any type, but mean little on JSON text.
 _TAKES_TEXT = {"||", "concat", "concat_ws", "format", "printf", "string_agg", "listagg"}
-_TAKES_NUMBERS = {"median", "quantile", "quantile_cont", "quantile_disc"}
+_TAKES_NUMBERS = {"greatest", "least", "median", "quantile", "quantile_cont", "quantile_disc"}
 
 
 def read_as(term: Term, type_: pa.DataType) -> Node:
@@ -50,13 +50,14 @@ def as_order_key(term: Term) -> Node:
     return compared([term])[0] if term.is_variant else term.sql()
 
 
-def compared(terms: Sequence[Term]) -> list[Node]:
-    """VARIANTs alone, in a form in which they compare by value."""
+def compared(terms: Sequence[Term], keeping_nulls: bool = True) -> list[Node]:
+    """VARIANTs alone, in a form in which they compare by value. JSON null may become NULL."""
     variants = [term.as_variant() for term in terms]
-    types = [variant.scalar_type(keeping_nulls=True) for variant in variants]
+    types = [variant.scalar_type(keeping_nulls=keeping_nulls) for variant in variants]
     if types[0] is not None and all(type_ == types[0] for type_ in types):
         return [variant.read(types[0]) for variant in variants]
-    return [expression("variant_order($1)", variant.sql()) for variant in variants]
+    value = "$1" if keeping_nulls else "nullif($1::VARCHAR, 'null')::JSON"
+    return [expression(f"variant_order({value})", variant.sql()) for variant in variants]
 
 
 def typed_terms(terms: Sequence[Term]) -> list[Term]:
@@ -70,7 +71,7 @@ def aligned(terms: Sequence[Term], facts: Facts, *, for_equality: bool = False) 
     if not any(term.is_variant for term in terms):
         return [term.sql() for term in terms]
     if not (others := typed_terms(terms)):
-        return compared(terms)
+        return compared(terms, keeping_nulls=for_equality)
     return [
         _read_beside(term, others, facts, for_equality) if isinstance(term, Variant) else term.sql()
         for term in terms
@@ -119,7 +120,7 @@ def as_argument(function: str, terms: Sequence[Term], position: int) -> Node:
     if "VARIANT" in taken:
         return expression("CAST($1 AS VARIANT)", variant.sql())
     own, profile = variant.scalar_type(), variant.profile()
-    if own is not None and sql_name(own) in taken:
+    if own is not None and (sql_name(own) in taken or function in _TAKES_NUMBERS):
         return variant.read(own)
     if "DOUBLE" in taken or function in _TAKES_NUMBERS:
         return as_number(variant)
@@ -134,6 +135,20 @@ def as_argument(function: str, terms: Sequence[Term], position: int) -> Node:
 
 def _is_temporal(type_: pa.DataType | None) -> bool:
     return type_ is not None and bool(pa.types.is_temporal(type_))
+
+
+def is_aggregate(node: Node) -> bool:
+    """Whether an expression has an aggregate or a window in it."""
+    return any(
+        part.get("class") == "WINDOW" or function_name(part) in _aggregates()
+        for part in nodes_of(node)
+    )
+
+
+@cache
+def _aggregates() -> frozenset[str]:
+    listed = ask("SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'")
+    return frozenset(listed[0].to_pylist())
 
 
 @cache

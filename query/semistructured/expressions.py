@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from stylobate.errors import UnsupportedError
-from stylobate.format.types import JSON, VARCHAR, sql_name
+from stylobate.format.types import JSON, VARCHAR
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.calls import lower_call
@@ -170,9 +170,8 @@ class Expressions:
         if not isinstance(operand, Variant):
             return Plain(node | {"child": operand.sql()})
         type_ = tree.type_of(node | {"child": expression("NULL")})
-        if type_ is not None and not (type_ == VARCHAR and written["type_name"].upper() == "ENUM"):
-            if not written.get("children") or sql_name(type_) == "VARCHAR":
-                return Plain(operand.read(type_))
+        if type_ is not None and not written.get("children"):
+            return Plain(operand.read(type_))
         is_nested = type_ is not None and pa.types.is_nested(type_)
         return Plain(
             node | {"child": operand.read(JSON if is_nested else VARCHAR), "try_cast": True}
@@ -200,7 +199,9 @@ class Expressions:
             return term
         if name == "struct_extract" and len(terms) == 2 and isinstance(terms[0], StoredValue):
             return self._subscript(*terms)
-        if name in ("ifnull", "nullif", "greatest", "least"):
+        if name in ("ifnull", "nullif") or (
+            name in ("greatest", "least") and contexts.typed_terms(terms)
+        ):
             return self._choice(terms, lambda nodes: tree.with_arguments(node, nodes))
         return lower_call(self._clauses(node), terms)
 

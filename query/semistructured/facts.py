@@ -43,6 +43,12 @@ class Shape:
     has_paths: bool  # Stored, with a nested or VARIANT column.
     is_flex: bool
 
+    @staticmethod
+    def of(columns: tuple[Column, ...], table: TableDef | None) -> Shape:
+        names, fills = tuple(c.name for c in columns), tuple(c.fill for c in columns)
+        has_paths = table is not None and any(has_parts(column.type) for column in columns)
+        return Shape(names, columns, fills, has_paths, is_flex(table))
+
 
 class Parsed(NamedTuple):
     query: Node
@@ -113,11 +119,7 @@ class Facts:
         found = self.relation(name)
         if not isinstance(found, Relation):
             return found
-        table = found.table if isinstance(found, TableRelation) else None
-        names = tuple(column.name for column in found.columns)
-        has_paths = any(has_parts(column.type) for column in found.columns)
-        fills = tuple(column.fill for column in found.columns)
-        return Shape(names, found.columns, fills, bool(table) and has_paths, is_flex(table))
+        return Shape.of(found.columns, found.table if isinstance(found, TableRelation) else None)
 
     def _pushdown(self) -> bool:
         return bool(self.execution.settings.pushdown)

@@ -13,7 +13,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pyarrow as pa
+
 from stylobate.errors import LimitError, UnsupportedError
+from stylobate.format.types import JSON, VARIANT
 from stylobate.query.cache import TextCache
 from stylobate.query.extensions import Lowered
 from stylobate.query.relations import ViewText
@@ -28,7 +31,7 @@ from stylobate.query.semistructured.select_list import EXPANDING_FUNCTIONS
 from stylobate.query.semistructured.sources import TableSource
 from stylobate.query.semistructured.syntax import respell
 from stylobate.query.semistructured.unnested import with_paths
-from stylobate.query.tokens import TableName
+from stylobate.query.tokens import TableName, token_at
 from stylobate.scan.request import Column
 from stylobate.scan.unnesting import Level
 
@@ -68,9 +71,13 @@ def lower(execution: Execution, sql: str) -> Lowered | None:
     return Lowered(plan.sql or sql, relations) if plan.sql or relations else None
 
 
-def variant_outputs(execution: Execution, sql: str) -> frozenset[int]:
-    """The places of a query's VARIANT columns, which DuckDB calls JSON."""
-    return _plan(Facts(execution), sql).variant_outputs
+def with_variants(execution: Execution, sql: str, schema: pa.Schema) -> pa.Schema:
+    """A query's schema with its VARIANT columns as such, where DuckDB has JSON."""
+    if JSON in schema.types and token_at(sql, 0).key != "AT":
+        for place in _plan(Facts(execution), sql).variant_outputs:
+            if schema.types[place : place + 1] == [JSON]:
+                schema = schema.set(place, schema.field(place).with_type(VARIANT))
+    return schema
 
 
 def _plan(facts: Facts, sql: str) -> _Plan:
@@ -114,7 +121,7 @@ def _make_plan(facts: Facts, sql: str) -> _Plan:
         query = queries.lower(written, None)
     if has_open_pivot:
         return _plan_for_pivot(queries, sql)
-    tables = {TableName("", name): _scan_of(table) for name, table in queries.finish().items()}
+    tables = {name: _scan_of(table) for name, table in queries.finish().items()}
     text = respell(sql) if query.node == written else tree.query_text(query.node)
     variants = (place for place, (_, term) in enumerate(query.outputs) if term.is_variant)
     return _Plan(facts.record, text, tables, frozenset(() if query.is_open else variants))

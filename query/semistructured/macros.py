@@ -50,7 +50,8 @@ HELPERS = {
         WHEN NOT replaces AND list_contains([m['key'] FOR m IN members], name)
         THEN error('the object already has the key ' || name || '; pass true to replace it')
         ELSE variant_object(
-            [variant_member(m['key'], m['value']) FOR m IN members IF m['key'] IS DISTINCT FROM name]
+            [variant_member(m['key'], m['value']) FOR m IN members
+                IF m['key'] IS DISTINCT FROM name]
             || [variant_member(name, content)]) END""",
     # Of c and i the last wins.
     "regexp_with": """(pattern, flags) AS CASE WHEN regexp_matches(flags, '[^cimes]')

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from stylobate.query.select.analysis import Node
+from stylobate.query.select.tables import TARGET_SCHEMA
 from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.expressions import Expressions
 from stylobate.query.semistructured.facts import Facts
@@ -29,6 +30,7 @@ from stylobate.query.semistructured.terms import (
     StoredVariant,
     Term,
 )
+from stylobate.query.tokens import TableName
 
 
 class Queries:
@@ -61,7 +63,7 @@ class Queries:
             return self._set_operation(node, scope)
         return LoweredQuery(node, [], is_open=True)
 
-    def finish(self) -> dict[str, TableSource]:
+    def finish(self) -> dict[TableName, TableSource]:
         """Hide the columns that were added, and rename the tables that have them."""
         for star, sources in self.stars:
             hidden = (
@@ -73,14 +75,16 @@ class Queries:
                 star[key] = [*star.get(key, ()), entry]
         renamed = {}
         for node, table in self.tables:
-            if table.is_changed:
+            if table.name.schema == TARGET_SCHEMA:  # The statement finds it by this name.
+                renamed[table.name] = table
+            elif table.is_changed:
                 # The same query gets the same names, so DuckDB need not register them afresh.
                 shape = repr((table.name, table.columns, table.levels)).encode()
                 name = f"{table.name.name}#{zlib.crc32(shape):08x}{len(renamed)}".lower()
                 node.pop("schema_name", None)
                 node.pop("catalog_name", None)
                 node |= {"table_name": name, "qualified_name": {"path": [name]}}
-                node["alias"], renamed[name] = table.alias, table
+                node["alias"], renamed[TableName("", name)] = table.alias, table
         return renamed
 
     def _set_operation(self, node: Node, scope: Scope) -> LoweredQuery:
@@ -134,7 +138,11 @@ class Queries:
 
     def _group(self, node: Node, items: SelectList, expressions: Expressions) -> None:
         """Lower the keys. From here on, a path below one of them is taken from that key."""
-        keys = []
+        if node["aggregate_handling"] == "FORCE_AGGREGATES" and (places := items.variant_keys()):
+            node["aggregate_handling"] = "STANDARD_HANDLING"
+            node["group_expressions"] = [tree.constant(place + 1) for place in places]
+            node["group_sets"] = [list(range(len(places)))]
+        keys: list[Term | None] = []
         if node["aggregate_handling"] == "FORCE_AGGREGATES":
             keys = [items.path_at(position) for position in range(len(items.written))]
         lowered = []

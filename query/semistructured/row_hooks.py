@@ -45,7 +45,7 @@ def fill_declared_keys(
 
 
 def _key_values(documents: Values, column: ColumnDef) -> pa.Array:
-    """The key of that very name, else of that name in another case, else the path that it spells."""
+    """The key of that very name, else of that name in another case, else the path it spells."""
     type_ = column.type
     if type_ not in LEAF_TYPES:
         type_ = VARIANT if pa.types.is_nested(type_) or type_ == JSON else VARCHAR

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured import tree
+from stylobate.query.semistructured.contexts import is_aggregate
 from stylobate.query.semistructured.expressions import Expressions
 from stylobate.query.semistructured.functions import check_count, document
 from stylobate.query.semistructured.sources import Output, Source
@@ -55,6 +56,14 @@ class SelectList:
             return None
         term = self._expressions.term(upto[-1])
         return term if location_of(term) else None
+
+    def variant_keys(self) -> list[int]:
+        """What GROUP BY ALL stands for, if a key is a VARIANT, whose order needs them spelt out."""
+        items = dict(enumerate(self.written))
+        if any(part.get("class") in ("STAR", "SUBQUERY") for part in nodes_of(items)):
+            return []
+        keys = [place for place, item in items.items() if not is_aggregate(item)]
+        return keys if any(self._expressions.term(items[key]).is_variant for key in keys) else []
 
     def lower(self) -> tuple[list[Node], list[Output], bool]:
         """The items, the columns that they give, and whether there may be more of those."""

@@ -15,7 +15,7 @@ from duckdb.func import FunctionNullHandling, PythonUDFType
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous
 from stylobate.format.steps import parse_path
-from stylobate.format.types import VARCHAR, conform
+from stylobate.format.types import JSON, VARCHAR, conform, sql_name
 from stylobate.format.variant.buffers import lists_from, spread
 from stylobate.format.variant.parsed import Parsed
 from stylobate.format.variant.tape import parse, try_parse
@@ -70,14 +70,17 @@ def _flatten(documents: pa.Array, options: pa.Array) -> pa.Array:
     return flatten(parse(documents), kinds, "recursive" in words, "this" in words)
 
 
-_FLATTENED = 'STRUCT("key" VARCHAR, path VARCHAR, "index" BIGINT, "value" JSON, this JSON)[]'
-_FUNCTIONS: dict[str, tuple[Callable[..., pa.Array], int, str]] = {
-    "variant_canonical": (_canonical, 1, "JSON"),
-    "variant_fault": (_fault, 1, "VARCHAR"),
-    "variant_get": (_get, 2, "JSON"),
-    "variant_elements": (_elements, 1, "JSON[]"),
-    "variant_members": (_members, 1, 'STRUCT("key" VARCHAR, "value" JSON)[]'),
-    "variant_flatten": (_flatten, 2, _FLATTENED),
+_MEMBER = pa.struct({"key": VARCHAR, "value": JSON})
+_FLATTENED = pa.struct(
+    {"key": VARCHAR, "path": VARCHAR, "index": pa.int64(), "value": JSON, "this": JSON}
+)
+_FUNCTIONS: dict[str, tuple[Callable[..., pa.Array], int, pa.DataType]] = {
+    "variant_canonical": (_canonical, 1, JSON),
+    "variant_fault": (_fault, 1, VARCHAR),
+    "variant_get": (_get, 2, JSON),
+    "variant_elements": (_elements, 1, pa.list_(JSON)),
+    "variant_members": (_members, 1, pa.list_(_MEMBER)),
+    "variant_flatten": (_flatten, 2, pa.list_(_FLATTENED)),
 }
 
 
@@ -85,18 +88,19 @@ def define_functions(connection: duckdb.DuckDBPyConnection) -> None:
     for name, (function, arity, returns) in _FUNCTIONS.items():
         connection.create_function(
             name,
-            _on_strings(function),
+            _on_strings(function, returns),
             ["VARCHAR"] * arity,
-            connection.sqltype(returns),
+            connection.sqltype(sql_name(returns)),
             type=PythonUDFType.ARROW,
             null_handling=FunctionNullHandling.SPECIAL,
         )
     connection.execute(";".join(f"CREATE MACRO {name}{body}" for name, body in HELPERS.items()))
 
 
-def _on_strings(function: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
+def _on_strings(function: Callable[..., pa.Array], returns: pa.DataType) -> Callable[..., pa.Array]:
     @wraps(function)
     def call(*columns: pa.ChunkedArray) -> pa.Array:
-        return function(*(conform(contiguous(column), VARCHAR) for column in columns))
+        strings = (conform(contiguous(column), VARCHAR) for column in columns)
+        return conform(function(*strings), returns)
 
     return call

@@ -12,6 +12,8 @@ from stylobate.catalog.definitions import Retention, TableDef
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.query.result import Result
 from stylobate.query.select.run import select
+from stylobate.query.semistructured.facts import is_flex
+from stylobate.query.semistructured.flex import fill_new_columns
 from stylobate.query.statement import Statement, StatementParser
 from stylobate.query.statements.changes import Target
 from stylobate.query.statements.columns import Elements, KeyClause, at_constraint, default_value
@@ -97,6 +99,8 @@ def _add_column(
         # Each row needs a value of its own, so this one case rewrites the table.
         rows = Matching(Target(TableName(table.schema, table.name), table.name))
         Update(rows, ((column.name, "DEFAULT"),)).run(execution)
+    if is_flex(table):
+        fill_new_columns(execution, table)
     for key in elements.keys:
         table = _altering(key.added_to)(execution, table)
     return table

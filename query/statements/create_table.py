@@ -19,6 +19,7 @@ from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.epochs import Moment, parse_moment
 from stylobate.query.select.parameters import describe_query
 from stylobate.query.select.run import run
+from stylobate.query.semistructured.lowering import with_variants
 from stylobate.query.statement import Statement, StatementParser
 from stylobate.query.statements.columns import Elements, default_value
 from stylobate.query.statements.keys import LAYOUT_STARTS, Layout, bare_name, bind_key
@@ -127,7 +128,9 @@ class CreateTableAs(Statement):
         rows = run(execution, query)
         body = self.body
         if not body.elements.columns:
-            columns = self._columns(_with_variants(rows.schema, query))
+            columns = self._columns(
+                _with_variants(with_variants(execution, self.sql, rows.schema), query)
+            )
             body = replace(body, elements=Elements(columns, body.elements.keys))
         if not body.layout.order_by:
             order_by = _final_order(self.sql, body.elements.columns)

@@ -5,14 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from stylobate.catalog.definitions import Key, KeyExpression, SortKey, TableDef, field_name
 from stylobate.errors import InputError
+from stylobate.format.types import VARCHAR
 from stylobate.query.errors import SqlError
 from stylobate.query.relations import ArrowRelation, Relation
 from stylobate.query.select.analysis import analyse, nodes_of, parse
 from stylobate.query.select.binding import bind, edited
 from stylobate.query.select.run import output_schema
+from stylobate.query.semistructured.facts import is_flex
+from stylobate.query.semistructured.path_keys import bind_path_key
+from stylobate.query.semistructured.syntax import respell
 from stylobate.query.tokens import TableName, Tokens, token_at
+from stylobate.scan.variant_casts import ORDER_KEY
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -61,7 +68,7 @@ class Layout:
     def sort_order(self, execution: Execution, table: TableDef) -> tuple[SortKey, ...]:
         order: dict[Key, SortKey] = {}
         for text, descending in self.order_by:
-            key = bind_key(execution, table, text)
+            key = bind_key(execution, table, text, ORDER_KEY)
             order.setdefault(key, SortKey(key, descending))
         return tuple(order.values())
 
@@ -94,15 +101,20 @@ def bare_name(text: str) -> str | None:
     return token.value if token.kind in ("word", "quoted") and token.end == len(text) else None
 
 
-def bind_key(execution: Execution, table: TableDef, text: str) -> Key:
-    if (name := bare_name(text)) is not None:
+def bind_key(
+    execution: Execution, table: TableDef, text: str, mixed_type: pa.DataType = VARCHAR
+) -> Key:
+    """`mixed_type` is for an uncast path whose values are not known to be of one type."""
+    if (name := bare_name(text)) is not None and (table.find_column(name) or not is_flex(table)):
         return table.column(name).id
     if text.isdecimal() and 1 <= int(text) <= len(table.columns):
         return table.columns[int(text) - 1].id
-    functions = check_self_contained(execution, text, "a key")
+    functions = check_self_contained(execution, respell(text) or text, "a key")
     functions -= {column.name.lower() for column in table.columns}
     if unstable := functions & {*VOLATILE_FUNCTIONS, *execution.engine.extensions.functions}:
         raise InputError(f"a key must not change with time, but {min(unstable)} does", "42P17")
+    if path_key := bind_path_key(execution, table, text, mixed_type):
+        return path_key
     # WHERE refuses aggregates, windows and UNNEST.
     rows = ArrowRelation(table.arrow_schema.empty_table())
     given: dict[TableName, Relation] = {TableName("", "__rows__"): rows}

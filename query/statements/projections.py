@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import Key, ProjectionDef, SortKey, TableDef, key_id
 from stylobate.errors import InputError
-from stylobate.format.types import quote_name
+from stylobate.format.types import VARIANT, quote_name
 from stylobate.query.result import Result
 from stylobate.query.select.binding import edited
 from stylobate.query.statement import Statement, StatementParser
@@ -18,6 +18,7 @@ from stylobate.query.statements.create_table import NewName, parse_new_name
 from stylobate.query.statements.drop import skip_missing
 from stylobate.query.statements.keys import LAYOUT_STARTS, Layout, bare_name, bind_key
 from stylobate.query.tokens import TableName, Tokens, tokenize
+from stylobate.scan.variant_casts import ORDER_KEY
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -53,7 +54,7 @@ class CreateProjection(Statement):
         if self.layout.ksafe not in (None, table.ksafe) or self.layout.partition_by:
             raise InputError("a projection has its table's KSAFE and PARTITION BY", "42P17")
         selected = self._expand_stars(table)
-        keys = [bind_key(execution, table, text) for text, _ in selected]
+        keys = [bind_key(execution, table, text, VARIANT) for text, _ in selected]
         if self.declared and len(self.declared) != len(keys):
             raise InputError(
                 f"{len(self.declared)} names were given for {len(keys)} columns", "42601"
@@ -67,7 +68,8 @@ class CreateProjection(Statement):
 
         def key_of(text: str) -> Key:
             text = self._unqualified(text)
-            return named.get((bare_name(text) or text).lower()) or bind_key(execution, table, text)
+            key = named.get((bare_name(text) or text).lower())
+            return key or bind_key(execution, table, text, ORDER_KEY)
 
         hints = zip(self.declared, keys, strict=False)
         order = [SortKey(key_of(text), descending) for text, descending in self.layout.order_by]

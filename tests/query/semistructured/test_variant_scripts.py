@@ -25,6 +25,12 @@ WAYS = {
 }
 
 
+def shown(value):
+    if isinstance(value, bytes):  # A HUGEINT.
+        return str(int.from_bytes(value, "little", signed=True))
+    return "NULL" if value is None else str(value)
+
+
 def outcome(database, sql, expected):
     try:
         table = database.run(sql)
@@ -32,7 +38,7 @@ def outcome(database, sql, expected):
         return expected if expected[:1] == "!" and expected[2:-1] in str(error) else f"! {error}\n"
     lines = [f"= {'|'.join(table.column_names)}"] if expected.startswith("=") else []
     for row in rows_of(table):
-        lines.append("> " + "|".join("NULL" if value is None else str(value) for value in row))
+        lines.append("> " + "|".join(map(shown, row)))
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -31,7 +31,7 @@ SELECT id, k.index, t.value::text FROM r, FLATTEN(doc:kids, outer => true) k, FL
 -- Two FLATTENs of one row multiply.
 SELECT count(*) FROM r, FLATTEN(doc:kids) a, FLATTEN(doc:kids) b;
 > 8
-SELECT id, key, path, index, value FROM r, FLATTEN(doc:o) ORDER BY id, path;
+SELECT id, key, path, index, value FROM r, FLATTEN(doc:o) ORDER BY id, key;
 > 1|x|x|NULL|1
 > 1|y z|"y z"|NULL|[2,{"k":null}]
 > 2|NULL|[0]|0|7

@@ -8,7 +8,7 @@ INSERT INTO events VALUES
   ('{"kind":"commit","time_us":4,"commit":{"collection":"like","subject":{"uri":"u"}},"score":2.5,"userId":null}'),
   ('{"kind":"account","time_us":200,"big":18446744073709551615}');
 SELECT kind, commit.collection, time_us + 1, score, userid, big FROM events ORDER BY time_us;
-= kind|collection|(time_us + 1)|score|userId|big
+= kind|collection|(time_us + 1)|score|userid|big
 > commit|like|5|2.5|NULL|NULL
 > commit|post|31|1.0|7|NULL
 > account|NULL|201|NULL|NULL|18446744073709551615

@@ -5,7 +5,7 @@ INSERT INTO r VALUES
   (3, '{"name":"Ed","age":null,"n":0.5,"v":{"w":1},"price":2,"Name":"upper","order":{"by":7}}'),
   (4, NULL);
 SELECT doc:children[0].name::varchar, doc:children[1].name, doc:children[-1]:name::text AS z FROM r WHERE doc:age > 30;
-= CAST(doc:children[0]."name" AS VARCHAR)|doc:children[1]."name"|z
+= CAST((doc:children[0])."name" AS VARCHAR)|(doc:children[1])."name"|z
 > Bo|"Cy"|Cy
 SELECT doc:"a.b", doc[''], doc:price, doc:Name, r.doc:order.by, doc['order']['by']::int FROM r WHERE id IN (2, 3) ORDER BY id;
 > 1|2|1.50|NULL|NULL|NULL
@@ -48,6 +48,8 @@ SELECT CASE WHEN doc:ok THEN doc:name ELSE doc:age END, coalesce(doc:x, doc:name
 > 9|"Di"|NULL
 SELECT sum(doc:age), avg(doc:age), min(doc:age), max(doc:name), max(doc:n), count(doc:age), count(DISTINCT doc:v), string_agg(doc:name, ',' ORDER BY doc:age) FROM r;
 > 50|25.0|9|Ed|9007199254740993|3|3|Di,Ann,Ed
+SELECT greatest(doc:age, doc:v), least(doc:name, 'Zed') FROM r WHERE id = 1;
+> 41.0|Ann
 -- Order is by value, and not by text.
 SELECT doc:age FROM r ORDER BY 1;
 > 9
