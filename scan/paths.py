@@ -64,9 +64,8 @@ def stored_leaf(container: Container, column: Column) -> Leaf | None:
     column = _as_stored(container, column)
     if column.id not in container.column_types:
         return None
-    if not column.path:
-        return container.leaf(column.id) if container.layout(column.id) is None else None
-    return leaf_at(container, column)
+    is_flat = container.layout(column.id) is None
+    return container.leaf(column.id) if is_flat else leaf_at(container, column)
 
 
 def leaf_at(container: Container, column: Column) -> Leaf | None:
@@ -118,10 +117,10 @@ def read_column(
     column = _as_stored(container, column)
     if column.id not in container.column_types:
         return _filled(column, stop - start)
-    if not column.path and (stats is None or container.shelf.cache is None):
+    type_ = container.column_types[column.id]
+    if _is_whole(column, type_) and (stats is None or container.shelf.cache is None):
         return container.read(column.id, start, stop)
-    type_, layout = container.column_types[column.id], container.layout(column.id)
-    read_leaf = leaf_reader(container, column.id, stats)
+    layout, read_leaf = container.layout(column.id), leaf_reader(container, column.id, stats)
     return assemble(type_, layout, read_leaf, start, stop, column.path, _converter(column))
 
 
@@ -160,6 +159,11 @@ def _read_cached(leaf: Leaf, start: int, stop: int) -> pa.Array:
     return from_bytes(strings.select(slice(start, stop)), leaf.type)
 
 
+def _is_whole(column: Column, stored_type: pa.DataType) -> bool:
+    """A VARIANT read in another type is not, though its path is empty."""
+    return not column.path and (stored_type != VARIANT or column.type == VARIANT)
+
+
 def _converter(column: Column) -> Convert:
     """Only a path that ends in a VARIANT is cast; those inside lists and structs stay VARIANT."""
     type_ = VARIANT if pa.types.is_nested(column.type) else column.type
@@ -170,6 +174,6 @@ def _filled(column: Column, count: int) -> pa.Array:
     """The column in rows that are older than it."""
     if column.fill is None or not column.fill.is_valid:
         return pa.nulls(count, column.type)
-    if not column.path:
+    if _is_whole(column, column.fill.type):
         return pa.repeat(column.fill, count)
     return extract_paths(pa.repeat(column.fill, 1), [column])[0].take(np.zeros(count, np.int64))

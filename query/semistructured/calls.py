@@ -58,6 +58,7 @@ def _with_field_names(call: Node) -> Node:
     """A field is named after a bare column, whose lowered form may have another name."""
     fields = []
     for argument, node in zip(call.get("arguments", ()), arguments(call), strict=True):
-        name = None if "name" in argument else node.get("column_names", [None])[-1]
+        names = node.get("column_names", ())
+        name = names[0] if len(names) == 1 and "name" not in argument else None
         fields.append({"name": name, "expression": node | {"alias": name}} if name else argument)
     return call | {"arguments": fields}

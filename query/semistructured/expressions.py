@@ -24,8 +24,8 @@ from stylobate.query.semistructured.scopes import NeedsWholeRows, Scope
 from stylobate.query.semistructured.sources import LoweredQuery, Output, QuerySource, Source
 from stylobate.query.semistructured.syntax import KEY_FUNCTION
 from stylobate.query.semistructured.terms import (
+    Carried,
     FlexVariant,
-    Grouped,
     Location,
     Plain,
     StoredValue,
@@ -49,7 +49,7 @@ class Expressions:
     lower_query: Callable[[Node, Scope], LoweredQuery]
     whole_rows: bool
     # The GROUP BY keys that are paths, once the clauses being lowered are past the grouping.
-    grouped: dict[Location, Grouped] = field(default_factory=dict)
+    grouped: dict[Location, Carried] = field(default_factory=dict)
 
     def term(self, node: Node) -> Term:
         lower = getattr(self, f"_{node['class'].lower()}", self._operands)

@@ -61,7 +61,9 @@ def bind_path_key(
     return _key_of(node, table, source, text, execution.settings.time_zone)
 
 
-def _key_of(node: Node, table: TableDef, source: TableSource, label: str, time_zone: str) -> KeyExpression | None:
+def _key_of(
+    node: Node, table: TableDef, source: TableSource, label: str, time_zone: str
+) -> KeyExpression | None:
     columns = {column.name.lower(): column for column in source.columns}
     read: dict[Column, Key] = {}
 
@@ -71,8 +73,10 @@ def _key_of(node: Node, table: TableDef, source: TableSource, label: str, time_z
         if (column := columns.get(reference["column_names"][-1].lower())) is None:
             return None
         path = tuple(step for step in column.path if isinstance(step, str | int))
-        if path != column.path:
-            raise InputError(f"a key cannot count or search a collection: {label}", "42P17")
+        if path != column.path or (
+            not path and column != table.columns_by_id[column.id].scan_column
+        ):
+            raise InputError(f"a key may use only whole columns and paths: {label}", "42P17")
         key = KeyExpression("", (column.id,), column.type, label, path=path) if path else column.id
         read[column] = key
         return tree.column_reference(field_name(key_id(key)))
@@ -84,7 +88,9 @@ def _key_of(node: Node, table: TableDef, source: TableSource, label: str, time_z
         first = token_at(label, 0)
         is_named = first.value.lower() == table.columns_by_id[column.id].name.lower()
         # Only for the label, which then follows RENAME COLUMN.
-        return replace(operands[0], sql=field_name(column.id) + label[first.end :] if is_named else "")
+        return replace(
+            operands[0], sql=field_name(column.id) + label[first.end :] if is_named else ""
+        )
     inputs = tuple(sorted({column.id for column in read}))
     rows = pa.table(
         {field_name(key_id(k)): pa.nulls(0, engine_type(c.type)) for c, k in read.items()}

@@ -24,7 +24,7 @@ from stylobate.query.semistructured.sources import (
     referring_term,
 )
 from stylobate.query.semistructured.terms import (
-    Grouped,
+    Carried,
     Location,
     StoredValue,
     StoredVariant,
@@ -41,7 +41,7 @@ class Queries:
         self.tables: list[tuple[Node, TableSource]] = []
         self.stars: list[tuple[Node, list[Source]]] = []
         self.view_depth = 0
-        self._grouped: dict[Location, Grouped] = {}
+        self._grouped: dict[Location, Carried] = {}
         self._serials = itertools.count()
 
     def expressions(self, scope: Scope) -> Expressions:
@@ -160,7 +160,7 @@ class Queries:
             node["group_expressions"] = lowered
         for key in keys:
             if isinstance(key, StoredVariant | StoredValue):
-                self._grouped[key.location] = Grouped(key)
+                self._grouped[key.location] = Carried(key, key.sql())
 
     def _modifiers(self, node: Node, outputs: list[Output], expressions: Expressions) -> None:
         def key(written: Node, form: Callable[[Term], Node]) -> Node:

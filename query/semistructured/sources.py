@@ -17,12 +17,14 @@ from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.select.analysis import Node
 from stylobate.query.semistructured.facts import Facts, Shape
 from stylobate.query.semistructured.terms import (
+    Carried,
     Document,
     Location,
     Plain,
     Provider,
+    StoredValue,
+    StoredVariant,
     Term,
-    compute_path,
     flex_term,
     location_of,
     relocated,
@@ -134,12 +136,14 @@ class TableSource(Source):
 
     def provide(self, column: Column, path: Path, type_: pa.DataType) -> Node:
         if not self.reads_leaves:
-            depth = 1 if column == self._documents and path and self._is_key(path[0]) else 0
-            whole = Location(self, column, path[:depth])
-            term = flex_term(whole) if depth else stored_term(whole)
-            if path[depth:] or type_ != term.type():
-                base = Plain(term.sql()).as_variant() if depth and not term.is_variant else term
-                return compute_path(base.sql(), whole.type, path[depth:], type_)
+            is_key = column == self._documents and path and self._is_key(path[0])
+            whole = (
+                flex_term(Location(self, column, path[:1]))
+                if is_key
+                else stored_term(Location(self, column))
+            )
+            if (path, type_) != (whole.location.path, whole.type()):
+                return Carried(whole, whole.sql()).provide(column, path, type_)
         wanted = replace(column, type=type_, path=path)
         if wanted not in self.columns:
             self.columns.append(replace(wanted, name=self._free_name(wanted)))
@@ -222,6 +226,9 @@ class QuerySource(Source):
                 forwarder = forwarders.setdefault(inner, _Forwarder(inner, query, alias))
                 forwarder.selected.append((location.column, location.path, term.type(), node))
                 outputs.append(Output(name, relocated(term, provider=forwarder, written=None)))
+            elif isinstance(term, StoredVariant | StoredValue):
+                carried = relocated(term, provider=Carried(term, node), written=None)
+                outputs.append(Output(name, carried))
             else:
                 outputs.append(Output(name, referring_term(node, term)))
         super().__init__(alias, outputs, query.is_open)

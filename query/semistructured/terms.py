@@ -215,7 +215,7 @@ def relocated(term: Term, **changes: Any) -> Term:
     return replace(term, location=replace(term.location, **changes))
 
 
-def compute_path(node: Node, node_type: pa.DataType, path: Path, type_: pa.DataType) -> Node:
+def _compute_path(node: Node, node_type: pa.DataType, path: Path, type_: pa.DataType) -> Node:
     """SQL that takes a path from a whole value."""
     depth = typed_depth(node_type, path)
     for step in path[:depth]:
@@ -225,23 +225,26 @@ def compute_path(node: Node, node_type: pa.DataType, path: Path, type_: pa.DataT
 
 
 @dataclass(frozen=True, eq=False)
-class Grouped:
-    """Provides paths below a GROUP BY key, which must be worked out from that key."""
+class Carried:
+    """Provides paths below a stored term, from `node`, which has its value.
 
-    key: StoredVariant | StoredValue
+    For a GROUP BY key, or a subquery's column, where the leaves are out of reach.
+    """
+
+    term: StoredVariant | StoredValue
+    node: Node
     reads_leaves = False
 
     def provide(self, column: Column, path: Path, type_: pa.DataType) -> Node:
-        rest = path[len(self.key.location.path) :]
-        if not rest and type_ == self.key.type():
-            return self.key.sql()
-        where = self.key.location
-        is_flex_scalar = isinstance(self.key, StoredValue) and where.type == VARIANT
-        whole = Plain(self.key.sql()).as_variant() if is_flex_scalar else self.key
-        return compute_path(whole.sql(), where.type, rest, type_)
+        where, own_type = self.term.location, self.term.type()
+        rest = path[len(where.path) :]
+        if not rest and type_ == own_type:
+            return self.node
+        node = self.node if own_type == where.type else Plain(self.node).as_variant().sql()
+        return _compute_path(node, where.type, rest, type_)
 
     def profile(self, column: Column, path: Path) -> Profile:
-        return self.key.location.provider.profile(column, path)
+        return self.term.location.provider.profile(column, path)
 
     def key_named(self, column: Column, path: Path, name: str) -> str:
-        return self.key.location.provider.key_named(column, path, name)
+        return self.term.location.provider.key_named(column, path, name)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, ProjectionDef, TableDef
 from stylobate.errors import InputError
-from stylobate.format.types import canonical_type
+from stylobate.format.types import VARIANT, canonical_type
 from stylobate.query.bridge.types import engine_type
 from stylobate.query.errors import SqlError
 from stylobate.query.result import Description, Result
@@ -128,9 +128,8 @@ class CreateTableAs(Statement):
         rows = run(execution, query)
         body = self.body
         if not body.elements.columns:
-            columns = self._columns(
-                _with_variants(with_variants(execution, self.sql, rows.schema), query)
-            )
+            schema = _with_nested_variants(rows.schema, query)
+            columns = self._columns(with_variants(execution, self.sql, schema))
             body = replace(body, elements=Elements(columns, body.elements.keys))
         if not body.layout.order_by:
             order_by = _final_order(self.sql, body.elements.columns)
@@ -153,10 +152,14 @@ class CreateTableAs(Statement):
         return list(columns.values())
 
 
-def _with_variants(schema: pa.Schema, query: Query) -> pa.Schema:
-    """A VARIANT passes through DuckDB as JSON. One that keeps its name gets its type back."""
+def _with_nested_variants(schema: pa.Schema, query: Query) -> pa.Schema:
+    """A VARIANT passes through DuckDB as JSON. A column with one inside is known by its name."""
     read = [column for relation in query.relations.values() for column in relation.columns]
-    stored = {(column.name, str(engine_type(column.type))): column.type for column in read}
+    stored = {
+        (column.name, str(engine_type(column.type))): column.type
+        for column in read
+        if column.type != VARIANT
+    }
     return pa.schema([(f.name, stored.get((f.name, str(f.type)), f.type)) for f in schema])
 
 

@@ -6,7 +6,7 @@ INSERT INTO t VALUES
   (3, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO t VALUES (4, (4, 'y', []), [('pie', [3])], ['b', NULL], MAP {'k': {x: NULL}}, MAP {1: NULL});
 SELECT * FROM t;
-SELECT s.a, t.s."b C", s['l'], s.l[2], (s).l[-1], struct_extract(s, 'a'), s IS NULL, struct_pack(s.a) FROM t;
+SELECT s.a, t.s."b C", s['l'], s.l[2], (s).l[-1], struct_extract(s, 'a'), s IS NULL, struct_pack(id, b := s.a) FROM t;
 SELECT menu[1].item, menu[3].sizes, menu[0], menu[id].item, menu[1].sizes[2], tags[1:1] FROM t;
 SELECT m['k'].x, m['K'], n[1], n[1][1], m.k, len(tags), array_length(menu[1].sizes), cardinality(m) FROM t;
 SELECT list_contains(tags, 'a'), 'b' IN tags, 'a' = ANY(tags), contains(s.l, 1), map_contains(m, 'K'), contains(n, 2) FROM t;

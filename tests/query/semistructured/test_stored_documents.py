@@ -175,7 +175,7 @@ def events(database):
 
 
 def test_paths_prune_and_read_only_their_leaves(events):
-    events.run("SELECT count(__raw__::text) FROM t")
+    events.run("SELECT max(length(to_json(__raw__)::text)) FROM t")
     whole_bytes = last_query(events, "bytes_read")
     assert events.value("SELECT count(*) FROM t WHERE user.n BETWEEN 10 AND 99") == 90
     assert last_query(events, "rows_scanned") <= 65_536
@@ -219,7 +219,7 @@ def test_fields_keys_and_membership_are_tested_in_the_scan(database):
         plan = "\n".join(
             row[-1] for row in database.rows(f"EXPLAIN SELECT s.b FROM t WHERE {condition}")
         )
-        assert "filter" in plan and "FILTER" not in plan, plan
+        assert "pushed down" in plan, plan
 
 
 def test_a_parameter_types_the_path_beside_it(database):
