@@ -88,15 +88,15 @@ def _prices(
 def price(layout: ProjectionDef, request: ScanRequest, row_count: int) -> Price:
     """The cost of a request on a layout, given the rows that pruning leaves."""
     order = [column_id for column_id, _ in layout.order]
-    filtered = {column.id for column in columns_of(request.predicate)}
-    keys = (
-        {column.id for column in columns_of(request.columns)}
-        if request.aggregates is not None
-        else set()
-    )
+    filtered = _stored_ids(request.predicate)
+    keys = _stored_ids(request.columns) if request.aggregates is not None else set()
     is_grouped = bool(keys) and keys == set(order[: len(keys)])
     is_filtered = bool(order) and order[0] in filtered
     return Price(max(row_count, _ROWS_NEGLIGIBLE), not is_filtered, not is_grouped)
+
+
+def _stored_ids(node: object) -> set[int]:
+    return {path_column_id(column) if column.path else column.id for column in columns_of(node)}
 
 
 def _explain(best: Price, second: Price, rival: str) -> str:

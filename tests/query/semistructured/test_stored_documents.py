@@ -103,14 +103,7 @@ def assert_table_survives(database, path):
     conformed = pa.table(list(map(conform, expected.columns, types)), expected.column_names)
     for copies in in_each_place(database, "t", lambda: database.run(f"COPY t FROM '{path}'")):
         found = database.run("SELECT * FROM t")
-        assert _printed(found) == sorted(_printed(conformed) * copies)
-
-
-def _printed(table):
-    return sorted(
-        "|".join(str(column[row : row + 1]) for column in table.combine_chunks().columns)
-        for row in range(len(table))
-    )
+        assert found.equals(pa.concat_tables([conformed] * copies))
 
 
 @pytest.mark.parametrize("path", NESTED_FILES, ids=lambda path: path.stem)
