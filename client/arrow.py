@@ -75,6 +75,8 @@ def write_stream(reader: pa.RecordBatchReader) -> Iterator[Any]:
 
 def as_reader(rows: Any) -> pa.RecordBatchReader:
     """Read whatever table-like thing a caller has."""
+    if isinstance(rows, pa.RecordBatchReader):  # Exported, its exceptions would lose their type.
+        return rows
     try:
         if hasattr(rows, "iloc"):  # pandas exports an unnamed index as a column of its own.
             keeps_index = all(name is not None for name in rows.index.names)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prometheus_client import REGISTRY, Counter, Gauge, Info
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from stylobate import __version__
+from stylobate.format.cache import PageCache
 
 CONNECTIONS = Gauge("stylobate_connections", "Open client connections")
 CONNECTIONS_MAX = Gauge("stylobate_connections_max", "The max_connections setting")
@@ -43,6 +44,19 @@ TRAFFIC = Traffic()
 REGISTRY.register(TRAFFIC)
 
 
-def watch_disk(data_dir: Path) -> None:
+@dataclass(eq=False)
+class _CacheUse:
+    cache: PageCache
+
+    def collect(self) -> Iterator[Metric]:
+        cache = self.cache
+        yield GaugeMetricFamily("stylobate_cache_used_bytes", "Cached pages", cache.used_bytes)
+        yield GaugeMetricFamily("stylobate_cache_limit_bytes", "Their limit", cache.capacity_bytes)
+        yield CounterMetricFamily("stylobate_cache_hits", "Pages found cached", cache.hit_count)
+        yield CounterMetricFamily("stylobate_cache_misses", "Pages decoded", cache.miss_count)
+
+
+def watch_store(data_dir: Path, cache: PageCache) -> None:
+    REGISTRY.register(_CacheUse(cache))
     _DISK_FREE.set_function(lambda: shutil.disk_usage(data_dir).free)
     _DISK_SIZE.set_function(lambda: shutil.disk_usage(data_dir).total)

@@ -82,8 +82,8 @@ class Portal:
         time_zone = self._session.settings.time_zone
         if result.schema is not None and not describe:
             self.statement.hold_to_description(result, time_zone)
-        if describe and not channel.was_used:
-            self._wire.send(self.description(result.schema, no_rows))
+        if describe:
+            self._wire.send(self.description(result.schema, b"" if channel.was_used else no_rows))
         if copy := result.copy_out:
             self._send_copy(copy.chunks, copy.binary, copy.column_count)
         elif result.schema is not None and self._format_codes == _ARROW:

@@ -51,6 +51,7 @@ def run_service(config: Config, flags: Flags, lease: Lease | None) -> None:
         extensions = with_introspection(EXTENSIONS, server)
         engine = Engine.open(config.data_dir, store_options(config), extensions=extensions)
         server.engine = stack.enter_context(engine)
+        metrics.watch_store(config.data_dir, engine.store.cache)
         gc.freeze()  # What is loaded by now stays, so no collection need walk it again.
         socket_dir = config.socket_dir or config.data_dir
         with listen(socket_dir, config.data_dir) as listener:
@@ -117,7 +118,6 @@ def _start_monitoring(stack: ExitStack, server: Server) -> None:
     if config.metrics is None:
         return
     metrics.MEMORY_LIMIT.set(config.memory)
-    metrics.watch_disk(config.data_dir)
     try:
         host, port = stack.enter_context(serve_monitoring(config.metrics, server.problem))
     except OSError as error:

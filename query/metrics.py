@@ -11,4 +11,6 @@ DURATION = Histogram(
 QUERIES = Counter("stylobate_queries", "Statements that ended", ["kind", "outcome"])
 ROWS_SCANNED = Counter("stylobate_query_rows_scanned", "Rows left for queries after pruning")
 BYTES_READ = Counter("stylobate_query_read_bytes", "Bytes that queries read from disk or cache")
+BLOCKS = Counter("stylobate_query_blocks", "Blocks of the projections that queries chose")
+BLOCKS_PRUNED = Counter("stylobate_query_blocks_pruned", "Blocks that queries skipped unread")
 SESSIONS = Gauge("stylobate_sessions", "Open sessions")

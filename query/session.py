@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pyarrow as pa
 
 from stylobate.errors import InputError
+from stylobate.query import metrics
 from stylobate.query.block import Block, Status
 from stylobate.query.execution import Execution
 from stylobate.query.history import Usage
@@ -191,5 +192,8 @@ class Session:
             self.fail()
         seconds = time.perf_counter() - started
         kind = prepared.statement.kind
+        for scan in execution.scans:
+            metrics.BLOCKS.inc(scan.stats.blocks_total)
+            metrics.BLOCKS_PRUNED.inc(scan.stats.blocks_pruned)
         usage = execution.usage()
         self.engine.history.add(prepared.sql, kind, self.user, seconds, error, usage, row_count)

@@ -17,3 +17,12 @@ def oracle():
     from tests.support.oracle import Oracle
 
     return Oracle()
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory):
+    """One daemon for the whole run, so give your tables names of their own."""
+    from tests.support.daemon import Daemon
+
+    with Daemon(tmp_path_factory.mktemp("daemon"), "--metrics", "127.0.0.1:0") as running:
+        yield running

@@ -1,5 +1,6 @@
 """COPY's binary format: a header, rows of sized fields, and a trailer."""
 
+import datetime
 import itertools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -170,4 +171,6 @@ def _fixed_width(
 def _castable(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_castable, value))
+    if isinstance(value, datetime.timedelta):
+        return f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
     return value if value is None or isinstance(value, bytes) else str(value)

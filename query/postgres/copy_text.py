@@ -96,7 +96,9 @@ def _split(block: bytes, column_count: int, delimiter: str, null: str, line_coun
         fields = pyarrow.csv.read_csv(
             pa.py_buffer(block),
             pyarrow.csv.ReadOptions(column_names=names, block_size=len(block), use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter, quote_char=False, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, quote_char=False, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, VARCHAR),
                 null_values=[null],

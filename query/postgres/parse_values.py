@@ -17,6 +17,7 @@ from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.binary_values import NUMERIC_NEGATIVE
 
 _DIMENSIONS_MAX = 6
+_DECIMAL_DIGITS_MAX = 38
 _EPOCH = datetime.datetime(2000, 1, 1)
 _DAY_MICROSECONDS = 86_400_000_000
 _SPECIAL_NUMERICS = {0xC000: "nan", 0xD000: "inf", 0xF000: "-inf"}
@@ -113,14 +114,25 @@ def _unpacking(layout: str, build: Callable[..., Any] = lambda x: x) -> Callable
     return lambda data: build(*unpack(data))
 
 
-def _binary_numeric(data: bytes) -> decimal.Decimal | float:
+def _numeric(text: str) -> decimal.Decimal | float | str:
+    """DuckDB would round a number of more digits than it holds to a double, in silence."""
+    number = decimal.Decimal(text)
+    if not number.is_finite():
+        return float(number)
+    scale = max(-int(number.as_tuple().exponent), 0)
+    if max(number.adjusted() + 1, 0) + scale > _DECIMAL_DIGITS_MAX:
+        return text
+    return decimal.Decimal(f"{number:f}")
+
+
+def _binary_numeric(data: bytes) -> decimal.Decimal | float | str:
     count, weight, sign, scale = struct.unpack_from(">HhHH", data)
     if sign in _SPECIAL_NUMERICS:
         return float(_SPECIAL_NUMERICS[sign])
     digits = "".join(f"{group:04}" for group in struct.unpack(f">8x{count}H", data))
     minus = "-" if sign == NUMERIC_NEGATIVE else ""
     exact = decimal.Decimal(f"{minus}0{digits}E{4 * (weight + 1 - count)}")
-    return decimal.Decimal(f"{exact:.{scale}f}")
+    return _numeric(f"{exact:.{scale}f}")
 
 
 def _date(days: int) -> datetime.date | str:
@@ -180,7 +192,7 @@ _FROM_TEXT: dict[pg.PgType, Callable[[str], Any]] = {
     pg.BOOL: lambda text: _BOOLEANS[text.strip().lower()],
     **dict.fromkeys([pg.INT2, pg.INT4, pg.INT8, pg.OID], int),
     **dict.fromkeys([pg.FLOAT4, pg.FLOAT8], float),
-    pg.NUMERIC: decimal.Decimal,
+    pg.NUMERIC: _numeric,
     pg.BYTEA: _text_bytea,
     pg.UUID: uuid.UUID,
     pg.DATE: _iso(datetime.date),

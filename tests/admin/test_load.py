@@ -12,11 +12,11 @@ import pytest
 
 from stylobate.errors import StylobateError
 from stylobate.ingest import bundle
-from tests.support.daemon import COMMAND, clean_environment, daemon  # noqa: F401
+from tests.support.daemon import COMMAND, clean_environment
 
 
 @pytest.fixture
-def served(daemon):  # noqa: F811
+def served(daemon):
     with daemon.connect() as connection:
         daemon.rows = lambda sql: [tuple(record.values()) for record in connection.records(sql)]
         yield daemon

@@ -1,11 +1,14 @@
-"""A real daemon for tests: `with Daemon(folder) as daemon`, or the shared `daemon` fixture."""
+"""A real daemon for tests: `with Daemon(folder) as daemon`, or conftest's `daemon` fixture."""
 
+import http.client
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
@@ -95,6 +98,18 @@ class Daemon:
     def log(self):
         return self._log_path.read_text()
 
+    def fetch(self, path):
+        """The status and text of a page of the metrics endpoint."""
+        endpoint = http.client.HTTPConnection(self.metrics_address, timeout=30)
+        with closing(endpoint):
+            endpoint.request("GET", path)
+            response = endpoint.getresponse()
+            return response.status, response.read().decode()
+
+    @property
+    def metrics_address(self):
+        return re.findall(r"metrics are at http://(\S+)/metrics", self.log)[-1]
+
     def connect(self):
         return stylobate.connect(self.data_dir)
 
@@ -117,8 +132,9 @@ class Daemon:
         )
 
 
-@pytest.fixture(scope="session")
-def daemon(tmp_path_factory):
-    """One daemon for the whole run, so give your tables names of their own."""
-    with Daemon(tmp_path_factory.mktemp("daemon")) as running:
-        yield running
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return outcome

@@ -145,13 +145,19 @@ FUNCTIONS = {
     ),
 }
 
+
+def _json_object_overload(pair_count: int) -> str:
+    """A macro takes a fixed number of arguments."""
+    names = ", ".join(f"k{index}, v{index}" for index in range(pair_count))
+    pairs = ", ".join(f"k{index}::VARCHAR, v{index}" for index in range(pair_count))
+    return f"({names}) AS json_object({pairs})"
+
+
+_JSON_PAIRS_MAX = 16
 _NO_TEXT = "AS NULL::VARCHAR"
 MACROS = {
     "array_upper": "(items, dimension) AS nullif(len(items), 0)",
-    "json_build_object": ", ".join(
-        f"({names}) AS json_object({names})"
-        for names in (", ".join(f"k{i}, v{i}" for i in range(pairs)) for pairs in range(17))
-    ),
+    "json_build_object": ", ".join(map(_json_object_overload, range(_JSON_PAIRS_MAX + 1))),
     "pg_advisory_unlock_all": f"() {_NO_TEXT}",  # No session holds any.
     "pg_encoding_to_char": "(encoding) AS 'UTF8'",
     "pg_get_expr": "(tree, relation) AS tree, (tree, relation, pretty) AS tree",

@@ -101,7 +101,8 @@ def _indexes(execution: Execution) -> Records:
             "indisprimary": is_primary,
             "indkey": numbers,
             **dict.fromkeys(("indnatts", "indnkeyatts"), len(numbers)),
-            **dict.fromkeys(("indclass", "indoption"), [0] * len(numbers)),
+            "indclass": [0] * len(numbers),
+            "indoption": " ".join("0" * len(numbers)),  # Drivers read an int2vector as text.
         }
 
 
@@ -162,7 +163,7 @@ _TABLES: dict[str, SystemTable | ViewText] = {
         _indexes, indexrelid=0, indrelid=0, indnatts=0, indnkeyatts=0, indisunique=True,
         indnullsnotdistinct=False, indisprimary=False, indisexclusion=False, indimmediate=True,
         indisclustered=False, indisvalid=True, indisready=True, indisreplident=False,
-        indkey=_INTEGERS, indclass=_INTEGERS, indoption=_INTEGERS, indexprs=_TEXT, indpred=_TEXT,
+        indkey=_INTEGERS, indclass=_INTEGERS, indoption="", indexprs=_TEXT, indpred=_TEXT,
     ),
     "pg_constraint": _table(
         _constraints, oid=0, conname="", connamespace=SCHEMA_OIDS["public"], contype="",
