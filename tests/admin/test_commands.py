@@ -40,8 +40,14 @@ def test_sql_formats(cli):
     assert cli("sql", sql, "--format", "csv") == 'n,e,z,b,l,t\n1.50,"",,true,{日本},"a,""\x1b"\n'
     sql += ", 'nan'::DOUBLE AS n, {'k': [1]} AS s"
     assert json.loads(cli("sql", sql, "--format", "json")) == {
-        "n": 1.5, "e": "", "z": None, "b": True, "l": ["日本"], "t": 'a,"\x1b',
-        "n_1": "NaN", "s": {"k": [1]},
+        "n": 1.5,
+        "e": "",
+        "z": None,
+        "b": True,
+        "l": ["日本"],
+        "t": 'a,"\x1b',
+        "n_1": "NaN",
+        "s": {"k": [1]},
     }
 
 
@@ -101,7 +107,11 @@ def test_the_prompt(daemon, capsys, monkeypatch, tmp_path):
         keyboard.send_text("SELECT 6\r* 7 AS answer;\rSELEKT;\r\\d prompted\r\\q\r")
         Prompt(connection, OutputFormat.TABLE).run()
         offered = SqlCompleter(connection).get_completions(Document("FROM prom"), None)
-        assert [completion.text for completion in offered] == ['"promo code"', "prompted"]
+        assert [completion.text for completion in offered] == [
+            '"promo code"',
+            "prompted",
+            "prompted_super",
+        ]
     output = capsys.readouterr()
     assert "    42\n(1 row, " in output.out and "promo code" in output.out
     assert 'did you mean "SELECT"' in output.err

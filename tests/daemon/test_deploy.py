@@ -73,7 +73,9 @@ def test_prometheus_scrapes_the_daemon_and_runs_the_dashboard(daemon, tmp_path):
     with daemon.connect() as connection:
         connection.execute("SELECT 1")
     command = ["prometheus", f"--web.listen-address={address}", "--log.level=error"]
-    with subprocess.Popen(command, cwd=tmp_path) as prometheus:
+    # Debian's build defaults to the system's own configuration and storage.
+    command += [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/tsdb"]
+    with subprocess.Popen(command) as prometheus:
         try:
             counted = 'stylobate_queries_total{kind="select", outcome="ok"} >= 1'
             wait_until(lambda: ask(counted).get("data", {}).get("result"), seconds=60)

@@ -192,7 +192,8 @@ def test_a_large_result_is_cut_into_slices_without_loss(pg):
 
 def test_arrow_results_are_what_duckdb_exports(daemon):
     sql = f"""
-        SELECT true AS a, sum(1) AS b, UUID '{ID}' AS c, '{{}}'::JSON AS d, 'x' AS e, 'y'::BLOB AS f,
+        SELECT true AS a, sum(1) AS b, UUID '{ID}' AS c, '{{}}'::JSON AS d, 'x' AS e,
+               'y'::BLOB AS f,
                TIMESTAMPTZ '2026-01-01 00:00:00Z' AS g, [UUID '{ID}'] AS h, {{'n': sum(2)}} AS i,
                MAP {{'k': [true]}} AS j, 1.5 AS k, INTERVAL 1 DAY AS l, 1::UHUGEINT AS m
     """
