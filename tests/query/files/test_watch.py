@@ -58,9 +58,10 @@ def watched(database, tmp_path):
 def test_appends_half_lines_and_new_columns(watched):
     watched.append("a.csv", "id,v\n")
     watched.start()
-    watched.append("a.csv", "1,10\n2,2")
-    eventually(watched.ids, [1])
-    watched.append("a.csv", "0\n3,30")
+    with (watched.folder / "a.csv").open("ab", buffering=0) as file:
+        file.write(b"1,10\n2,2")
+        eventually(watched.ids, [1])
+        file.write(b"0\n3,30")
     (watched.folder / "sub").mkdir()
     watched.append("sub/b.tsv", "ID\tnote\n4\thello\n")
     watched.append("c.csv.tmp", "id\n99\n")
@@ -79,6 +80,16 @@ def test_an_open_file_keeps_its_half_line_waiting(watched):
         watched.expect(1)
         file.write(b"2\n")
     watched.expect(1, 22)
+
+
+def test_a_line_that_goes_on_after_it_was_loaded_is_reported(watched):
+    watched.append("a.csv", "id\n1")
+    watched.start()
+    watched.expect(1)
+    watched.append("a.csv", "1\n2\n")
+    eventually(lambda: ["went on with" in error for (error,) in watched.failures()], [True])
+    watched.database.run("ALTER WATCH ALL RETRY")
+    watched.expect(1, 2)
 
 
 def rename(folder):
