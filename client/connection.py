@@ -105,13 +105,19 @@ class Connection:
         self, sql: str, upload: Iterable[Bytes] | None = None, split_arrays: bool = False
     ) -> Iterator[Reply | Bytes]:
         """Run any SQL, yielding rows as text in bounded parts, and COPY's output as bytes."""
+        status = b""
         for part in self._lazy_exchange(sql, None, upload=upload, chunk_rows=_CHUNK_ROWS):
             if isinstance(part, memoryview):
                 yield part
                 continue
             is_array = (name.endswith("[]") for name in _type_names(part))
             oids = [_TEXT.array_oid if split_arrays and yes else _TEXT.oid for yes in is_array]
-            yield self._read(part, oids)
+            reply = self._read(part, oids)
+            # libpq gives the tag with the last rows, which may be before the final result.
+            status = part.command_status or status
+            reply.tag = None if part.status == ExecStatus.TUPLES_CHUNK else status.decode()
+            status = status if reply.tag is None else b""
+            yield reply
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -194,9 +200,8 @@ class Connection:
         loader.set_pgresult(result)
         if as_oids is not None:
             loader.set_loader_types(as_oids, Format.TEXT)
-        is_part = result.status == ExecStatus.TUPLES_CHUNK
         return Reply(
-            None if is_part else (result.command_status or b"").decode(),
+            (result.command_status or b"").decode(),
             [(result.fname(column) or b"").decode() for column in range(result.nfields)],
             _type_names(result),
             loader.load_rows(0, result.ntuples, tuple),
