@@ -52,8 +52,15 @@ def _tune_process() -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _OPEN_FILES_WANTED), hard_limit))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
-    # Arrow would load pandas, where it is installed, only to ask whether a list is a Series.
-    sys.modules["pandas"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, _WithoutPandas())
+
+
+class _WithoutPandas:
+    """Arrow would load pandas, where it is installed, only to ask whether a list is a Series."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the daemon does without pandas", name=name)
 
 
 def _find_kernel_cache(data_dir: Path) -> None:
