@@ -18,6 +18,7 @@ from stylobate.ingest.text_numbers import is_number
 from stylobate.ingest.text_values import TextRules, present, read_text
 
 _DAY_AND_MONTH = re.compile(r"\s*\d\d?[/-]\d\d?[/-]\d\d.*")
+_NANOSECONDS = re.compile(r":\d\d\.\d{7}")
 _WITH_COMMAS = re.compile(r"\s*[+-]?[\d.]+,[\d.,]+\s*")
 
 
@@ -110,6 +111,8 @@ def _wrong_type(value: str, type_: pa.DataType) -> str:
     reason = f"does not fit {sql_name(type_)}"
     if pa.types.is_temporal(type_) and _DAY_AND_MONTH.fullmatch(value):
         return f"{reason}; if it is a date, give --date-order dmy or mdy"
+    if pa.types.is_timestamp(type_) and _NANOSECONDS.search(value):
+        return f"{reason}; a TIMESTAMP_NS column keeps nanoseconds"
     if is_number(type_) and _WITH_COMMAS.fullmatch(value):
         return f"{reason}; if it is a number, give --decimal , or --decimal ."
     return reason

@@ -10,6 +10,7 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
+from stylobate.admin.load import load_tables
 from stylobate.errors import StylobateError
 from stylobate.ingest import bundle
 from tests.support.daemon import COMMAND, clean_environment
@@ -59,6 +60,14 @@ def test_the_daemon_opens_only_the_file_that_the_caller_opened(served, tmp_path)
         reference = bundle.by_reference("x.csv", str(tmp_path / "other"), file)
         with pytest.raises(StylobateError, match="same file"):
             connection.copy_in("COPY load_other FROM STDIN (CREATE, BUNDLE)", reference)
+
+
+def test_a_file_that_the_daemon_cannot_open_is_sent(served, tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("a\n1\n")
+    monkeypatch.setattr(bundle, "identity", lambda status: [0, 0, 0, 0])
+    with served.connect() as connection:
+        load_tables(connection, {"load_sent": [str(tmp_path / "a.csv")]}, [], dry_run=False)
+    assert served.rows("FROM load_sent") == [(1,)]
 
 
 def test_the_command_stays_light():
