@@ -46,6 +46,7 @@ class Execution:
         self.is_describing = False  # If so, the parameters are stand-ins.
         self._is_writing = False
         self.declines: list[str] = []  # Why scans did not answer a query, for EXPLAIN.
+        self.declined_texts: list[str] = []  # So that no query is tried twice.
         self._view: View | None = None
         self._closers: list[Callable[[], object]] = []
         if timeout_ms := self.settings.statement_timeout:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -20,7 +20,7 @@ from stylobate.query.rules.reader import Names, read_select
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import Node, parse
-from stylobate.query.select.binding import Query
+from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.run import Rows, output_schema, shape_of
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.run import Declined
@@ -36,9 +36,10 @@ _BATCH_ROWS = 1 << 17
 class Plan:
     """What the text and the tables' columns settle. `rest` reads each of `parts` by its name."""
 
-    whole: Select | None
-    declines: list[str]
-    parts: dict[str, Select]
+    schema: pa.Schema  # With the parameters of the first run; others may give other types.
+    whole: Select | None = None
+    declines: tuple[str, ...] = ()
+    parts: dict[str, Select] = field(default_factory=dict)
     rest: str = ""
 
 
@@ -46,33 +47,45 @@ def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
     tables = {
         name: each for name, each in query.relations.items() if isinstance(each, TableRelation)
     }
-    if not tables or query.has_pivot:
+    if not tables or query.has_pivot or query.sql in execution.declined_texts:
         return None
     try:
-        schema = output_schema(execution, query)
+        plan = execution.engine.plans.get(
+            (query.sql, shape_of(query), bool(query.original)), lambda: _plan(execution, query)
+        )
     except InputError:
         return None  # Running it gives the error with its place.
-    plan = execution.engine.plans.get((query.sql, shape_of(query)), lambda: _plan(execution, query))
     execution.declines += plan.declines
     runner = Runner(tables, execution.parameters, execution.scan_context)
     scan_count = len(execution.scans)
     try:
         if plan.whole is not None:
-            return _whole(runner, plan.whole, schema)
-        return _in_part(execution, runner, plan, query, schema) if plan.parts else None
+            return _whole(runner, plan.whole, _schema(execution, query, runner, plan))
+        return _in_part(execution, runner, plan, query) if plan.parts else None
     except Declined as why:
         execution.declines.append(str(why))
+        execution.declined_texts.append(query.original)
         del execution.scans[scan_count:]
         return None
 
 
+def _bound_schema(execution: Execution, query: Query) -> pa.Schema:
+    return output_schema(execution, bind(execution, query.original) if query.original else query)
+
+
+def _schema(execution: Execution, query: Query, runner: Runner, plan: Plan) -> pa.Schema:
+    assert plan.whole is not None
+    types = [engine_type(runner.constants.type_of(term)) for term in plan.whole.outputs]
+    if types == plan.schema.types:
+        return plan.schema
+    if types == (schema := _bound_schema(execution, query)).types:
+        return schema
+    raise Declined("the scan's types are not the query's")
+
+
 def _whole(runner: Runner, select: Select, schema: pa.Schema) -> Rows:
-    types = [engine_type(runner.constants.type_of(term)) for term in select.outputs]
-    if types != schema.types:
-        raise Declined("the scan's types are not the query's")
-    if (streamed := runner.stream(select)) is not None:
-        return Rows(schema, (conform_batch(batch, schema) for batch in streamed))
-    return Rows(schema, (conform_batch(batch, schema) for batch in _batches(runner.run(select))))
+    batches = runner.stream(select) or _batches(runner.run(select))
+    return Rows(schema, (conform_batch(batch, schema) for batch in batches))
 
 
 def _batches(relation: Relation) -> Iterator[pa.RecordBatch]:
@@ -82,9 +95,7 @@ def _batches(relation: Relation) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch(arrays, [str(position) for position in range(len(arrays))])
 
 
-def _in_part(
-    execution: Execution, runner: Runner, plan: Plan, query: Query, schema: pa.Schema
-) -> Query:
+def _in_part(execution: Execution, runner: Runner, plan: Plan, query: Query) -> Query:
     relations = dict(query.relations)
     for name, select in plan.parts.items():
         arrays = runner.run(select).to_arrow()
@@ -92,7 +103,7 @@ def _in_part(
     used = {name for name in query.parameters if re.search(rf"\${name}\b", plan.rest)}
     rest = replace(query, sql=plan.rest, relations=relations, parameters=frozenset(used))
     try:
-        if output_schema(execution, rest).types == schema.types:
+        if output_schema(execution, rest).types == output_schema(execution, query).types:
             return rest
     except InputError:
         pass
@@ -106,12 +117,20 @@ def _column_names(select: Select) -> list[str]:
 def _plan(execution: Execution, query: Query) -> Plan:
     extensions, database = execution.engine.extensions, execution.engine.database
     names = Names(query.relations, extensions.macros.keys() | extensions.functions.keys())
+    schema = _bound_schema(execution, query)  # This also refuses a query that is not valid.
     tree, _ = parse(database, query.sql)
     try:
-        return Plan(read_select(tree["node"], names), [], {})
+        select = read_select(tree["node"], names)
     except Declined as why:
-        plan = Plan(None, [str(why)], {})
-    if not query.functions.isdisjoint(CLOCK):  # DuckDB would read the clock at another moment.
+        plan = Plan(schema, declines=(str(why),))
+    else:
+        # An output without an alias is named after its text, literals included.
+        unnamed = (
+            term for term, name in zip(select.outputs, select.names, strict=True) if not name
+        )
+        return Plan(schema, None if query.original and any(t.varies for t in unnamed) else select)
+    # DuckDB cannot take lifted literals, and would read the clock at another moment.
+    if query.original or not query.functions.isdisjoint(CLOCK):
         return plan
     _replace_parts(tree["node"], names, plan, database)
     if not plan.parts:

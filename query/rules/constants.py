@@ -15,6 +15,7 @@ from stylobate.errors import InputError
 from stylobate.format.ordinals import to_keys
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.query.rules.terms import Select, Term, columns_in
+from stylobate.query.select.templates import Lifted
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.numbers import is_exact_number, scale_of
 from stylobate.scan.run import Declined
@@ -165,6 +166,8 @@ def _iso_moment(text: str, type_: pa.DataType) -> pa.Scalar | None:
 def _parameter(value: object) -> Term:
     """The literal that DuckDB would take this Python value for."""
     match value:
+        case Lifted(kind, text):
+            return Term(kind, text)
         case None | bool():
             return Term("literal", "NULL" if value is None else str(value).lower())
         case int():

@@ -97,8 +97,7 @@ class Runner:
             outputs = {inner.outputs[position] for position in positions}
             return inner.keys is not None and outputs.issuperset(inner.keys)
         table = self._tables[inner]
-        ids = {column.id for position in positions if not (column := table.columns[position]).path}
-        return any(ids.issuperset(key.column_ids) for key in table.table.unique_keys)
+        return table.is_unique([table.columns[position] for position in positions])
 
     def _may_be_unique(self, source: Input, keys: list[Term]) -> bool:
         if self.is_unique(source, keys):

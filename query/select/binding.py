@@ -36,6 +36,7 @@ class Query:
     functions: frozenset[str] = frozenset()
     parameters: frozenset[str] = frozenset()  # "1" for $1.
     estimates: Mapping[str, int] = field(default_factory=dict)  # Overrule the relations' own.
+    original: str = ""  # The user's text, if literals were lifted out of `sql`.
 
     @property
     def has_pivot(self) -> bool:

@@ -44,7 +44,7 @@ def _keys_text(lookup: nodes.Lookup) -> str:
 def text_of(node: Expression | Predicate) -> str:
     match node:
         case nodes.Column():
-            return ".".join([node.name, *map(str, node.path)])
+            return node.name
         case nodes.Constant():
             return _value_text(node.value)
         case nodes.Arithmetic():

@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
+from stylobate.errors import InputError
 from stylobate.format.types import quote_name
 from stylobate.query.bridge import private
 from stylobate.query.bridge.types import conform_batch, result_schema
+from stylobate.query.select.analysis import analyse
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.connect import connected, parameter_values
 from stylobate.query.select.plan import with_estimates
+from stylobate.query.select.templates import lift_literals
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -37,13 +40,36 @@ class Rows:
 
 
 def select(execution: Execution, sql: str) -> Rows:
+    given = execution.parameters
+    template, literals = lift_literals(sql, len(given))
+    if literals and execution.settings.pushdown and (query := _bind_template(execution, template)):
+        execution.parameters = [*given, *literals]
+        try:
+            return run(execution, replace(query, original=sql))
+        finally:
+            execution.parameters = given
     return run(execution, bind(execution, sql))
+
+
+def _bind_template(execution: Execution, template: str) -> Query | None:
+    """Only for plain SQL on stored tables: a lowering may go by a literal's type."""
+    engine = execution.engine
+    try:
+        tables = engine.analyses.get(template, lambda: analyse(engine.database, template)).tables
+        if not tables or not all(execution.find_table(table.name) for table in tables):
+            return None
+        query = bind(execution, template)
+    except InputError:
+        return None
+    return query if query.sql == template else None
 
 
 def run(execution: Execution, query: Query) -> Rows:
     rewritten = rewrite(execution, query)
     if isinstance(rewritten, Rows):
         return rewritten
+    if query.original:
+        return run(execution, bind(execution, query.original))
     schema = None if rewritten is query else output_schema(execution, query)
     return run_plain(execution, with_estimates(execution, rewritten), schema)
 

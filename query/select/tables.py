@@ -85,6 +85,11 @@ class TableRelation(Relation):
         request = self._restricted(ScanRequest((), predicate))
         return sample_matches(request.predicate, self.route(request).sources, self.context())
 
+    def is_unique(self, columns: Sequence[Column]) -> bool:
+        """Whether a constraint keeps any two rows apart by these columns."""
+        ids = {column.id for column in columns if not column.path}
+        return any(ids.issuperset(key.column_ids) for key in self.table.unique_keys)
+
     def distinct_bound(self, column: Column) -> int:
         return distinct_bound(column, self.route(ScanRequest((column,))).sources)
 

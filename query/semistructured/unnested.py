@@ -1,5 +1,6 @@
 """The relations that lowered queries read: stored tables with paths as columns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from stylobate.format.steps import Mark
@@ -13,6 +14,9 @@ class UnnestedRelation(TableRelation):
     """A row for each element of an array. Only `route` knows them, not the table's snapshot."""
 
     levels: tuple[Level, ...]
+
+    def is_unique(self, columns: Sequence[Column]) -> bool:
+        return False
 
     def route(self, request: ScanRequest) -> Route:
         def is_of_rows(node: object) -> bool:

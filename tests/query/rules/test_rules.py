@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from stylobate.errors import InputError
 from tests.query.rules.fuzzing import build
 from tests.support.engine import Database
 
@@ -96,6 +97,28 @@ def test_one_plan_serves_parameters_of_any_type(both, condition, values):
     for value in values:
         oracle.assert_same(database.run(sql, value), sql, [value], note=repr(value))
     assert "Left to DuckDB" not in explain(database, sql, values[0])
+
+
+def test_one_plan_serves_all_literals(both):
+    database, oracle = both
+    for literal in ("5", "-7", "2.50", "'3'", "99999999999999999999"):
+        for sql in (
+            f"SELECT count(*) AS n FROM facts WHERE qty < {literal} AND tag IN ('a', 'it''s')",
+            f"SELECT count(*) FILTER (qty < {literal}) FROM facts",
+            f"SELECT median(id) FROM facts WHERE qty < {literal}",
+        ):
+            oracle.assert_same(database.run(sql), sql)
+    misses = []
+    database.engine.plans.get = spying(database.engine.plans.get, misses)
+    database.run("SELECT count(*) AS n FROM facts WHERE qty < 8 AND tag IN ('b', 'c')")
+    del database.engine.plans.get
+    assert not misses
+    with pytest.raises(InputError, match="soon"):
+        database.run("SELECT count(*) AS n FROM facts WHERE qty < 'soon' AND tag IN ('a', 'c')")
+
+
+def spying(get, misses):
+    return lambda key, make: get(key, lambda: misses.append(key) or make())
 
 
 def test_the_clock_is_read_on_each_run(both):

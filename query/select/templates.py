@@ -1,0 +1,53 @@
+"""Lifts the literals out of a query's comparisons, so that one plan serves whatever they are."""
+
+import re
+from typing import Literal, NamedTuple
+
+_STRING = r"'(?:[^']++|'')*+'"
+_VALUE = re.compile(rf"{_STRING}|-?\d++(?:\.\d++)?+")
+_LISTED = rf"\s*+(?:{_VALUE.pattern})\s*+"
+_LIFTABLE = re.compile(
+    rf"""{_STRING}|"(?:[^"]++|"")*+"
+    | (?P<before>[<>=]|\b(?:LIKE|BETWEEN|AND)\b)\s*+(?:
+        (?P<type>DATE|TIMESTAMP)\s*+(?P<moment>{_STRING})(?!\s*+')
+      | (?P<value>{_VALUE.pattern})(?=\s++[a-z]|\s*+(?:[),]|\Z)))
+    | \bIN\s*+\((?P<listed>{_LISTED}(?:,{_LISTED}){{0,31}})\)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# With these in the text, a quote may not start or end a string.
+_OTHER_SYNTAX = re.compile(r"--|/\*|\\|\$\D")
+_TEXT_LENGTH_MAX = 16_384
+
+
+class Lifted(NamedTuple):
+    """A parameter that stands for a literal, and means exactly what that did."""
+
+    kind: Literal["number", "string"]
+    text: str
+
+
+def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
+    """The text with numbered parameters in the literals' places, and their values.
+
+    >>> lift_literals("SELECT 'a = 1' FROM t WHERE b >= -2.5 AND c IN ('it''s', 3) LIMIT 9", 0)[0]
+    "SELECT 'a = 1' FROM t WHERE b >= $1 AND c IN ($2, $3) LIMIT 9"
+    """
+    literals: list[Lifted] = []
+
+    def lift(text: str) -> str:
+        is_string = text[0] == "'"
+        literals.append(
+            Lifted("string", text[1:-1].replace("''", "'")) if is_string else Lifted("number", text)
+        )
+        return f"${parameter_count + len(literals)}"
+
+    def replace(found: re.Match[str]) -> str:
+        if found["listed"]:
+            return f"IN ({', '.join(map(lift, _VALUE.findall(found['listed'])))})"
+        if found["moment"]:
+            return f"{found['before']} CAST({lift(found['moment'])} AS {found['type']})"
+        return f"{found['before']} {lift(found['value'])}" if found["value"] else found[0]
+
+    if len(sql) > _TEXT_LENGTH_MAX or "\0" in sql or _OTHER_SYNTAX.search(sql):
+        return sql, []
+    return _LIFTABLE.sub(replace, sql), literals
