@@ -191,33 +191,32 @@ class Transaction:
         pending = self._pending(view.snapshot(table).definition, view)
         self._record(replace(pending, is_dropped=True), "DROP TABLE")
 
-    def clone_table(
-        self,
-        source_name: str,
-        name: str,
-        epoch: int | None = None,
-        source_schema: str = DEFAULT_SCHEMA,
-        schema: str = DEFAULT_SCHEMA,
-    ) -> TableDef:
+    def clone_table(self, view: View, original: TableDef, name: str) -> TableDef:
         """A new table that shares the source's files. It has the super projection only."""
-        view = self.view(epoch)
-        original = view.table(source_name, source_schema)
         source = view.snapshot(original)
         layout = view.projections(original)[0]
-        pending = self._new_table(replace(original, name=name, schema=schema), layout)
+        pending = self._new_table(replace(original, name=name), layout)
         self._cloned_from.append(view)
         self._record(with_rows_of(pending, source, self._storage.log), "CLONE", source.row_count())
         return pending.definition
 
-    def restore_table(self, name: str, epoch: int, schema: str = DEFAULT_SCHEMA) -> TableDef:
+    def restore_table(
+        self,
+        name: str,
+        epoch: int,
+        schema: str = DEFAULT_SCHEMA,
+        check: Callable[[TableDef], None] = lambda table: None,
+    ) -> TableDef:
         """Give the table its rows and columns of that epoch, as a new commit that can be undone.
 
-        A different table that has taken the name since is dropped.
+        A different table that has taken the name since is dropped. `check` may refuse either.
         """
         past = self.view(epoch)
         holder = self._latest_view().find_table(name, schema)
         renamed = past.find_by_id(holder.id) if holder else None
         original = past.find_table(name, schema) or renamed or past.table(name, schema)
+        for changed in filter(None, (original, holder)):
+            check(changed)
         self.lock(original)
         definition = replace(original, name=holder.name if holder else original.name)
         own = self._changes.tables.get(original.id)

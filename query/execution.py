@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
-from stylobate.errors import DeniedError, InputError, UnsupportedError
+from stylobate.errors import DeniedError, InputError, LimitError, UnsupportedError
+from stylobate.query.access.rights import SCHEMA, Guarded, Privilege, UserView
+from stylobate.query.access.roles import is_superuser_role
 from stylobate.query.block import Status
 from stylobate.query.history import Usage
 from stylobate.query.result import CopyChannel
@@ -22,10 +25,17 @@ if TYPE_CHECKING:
     from stylobate.projections.transaction import Transaction
     from stylobate.projections.view import View
     from stylobate.query.engine import Engine
+    from stylobate.query.relations import Relation, ViewText
     from stylobate.query.select.tables import ScanRecord
     from stylobate.query.session import Session
 
 VIEW_KIND = "view"  # The catalog's kind of object under which views are kept.
+VIEW_DEPTH_MAX = 32
+
+
+def check_view_depth(depth: int) -> None:
+    if depth > VIEW_DEPTH_MAX:
+        raise LimitError(f"views nest more than {VIEW_DEPTH_MAX} deep, or in a circle")
 
 
 class Execution:
@@ -38,6 +48,11 @@ class Execution:
     ) -> None:
         self.session = session
         self.engine: Engine = session.engine
+        # Whose privileges count: the session's, or inside a view its owner's.
+        self.user = session.user
+        self.is_superuser = session.is_superuser
+        self.view_depth = 0
+        self.opened_views: dict[tuple[str, str], Relation | ViewText] = {}
         self.settings = settings or session.settings
         self.parameters = parameters
         self.channel = channel
@@ -60,8 +75,22 @@ class Execution:
     def view(self) -> View:
         """The statement's snapshot, taken on first use. Never keep it in a cache."""
         if self._view is None:
-            self._view = self.session.block.view(None)
+            self._view = self._as_seen(self.session.block.view(None))
         return self._view
+
+    def _as_seen(self, view: View) -> View:
+        if self.is_superuser:
+            return view
+        return UserView(view, self.user, self.engine.extensions.relation_kinds)
+
+    def inside_view(self, owner: str | None) -> Execution:
+        """The same run and snapshot with a role's privileges; None is the daemon's own user."""
+        view, inner = self.view, copy.copy(self)
+        inner.user, inner.view_depth = owner or "", self.view_depth + 1
+        inner.is_superuser = owner is None or is_superuser_role(self.engine.store, owner)
+        inner._view = inner._as_seen(view.unfiltered if isinstance(view, UserView) else view)
+        check_view_depth(inner.view_depth)
+        return inner
 
     @cached_property
     def scan_context(self) -> ScanContext:
@@ -84,7 +113,7 @@ class Execution:
     @contextmanager
     def reading_at(self, epoch: int | None) -> Iterator[None]:
         """Within the block, `view` shows this epoch."""
-        present, self._view = self._view, self.session.block.view(epoch)
+        present, self._view = self._view, self._as_seen(self.session.block.view(epoch))
         try:
             yield
         finally:
@@ -93,13 +122,15 @@ class Execution:
     def refresh_view(self) -> None:
         """Let `view` show what was written or committed since it was taken."""
         self._view = None
+        self.opened_views.clear()
 
     def find_table(self, name: TableName) -> TableDef | None:
         return self.view.find_table(name.name, name.schema or DEFAULT_SCHEMA)
 
-    def table(self, name: TableName) -> TableDef:
-        """A stored table, or an error that names the nearest."""
+    def table(self, name: TableName, privilege: Privilege = "OWN") -> TableDef:
+        """A stored table on which the user has the privilege, or an error."""
         if found := self.find_table(name):
+            self.require(privilege, found)
             return found
         if kind := self.object_kind(name):
             raise InputError(f'"{name}" is no stored table; its kind is {kind}', "42809")
@@ -107,17 +138,18 @@ class Execution:
             raise DeniedError(f'"{name}" is a system table, which cannot be changed')
         return self.view.table(name.name, name.schema or DEFAULT_SCHEMA)
 
-    def locked_table(self, name: TableName) -> TableDef:
+    def locked_table(self, name: TableName, privilege: Privilege = "OWN") -> TableDef:
         """A table from which no one else can delete, with `view` taken after the lock."""
         locked = None
-        while (table := self.table(name)).id != locked:
+        while (table := self.table(name, privilege)).id != locked:
             self.transaction.lock(table)
             self.refresh_view()
             locked = table.id
         return table
 
     def check_new_name(self, name: TableName) -> None:
-        """Refuse a name that no new table or view can have."""
+        """Refuse a name that no new table or view can have, and a user who may create none."""
+        self.require("CREATE", SCHEMA)
         if name.schema not in ("", DEFAULT_SCHEMA):
             raise UnsupportedError(f'cannot create "{name}": tables live in the schema public')
         if self.is_name_taken(name):
@@ -141,8 +173,22 @@ class Execution:
             yield from self.view.objects(kind)
         yield from self.engine.extensions.system_tables
 
+    def allows(self, privilege: Privilege, target: TableDef | Guarded) -> bool:
+        if self.is_superuser:
+            return True
+        assert isinstance(self.view, UserView)
+        return self.view.allows(privilege, Guarded.of(target))
+
+    def require(self, privilege: Privilege, target: TableDef | Guarded) -> None:
+        """The one check of a privilege. Make it on every run, and cache nothing of it."""
+        if not self.is_superuser and not self.allows(privilege, target):
+            lack = {"OWN": "is not its owner", "ANY": "has no privilege on it"}.get(
+                privilege, f"lacks {privilege} on it"
+            )
+            raise DeniedError(f'permission denied for {Guarded.of(target)}: "{self.user}" {lack}')
+
     def require_superuser(self, action: str) -> None:
-        if not self.session.is_superuser:
+        if not self.is_superuser:
             raise DeniedError(f"only the superuser may {action}")
 
     def notice(self, message: str) -> None:
@@ -165,4 +211,5 @@ class Execution:
     def close(self) -> None:
         while self._closers:
             self._closers.pop()()
+        self.opened_views.clear()
         self._view = None

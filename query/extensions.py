@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -76,3 +76,7 @@ class Extensions:
     macros: Mapping[str, str]
     setups: tuple[Callable[[DuckDBPyConnection], None], ...]
     services: Mapping[str, Callable[[Engine], Service]]
+
+    def acting_functions(self, names: Set[str]) -> list[str]:
+        """Those of the names that are functions which change the store or a session."""
+        return [name for name in names if name in self.functions and self.functions[name].volatile]

@@ -9,6 +9,7 @@ import duckdb
 from stylobate import __version__
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
 from stylobate.errors import InputError, suggest_nearest
+from stylobate.query.access.rights import Privilege
 from stylobate.query.errors import SqlError
 from stylobate.query.extensions import SessionFunction
 from stylobate.query.tokens import TableName, Tokens
@@ -25,7 +26,7 @@ def _given(value: str | None, what: str) -> str:
     return value
 
 
-def named_table(execution: Execution, text: str | None) -> TableDef:
+def named_table(execution: Execution, text: str | None, privilege: Privilege = "OWN") -> TableDef:
     """A table named in a string: exactly, or else as SQL would spell it."""
     name = TableName("", _given(text, "a table's name"))
     if execution.find_table(name) is None:
@@ -35,7 +36,7 @@ def named_table(execution: Execution, text: str | None) -> TableDef:
             name = spelled if tokens.at_end else name
         except SqlError:
             pass  # The error below names the text as it was given.
-    return execution.table(name)
+    return execution.table(name, privilege)
 
 
 def _do_tm_task(execution: Execution, task: str | None, *table_name: str | None) -> str:
@@ -53,7 +54,9 @@ def _do_tm_task(execution: Execution, task: str | None, *table_name: str | None)
     execution.commit_earlier_statements()
     if task == "retention" and execution.session.block.is_writing:
         raise InputError("retention cannot run inside a transaction that writes", "25001")
-    table = named_table(execution, *table_name) if table_name else None
+    if not table_name:
+        execution.require_superuser("run a task on every table")
+    table = named_table(execution, table_name[0]) if table_name else None
     execution.refresh_view()  # Or it would keep the files that the task replaces.
     tasks[task](table, cancel=execution.cancel)
     return f"{task} done"
@@ -67,7 +70,7 @@ def _make_ahm_now(execution: Execution) -> int:
 
 def _drop_partitions(execution: Execution, name: str | None, *bounds: str | None) -> int:
     low, high = (_given(bound, "a partition bound") for bound in bounds)
-    table = named_table(execution, name)
+    table = named_table(execution, name, "TRUNCATE")
     return execution.transaction.drop_partitions(table, low, high)
 
 

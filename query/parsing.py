@@ -12,8 +12,8 @@ _KEYWORDS_MAX = 5
 _PARAMETERS_MAX = 65_535
 # Statements of DuckDB or PostgreSQL that are refused as unsupported, and not as typos.
 _KNOWN_ELSEWHERE = {
-    "ANALYZE", "ATTACH", "CALL", "CHECKPOINT", "COMMENT", "DETACH", "DO", "EXPORT", "GRANT",
-    "IMPORT", "INSTALL", "LISTEN", "LOAD", "LOCK", "NOTIFY", "PRAGMA", "REVOKE", "USE", "VACUUM",
+    "ANALYZE", "ATTACH", "CALL", "CHECKPOINT", "COMMENT", "DETACH", "DO", "EXPORT",
+    "IMPORT", "INSTALL", "LISTEN", "LOAD", "LOCK", "NOTIFY", "PRAGMA", "USE", "VACUUM",
 }  # fmt: skip
 
 

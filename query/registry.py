@@ -1,6 +1,7 @@
 """Everything that plugs into the engine, one line each."""
 
 from stylobate.query import functions, maintenance, system_tables
+from stylobate.query.access import grants, listings, role_statements
 from stylobate.query.extensions import Extensions
 from stylobate.query.files import (
     copy,
@@ -40,11 +41,13 @@ EXTENSIONS = Extensions(
         **drop.STATEMENTS,
         **explain.STATEMENTS,
         **external.STATEMENTS,
+        **grants.STATEMENTS,
         **pg_catalog.STATEMENTS,
         **flex.STATEMENTS,
         **prepared.STATEMENTS,
         **projections.STATEMENTS,
         **queries.STATEMENTS,
+        **role_statements.STATEMENTS,
         **set_show.STATEMENTS,
         **transactions.STATEMENTS,
         **views.STATEMENTS,
@@ -53,6 +56,7 @@ EXTENSIONS = Extensions(
     # By "schema.name". Those in pg_catalog are also found without their schema.
     system_tables={
         **system_tables.SYSTEM_TABLES,
+        **listings.SYSTEM_TABLES,
         **pg_catalog.SYSTEM_TABLES,
         "sys.definitions": definitions.SYS_DEFINITIONS,
         "sys.loads": load_history.SYS_LOADS,

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.query import metrics
+from stylobate.query.access.roles import is_superuser_role
 from stylobate.query.block import Block, Status
 from stylobate.query.execution import Execution
 from stylobate.query.history import Usage
@@ -44,7 +45,7 @@ class Session:
         self.engine = engine
         self.id = id_
         self.user = user
-        self.is_superuser = is_superuser
+        self.is_daemon_user = is_superuser  # Such a session needs no role.
         self.initial_settings = settings  # What RESET goes back to.
         self.on_notice = on_notice  # May be called from another thread while a statement runs.
         self.block = Block(engine.store, user, settings)
@@ -52,6 +53,10 @@ class Session:
         self.named_statements: dict[str, object] = {}
         self._running: dict[Execution, tuple[Prepared, float]] = {}
         self._latest: Execution | None = None
+
+    @property
+    def is_superuser(self) -> bool:
+        return self.is_daemon_user or is_superuser_role(self.engine.store, self.user)
 
     @property
     def status(self) -> Status:

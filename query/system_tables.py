@@ -10,6 +10,7 @@ import pyarrow as pa
 from stylobate.catalog.definitions import TableDef
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.projections import reports
+from stylobate.query.access.passwords import without_password
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.relations import SystemTable
 from stylobate.query.settings import SETTING_NAMES
@@ -31,7 +32,11 @@ def _report(
         return int(record[name] * 1e6) if name in times and record[name] else record[name]
 
     def rows(execution: Execution) -> Rows:
-        return (tuple(value(record, name) for name in columns) for record in report(execution))
+        records = report(execution)
+        if not execution.is_superuser:  # Sizes and partitions tell of the rows.
+            readable = {t.name for t in execution.view.tables() if execution.allows("SELECT", t)}
+            records = (record for record in records if record["table_name"] in readable)
+        return (tuple(value(record, name) for name in columns) for record in records)
 
     return SystemTable(columns, rows)
 
@@ -39,9 +44,15 @@ def _report(
 def _queries(execution: Execution) -> Rows:
     session = execution.session
     records = execution.engine.history.records()
-    return (
-        record for record in records if session.is_superuser or record.user_name == session.user
-    )
+    own = (each for each in records if session.is_superuser or each.user_name == session.user)
+    return (record._replace(sql=without_password(record.sql)) for record in own)
+
+
+def _commits(execution: Execution) -> Iterator[Mapping[str, Any]]:
+    """Only an ordinary user's own, since a table's name may once have been another's."""
+    for record in execution.engine.store.commits():
+        if execution.is_superuser or record.user_name == execution.user:
+            yield record._asdict()
 
 
 def _tables(execution: Execution) -> Rows:
@@ -56,7 +67,7 @@ def _tables(execution: Execution) -> Rows:
         yield (
             table.name,
             len(table.columns),
-            view.row_count(table),
+            view.row_count(table) if execution.allows("SELECT", table) else None,
             ", ".join(keys) or None,
             None if partition is None else table.label(partition),
             table.ksafe,
@@ -130,12 +141,12 @@ SYSTEM_TABLES = {
         used_bytes=BIGINT,
     ),
     "sys.commits": _report(
-        lambda execution: (record._asdict() for record in execution.engine.store.commits()),
+        _commits,
         epoch=BIGINT, committed_at=TIMESTAMPTZ, user_name=VARCHAR, table_name=VARCHAR,
         operation=VARCHAR, row_count=BIGINT,
     ),
     "sys.mover": _report(
-        lambda execution: execution.engine.mover.status(),
+        lambda execution: execution.engine.mover.status() if execution.is_superuser else (),
         table_name=VARCHAR, task=VARCHAR, state=VARCHAR, runs=BIGINT, last_started_at=TIMESTAMPTZ,
         last_duration_ms=DOUBLE, rows_written=BIGINT, bytes_written=BIGINT, error=VARCHAR,
     ),

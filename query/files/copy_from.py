@@ -75,7 +75,7 @@ class CopyFrom(Statement):
         if self.options.get("create") and not execution.is_name_taken(self.name):
             execution.check_new_name(self.name)
             return None
-        return execution.table(self.name)
+        return execution.table(self.name, "INSERT")
 
     def _columns(self, table: TableDef | None) -> pa.Schema | None:
         if table is None:

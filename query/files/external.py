@@ -16,6 +16,7 @@ from stylobate.ingest.file_names import format_by_extension
 from stylobate.ingest.filtering import can_filter, matching, renumbered
 from stylobate.ingest.formats import format_of
 from stylobate.ingest.load import Load, LoadFile, Replanned
+from stylobate.query.access.rights import Guarded
 from stylobate.query.cache import TextCache
 from stylobate.query.execution import Execution
 from stylobate.query.files.copy import parse_paths
@@ -108,6 +109,7 @@ def resolve_files(execution: Execution, name: TableName) -> Relation | None:
     if name.schema not in ("", DEFAULT_SCHEMA):
         return None
     if definition := execution.view.get_object(EXTERNAL_KIND, name.name.lower()):
+        execution.require("SELECT", Guarded(EXTERNAL_KIND, definition["name"]))
         return FileRelation(execution, definition["name"], definition)
     if name.schema or not ("/" in name.name or format_by_extension(name.name)):
         return None

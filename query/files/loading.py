@@ -151,6 +151,7 @@ class Loader:
         execution = self._execution
         name = TableName("", self._options.rejects or "")
         table = execution.find_table(name) or create_table(execution, name, FAULT_SCHEMA)
+        execution.require("INSERT", table)
         if not all(map(table.find_column, FAULT_SCHEMA.names)):
             wanted = ", ".join(FAULT_SCHEMA.names)
             raise InputError(f'"{name}" cannot take rejected rows, which need the columns {wanted}')

@@ -38,6 +38,7 @@ def add_new_columns(execution: Execution, table: TableDef, schema: pa.Schema) ->
 
     if all(map(table.find_column, schema.names)):
         return table
+    execution.require("OWN", table)
     table = execution.transaction.alter_table(table, widened)
     execution.refresh_view()
     return table
@@ -51,7 +52,7 @@ def add_rows(
     if not (skips_conflicts and table.unique_keys):
         return execution.transaction.insert(table, batches, _OPERATION)
     name = TableName("", table.name)
-    execution.locked_table(name)
+    execution.locked_table(name, "INSERT")
     changes = Changes(execution, table, Target(name, table.name), None)
     upsert = Upsert(changes, OnConflict(), table.columns, "")
     row_count = 0

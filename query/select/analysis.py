@@ -101,6 +101,11 @@ def analyse(database: Database, sql: str) -> Analysis:
     return walker.found
 
 
+def _folded(name: str) -> str:
+    """DuckDB ignores the case of ASCII letters only. A table taken for a CTE would go unchecked."""
+    return name.encode().lower().decode()
+
+
 class _Walker:
     def __init__(self, sql: str, gaps: list[int]) -> None:
         self.found = Analysis()
@@ -117,10 +122,11 @@ class _Walker:
                 if node is not root and "cte_map" in node:
                     self.visit(node, ctes)
                     continue
+                entered = ("cte_map", "left") if "cte_name" in node else ("cte_map",)
                 if "cte_map" in node:
                     ctes = self._enter_query(node, ctes)
                 self._note(node, ctes)
-                pending.extend(part for key, part in reversed(node.items()) if key != "cte_map")
+                pending.extend(part for key, part in reversed(node.items()) if key not in entered)
 
     def _enter_query(self, node: Node, ctes: frozenset[str]) -> frozenset[str]:
         if node["type"] not in _QUERY_NODES:
@@ -128,14 +134,19 @@ class _Walker:
             raise UnsupportedError(f"{kind} inside a query is not supported; run it on its own")
         for entry in node["cte_map"].get("map", ()):
             self.visit(entry["value"], ctes)
-            ctes |= {entry["key"].lower()}
-        return ctes | {node["cte_name"].lower()} if "cte_name" in node else ctes
+            ctes |= {_folded(entry["key"])}
+        if "cte_name" not in node:
+            return ctes
+        self.visit(
+            node.get("left", {}), ctes
+        )  # In a recursive query's start, its name is a table's.
+        return ctes | {_folded(node["cte_name"])}
 
     def _note(self, node: Node, ctes: frozenset[str]) -> None:
         kind = node.get("type")
         if kind == "BASE_TABLE":
             name = TableName(node.get("schema_name", "").lower(), node.get("table_name", ""))
-            if name.name.lower() not in ctes or name.schema not in ("", "recurring"):
+            if _folded(name.name) not in ctes or name.schema not in ("", "recurring"):
                 self.found.tables.append(TableReference(name, self._place(node), "alias" in node))
         elif kind == "TABLE_FUNCTION":
             function = node["function"].get("function_name", "").lower()

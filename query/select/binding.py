@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from stylobate.errors import LimitError, suggest_nearest
+from stylobate.errors import suggest_nearest
 from stylobate.format.types import quote_name
 from stylobate.query.errors import SqlError
+from stylobate.query.execution import check_view_depth
 from stylobate.query.relations import Relation, SystemTable, ViewText
 from stylobate.query.select.analysis import Analysis, TableReference, analyse
 from stylobate.query.select.epochs import parse_moment
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from stylobate.query.execution import Execution
-
-_VIEW_DEPTH_MAX = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,8 +75,7 @@ class _Binder:
         self.parameters: set[str] = set()
 
     def expand(self, sql: str, given: Mapping[TableName, Relation], depth: int) -> str:
-        if depth > _VIEW_DEPTH_MAX:
-            raise LimitError(f"views nest more than {_VIEW_DEPTH_MAX} deep, or in a circle")
+        check_view_depth(depth)
         engine = self._execution.engine
         for lowering in engine.extensions.lowerings:
             if (lowered := lowering(self._execution, sql)) is not None:

@@ -79,8 +79,7 @@ def run_plain(execution: Execution, query: Query, schema: pa.Schema | None = Non
     stream = _stream(execution, query, schema)
     execution.on_close(stream.close)
     rows = Rows(next(stream), stream)
-    functions = execution.engine.extensions.functions
-    if any(functions[name].volatile for name in query.functions & functions.keys()):
+    if execution.engine.extensions.acting_functions(query.functions):
         # What such a function does must be done before the session commits.
         return Rows(rows.schema, iter(list(rows.batches)))
     return rows

@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
 from stylobate.projections.view import Route
+from stylobate.query.access.rights import Guarded
+from stylobate.query.access.views import open_view
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.relations import Relation, ViewText
 from stylobate.query.select.request_text import describe_request
@@ -67,6 +69,7 @@ class TableRelation(Relation):
     def __init__(
         self, execution: Execution, table: TableDef, columns: tuple[Column, ...] | None = None
     ) -> None:
+        execution.require("SELECT", table)
         self.execution = execution
         self.view = execution.view
         self.table = table
@@ -183,5 +186,6 @@ def resolve_stored(execution: Execution, name: TableName) -> Relation | ViewText
         make = target_relation if name.schema == TARGET_SCHEMA else TableRelation
         return make(execution, table)
     if view := execution.view.get_object(VIEW_KIND, name.name.lower()):
-        return ViewText(view["sql"], tuple(view["column_names"]))
+        text = ViewText(view["sql"], tuple(view["column_names"]))
+        return open_view(execution, Guarded(VIEW_KIND, view["name"]), text)
     return None

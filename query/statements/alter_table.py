@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import Retention, TableDef
 from stylobate.errors import InputError, suggest_nearest
+from stylobate.query.access.ownership import change_owner
+from stylobate.query.access.rights import Guarded
 from stylobate.query.result import Result
 from stylobate.query.select.run import select
 from stylobate.query.semistructured.facts import is_flex
@@ -185,7 +187,19 @@ def _parse_retention(tokens: Tokens) -> Action:
     return set_retention
 
 
+def _parse_owner(tokens: Tokens) -> Action:
+    tokens.expect("TO")
+    owner = tokens.folded_name()
+
+    def give(execution: Execution, table: TableDef) -> TableDef:
+        change_owner(execution, Guarded.of(table), owner)
+        return table
+
+    return give
+
+
 _ACTIONS = {
+    "OWNER": _parse_owner,
     "ADD": _parse_add,
     "DROP": _parse_drop,
     "RENAME": _parse_rename,
@@ -227,6 +241,7 @@ class DropIndex(Statement):
     def run(self, execution: Execution) -> Result:
         for table in execution.view.tables():
             if any(key.name.lower() == self.name.lower() for key in table.unique_keys):
+                execution.require("OWN", table)
                 _altering(lambda old: _without_key(old, self.name, False))(execution, table)
                 break
         else:

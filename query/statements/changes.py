@@ -129,6 +129,8 @@ class Changes:
         self.execution = execution
         self.table = table
         self.target = target
+        if returning is not None:
+            execution.require("SELECT", table)
         self._returning = returning
         self._affected: dict[str, list[pa.RecordBatch]] = {}
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, ProjectionDef, TableDef
 from stylobate.errors import InputError
 from stylobate.format.types import VARIANT, canonical_type
+from stylobate.query.access.ownership import take_ownership
 from stylobate.query.bridge.types import engine_type
 from stylobate.query.errors import SqlError
 from stylobate.query.result import Description, Result
@@ -48,6 +49,7 @@ class NewName:
 
     def make_room_for_table(self, execution: Execution) -> None:
         if self.or_replace and (old := execution.find_table(self.name)):
+            execution.require("OWN", old)
             execution.transaction.drop_table(old)
             execution.refresh_view()
         execution.check_new_name(self.name)
@@ -85,7 +87,7 @@ class TableBody:
         )
         new.make_room_for_table(execution)
         table = execution.transaction.create_table(table, projection)
-        execution.refresh_view()
+        take_ownership(execution, table)
         return table
 
 
@@ -187,8 +189,15 @@ class CloneTable(Statement):
         if not self.new.is_skipped(execution):
             epoch = self.moment.epoch(execution) if self.moment else None
             self.new.make_room_for_table(execution)
-            schema = self.source.schema or DEFAULT_SCHEMA
-            execution.transaction.clone_table(self.source.name, self.new.name.name, epoch, schema)
+            with execution.reading_at(epoch):
+                source = execution.view.table(
+                    self.source.name, self.source.schema or DEFAULT_SCHEMA
+                )
+                execution.require("SELECT", source)
+                clone = execution.transaction.clone_table(
+                    execution.view, source, self.new.name.name
+                )
+            take_ownership(execution, clone)
         return Result("CREATE TABLE")
 
 

@@ -56,7 +56,7 @@ class Delete(Statement):
     kind = "delete"
 
     def run(self, execution: Execution) -> Result:
-        table = execution.locked_table(self.rows.target.name)
+        table = execution.locked_table(self.rows.target.name, "DELETE")
         changes = Changes(execution, table, self.rows.target, self.returning)
         query = bind(execution, self._sql(table))
         row_ids = []
@@ -67,7 +67,7 @@ class Delete(Statement):
         return changes.result("DELETE", changes.delete(query, row_ids, "DELETE"))
 
     def describe(self, execution: Execution) -> Description:
-        table = execution.table(self.rows.target.name)
+        table = execution.table(self.rows.target.name, "DELETE")
         changes = Changes(execution, table, self.rows.target, self.returning)
         return changes.describe(bind(execution, self._sql(table)))
 
@@ -89,12 +89,12 @@ class Update(Statement):
     kind = "update"
 
     def run(self, execution: Execution) -> Result:
-        table = execution.locked_table(self.rows.target.name)
+        table = execution.locked_table(self.rows.target.name, "UPDATE")
         changes = Changes(execution, table, self.rows.target, self.returning)
         return changes.result("UPDATE", changes.update(bind(execution, self.sql(table)), "UPDATE"))
 
     def describe(self, execution: Execution) -> Description:
-        table = execution.table(self.rows.target.name)
+        table = execution.table(self.rows.target.name, "UPDATE")
         changes = Changes(execution, table, self.rows.target, self.returning)
         return changes.describe(bind(execution, self.sql(table)))
 

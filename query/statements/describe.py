@@ -31,6 +31,7 @@ class Describe(Statement):
         table = execution.find_table(self.name)
         if table is None or table.options:  # A flex table's columns come from its documents.
             return Select(f"DESCRIBE SELECT * FROM {self.spelling}").run(execution)
+        execution.require("ANY", table)
         rows = [
             (name, type_name, "YES" if is_nullable else "NO", key, default_sql, None)
             for name, _, type_name, is_nullable, key, default_sql in column_facts(table)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA
 from stylobate.errors import InputError, suggest_nearest
+from stylobate.query.access.rights import ACCESS_KIND, Guarded
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.result import Result
 from stylobate.query.select.epochs import Moment, parse_moment
@@ -35,7 +37,10 @@ class Drop(Statement):
             if self.if_exists and not execution.is_name_taken(name):
                 skip_missing(execution, noun, name)
             elif object_kind is not None and self.is_view == (object_kind == VIEW_KIND):
+                dropped = Guarded(object_kind, name.name)
+                execution.require("OWN", dropped)
                 execution.transaction.remove_object(object_kind, name.name.lower())
+                execution.transaction.remove_object(ACCESS_KIND, dropped.key)
             elif not self.is_view:
                 execution.transaction.drop_table(execution.table(name))
             elif execution.is_name_taken(name):
@@ -70,7 +75,7 @@ class Truncate(Statement):
 
     def run(self, execution: Execution) -> Result:
         for name in self.names:
-            execution.transaction.truncate(execution.locked_table(name))
+            execution.transaction.truncate(execution.locked_table(name, "TRUNCATE"))
         return Result("TRUNCATE TABLE")
 
 
@@ -87,12 +92,18 @@ class Restore(Statement):
     kind = "ddl"
 
     def run(self, execution: Execution) -> Result:
-        if execution.find_table(self.name) is None:
+        if (holder := execution.find_table(self.name)) is None:
             execution.check_new_name(self.name)
         epoch = self.moment.epoch(execution)
         epoch = execution.view.epoch if epoch is None else epoch
+        with execution.reading_at(epoch):
+            if holder is None or execution.view.find_by_id(holder.id) is None:
+                execution.table(self.name)  # Its error suggests only tables that the user may see.
         execution.transaction.restore_table(
-            self.name.name, epoch, self.name.schema or DEFAULT_SCHEMA
+            self.name.name,
+            epoch,
+            self.name.schema or DEFAULT_SCHEMA,
+            partial(execution.require, "OWN"),
         )
         return Result("RESTORE TABLE")
 

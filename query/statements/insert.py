@@ -44,7 +44,9 @@ class Insert(Statement):
 
     def run(self, execution: Execution) -> Result:
         find = execution.locked_table if self.on_conflict else execution.table
-        table = find(self.target.name)
+        table = find(self.target.name, "INSERT")
+        if self.on_conflict and self.on_conflict.assignments != ():
+            execution.require("UPDATE", table)
         columns, rows = self._rows(execution, table)
         changes = Changes(execution, table, self.target, self.returning)
         if self.on_conflict:
@@ -67,7 +69,7 @@ class Insert(Statement):
         return columns, table_rows(execution, table, rows.batches, columns)
 
     def describe(self, execution: Execution) -> Description:
-        table = execution.table(self.target.name)
+        table = execution.table(self.target.name, "INSERT")
         columns = target_columns(table, self.column_names)
         changes = Changes(execution, table, self.target, self.returning)
         known: dict[int, pa.DataType] = {}

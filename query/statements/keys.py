@@ -134,6 +134,9 @@ def check_self_contained(execution: Execution, text: str, role: str) -> set[str]
     analysis = analyse(execution.engine.database, f"SELECT ({text})")
     if analysis.tables or analysis.parameters:
         raise InputError(f"{role} cannot read a table or use a parameter: {text}", "42P17")
+    # It would run with the privileges of whoever writes the row.
+    if acting := execution.engine.extensions.acting_functions(analysis.functions):
+        raise InputError(f"{role} cannot call {min(acting)}", "42P17")
     return analysis.functions
 
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from stylobate.catalog.definitions import TableDef
 from stylobate.errors import InputError
 from stylobate.format.types import quote_name
+from stylobate.query.access.rights import Privilege
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.run import output_schema, run
@@ -27,7 +28,7 @@ from stylobate.query.statements.changes import (
     parse_target,
     value_sql,
 )
-from stylobate.query.tokens import Tokens, quote_text
+from stylobate.query.tokens import TableName, Tokens, quote_text
 from stylobate.query.writing import check_width, target_columns
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Merge(Statement):
     kind = "merge"
 
     def run(self, execution: Execution) -> Result:
-        table = execution.locked_table(self.target.name)
+        table = execution.locked_table(self._writable(execution), "SELECT")
         changes = Changes(execution, table, self.target, self.returning)
         query = self._query(execution, table)
         row_ids = []
@@ -83,9 +84,18 @@ class Merge(Statement):
         return changes.result("MERGE", row_count)
 
     def describe(self, execution: Execution) -> Description:
-        table = execution.table(self.target.name)
+        table = execution.table(self._writable(execution), "SELECT")
         changes = Changes(execution, table, self.target, self.returning)
         return changes.describe(self._query(execution, table))
+
+    def _writable(self, execution: Execution) -> TableName:
+        """The target's name, if the user may do what the clauses do."""
+        actions = {clause.action for clause in self.clauses}
+        writes: tuple[Privilege, ...] = ("INSERT", "UPDATE", "DELETE")
+        # Even a MERGE that does nothing takes the table's lock.
+        for privilege in [write for write in writes if write in actions] or writes[1:2]:
+            execution.table(self.target.name, privilege)
+        return self.target.name
 
     def _query(self, execution: Execution, table: TableDef) -> Query:
         """Gives the action, the old row's id if there is one, and the new row."""

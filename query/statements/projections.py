@@ -127,9 +127,14 @@ class DropProjection(Statement):
     def run(self, execution: Execution) -> Result:
         execution.session.block.step_outside("DROP PROJECTION")
         for _, name in self.names:
-            if self.if_exists and not execution.view.find_projection(name):
+            found = execution.view.find_projection(name)
+            if found is None and self.if_exists:
                 skip_missing(execution, "projection", name)
+            elif found is None and not execution.is_superuser:
+                raise InputError(f'projection "{name}" does not exist', "42704")
             else:
+                if found is not None:
+                    execution.require("OWN", found[0])
                 execution.engine.mover.drop_projection(name, execution.session.user)
         return Result("DROP PROJECTION")
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from stylobate.errors import InputError
 from stylobate.format.types import quote_name
+from stylobate.query.access.ownership import take_ownership
+from stylobate.query.access.rights import Guarded
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.result import Result
 from stylobate.query.select.binding import bind
@@ -30,8 +32,11 @@ class CreateView(Statement):
         name = self.new.name
         if self.new.is_skipped(execution):
             return Result("CREATE VIEW")
-        if not (self.new.or_replace and execution.object_kind(name) == VIEW_KIND):
+        if self.new.or_replace and execution.object_kind(name) == VIEW_KIND:
+            execution.require("OWN", Guarded(VIEW_KIND, name.name))
+        else:
             execution.check_new_name(name)
+            take_ownership(execution, Guarded(VIEW_KIND, name.name))
         query = bind(execution, self.sql)
         if query.parameters:
             raise InputError("a view cannot have parameters", "42P02")

@@ -44,7 +44,8 @@ def test_a_clone_copies_no_file_and_outlives_its_source(rig):
     rig.delete("id", "<", 10)
     files = rig.files()
     with rig.store.begin() as transaction:
-        transaction.clone_table("t", "before", loaded)
+        past = transaction.view(loaded)
+        transaction.clone_table(past, past.table("t"), "before")
         transaction.drop_table(rig.table())
     rig.delete("id", "=", 29, name="before")
     rig.store.make_ahm_now()
@@ -59,7 +60,8 @@ def test_a_clone_keeps_files_that_are_merged_away_before_it_commits(rig):
     for start in (0, 30):
         rig.insert(sample(range(start, start + 30)))
     with rig.store.begin() as transaction:
-        transaction.clone_table("t", "copy")
+        view = transaction.view()
+        transaction.clone_table(view, view.table("t"), "copy")
         rig.mover.mergeout()
     rig.restart()
     assert rig.rows("copy") == ordered(sample(range(60)))

@@ -103,7 +103,8 @@ class Model:
     def clone(self):
         epoch = self.past()
         with self.rig.store.begin() as transaction:
-            transaction.clone_table("t", "copy", epoch)
+            past = transaction.view(epoch)
+            transaction.clone_table(past, past.table("t"), "copy")
         self.rig.mover.mergeout()
         assert repr(self.rig.rows("copy")) == repr(self.history[epoch][0])
         with self.rig.store.begin() as transaction:

@@ -97,7 +97,9 @@ def find_class(execution: Execution, oid: int) -> Class | None:
     candidates = classes(execution)
     if FIRST_USER_OID <= oid < _FIRST_VIEW_OID:
         table = execution.view.find_by_id((oid - FIRST_USER_OID) // _OIDS_PER_TABLE)
-        candidates = _table_and_keys(table) if table else iter(())
+        candidates = (
+            _table_and_keys(table) if table and execution.allows("ANY", table) else iter(())
+        )
     return next((found for found in candidates if found.oid == oid), None)
 
 
