@@ -1,0 +1,1 @@
+"""Stylobate beside DuckDB and ClickHouse: `python -m benchmarks --help`."""

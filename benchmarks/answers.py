@@ -1,0 +1,44 @@
+"""Whether two systems gave the same answer, whatever types each chose for it."""
+
+import math
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+import pyarrow as pa
+
+Row = tuple[Any, ...]
+
+# Sums of floats depend on the order of addition. Integers and decimals must be equal.
+_FLOAT_TOLERANCE = 1e-9
+
+
+def difference(found: pa.Table, expected: pa.Table, is_ordered: bool = True) -> str | None:
+    """Describe the first difference, or give None."""
+    if found.num_rows == expected.num_rows == 0:
+        return None  # ClickHouse sends no columns with an empty result.
+    if found.shape != expected.shape:
+        return f"(rows, columns) are {found.shape}, not {expected.shape}"
+    pairs = zip(_rows(found, is_ordered), _rows(expected, is_ordered), strict=True)
+    for number, (row, expected_row) in enumerate(pairs, start=1):
+        if not all(map(_equal, row, expected_row)):
+            return f"row {number} is {row}, not {expected_row}"
+    return None
+
+
+def _rows(table: pa.Table, is_ordered: bool) -> list[Row]:
+    rows = list(zip(*(map(_plain, column.to_pylist()) for column in table.columns), strict=True))
+    if not is_ordered:
+        rows.sort(key=lambda row: [(value is None, value) for value in row])
+    return rows
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+    return datetime.combine(value, time()) if isinstance(value, date) else value
+
+
+def _equal(left: Any, right: Any) -> bool:
+    if left is None or right is None or float not in (type(left), type(right)):
+        return bool(left == right)
+    return math.isclose(left, right, rel_tol=_FLOAT_TOLERANCE)

@@ -1,0 +1,74 @@
+"""What the suites ask of a system."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Self
+
+import pyarrow as pa
+
+from benchmarks.tables import Table
+from stylobate.format.types import canonical_type, sql_name
+from stylobate.runtime.pool import WORKER_COUNT
+
+OURS = "stylobate"
+THREADS = WORKER_COUNT  # The daemon uses every core that it may, so the peers get as many.
+
+
+class System(ABC):
+    """A database in a folder, open inside `with`. Closed, it runs nothing in the background."""
+
+    name: ClassVar[str]
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def create(self, table: Table) -> None:
+        given = table.definitions.get(self.name)
+        self.execute(given.format(name=table.name) if given else self.definition(table))
+
+    @abstractmethod
+    def open(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def query(self, sql: str) -> pa.Table: ...
+
+    @abstractmethod
+    def execute(self, sql: str) -> None: ...
+
+    @abstractmethod
+    def definition(self, table: Table) -> str: ...
+
+    @abstractmethod
+    def load(self, tables: Sequence[Table]) -> None:
+        """Fill tables that exist. On return their rows are on disk, sorted."""
+
+    @abstractmethod
+    def settle(self, tables: Sequence[Table]) -> None:
+        """Finish all merging, so that none runs beside a timed query."""
+
+    @abstractmethod
+    def stored_bytes(self) -> int: ...
+
+
+def columns_sql(table: Table) -> str:
+    """The column definitions, which Stylobate and DuckDB spell alike."""
+    return ", ".join(
+        f"{column.name} {sql_name(canonical_type(column.type))}{' NOT NULL' * (not column.nullable)}"
+        for column in table.schema
+    )
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
