@@ -26,7 +26,12 @@ def shred(array: pa.Array | pa.ChunkedArray) -> tuple[Any, list[pa.Array]]:
         layout = shred_nested(contiguous(array), leaves, _add_leaves)
     else:
         return None, [contiguous(array)]
-    return layout, parallel_map(contiguous, leaves)
+
+    def join(index: int) -> None:  # In place, so that one leaf's memory serves the next.
+        leaves[index] = contiguous(leaves[index])
+
+    parallel_map(join, range(len(leaves)))
+    return layout, leaves
 
 
 def _add_leaves(array: pa.Array, leaves: list[Any]) -> Node:

@@ -23,6 +23,7 @@ from stylobate.catalog.wos import Chunk, Wos
 from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.format.types import VARIANT, conform, sql_name
+from stylobate.format.variant.reordering import take_documents
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.evaluate import evaluate
 from stylobate.scan.paths import extract_paths
@@ -86,9 +87,11 @@ def take_rows(rows: pa.Table, indices: Positions) -> pa.Table:
     if len(indices) < _PARALLEL_ROWS_MIN:
         return rows.take(indices)
     picks = pa.array(indices)
-    return pa.table(
-        parallel_map(lambda column: column.take(picks), rows.columns), rows.column_names
-    )
+
+    def take(column: pa.ChunkedArray) -> Any:
+        return take_documents(column, indices) if column.type == VARIANT else column.take(picks)
+
+    return pa.table(parallel_map(take, rows.columns), rows.column_names)
 
 
 def gather(

@@ -60,6 +60,15 @@ def list_children(
     return count
 
 
+@kernel(f"void({_TOKENS}, ro(int32), int64, int32[::1])")
+def find_members(tokens: Any, chosen: Any, key: int, found: Any) -> None:
+    for index in range(len(chosen)):
+        member, end = chosen[index] + 1, tokens[chosen[index], NEXT]
+        while member < end and tokens[member, KEY] != key:
+            member = tokens[member, NEXT]
+        found[index] = member if member < end else 0
+
+
 @kernel("void(ro(int64), ro(int32), ro(int32), ro(uint16), uint16[::1], int32[:, ::1])")
 def place_members(
     offsets: Any, members: Any, keys: Any, slot_of_key: Any, slots: Any, placed: Any

@@ -138,13 +138,13 @@ class Tape:
     def step(self, values: Tokens, step: Step) -> Tokens:
         """Each value's member of that key, or its element at that index."""
         assert isinstance(step, str | int)
-        found: Tokens
+        found = np.zeros(len(values), np.int32)
         if isinstance(step, str):
-            found = self.fields(self.children(values, OBJECT), [step])[1][0]
+            if (number := self.keys.index(pa.scalar(step, VARCHAR)).as_py()) >= 0:
+                gather.find_members(self._tokens, values, number, found)
             return found
         offsets, elements, _ = self.children(values, ARRAY)
         positions, exists = element_positions(offsets, step)
-        found = np.zeros(len(values), np.int32)
         found[exists] = elements[positions[exists]]
         return found
 

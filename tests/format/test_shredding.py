@@ -1,6 +1,7 @@
 import json
 import random
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -12,6 +13,7 @@ from stylobate.format.steps import Contains, Mark
 from stylobate.format.types import VARCHAR, VARIANT, conform
 from stylobate.format.variant import shredder, tape
 from stylobate.format.variant.plan import Limits
+from stylobate.format.variant.reordering import take_documents
 from tests.support import documents
 from tests.support.documents import exact, variants
 
@@ -91,6 +93,12 @@ def test_documents_and_paths_read_back_however_they_are_shredded(limits, monkeyp
 def test_cases_read_back_equal(case):
     texts = case.read_text().splitlines()[-400:] * 5
     assert list(map(exact, Shredded(variants(texts)).read().to_pylist())) == list(map(exact, texts))
+
+
+@pytest.mark.parametrize("rows", [np.arange(300)[::-1], np.arange(1, 300, 7), np.array([5, 6, 5])])
+def test_documents_are_reordered_as_arrow_would(rows):
+    whole = variants(documents.random_texts(seed=4, count=300))
+    assert take_documents(pa.chunked_array([whole[:100], whole[100:]]), rows) == whole.take(rows)
 
 
 def test_numbers_keep_their_spelling():
