@@ -29,5 +29,7 @@ def counted_offsets(
     counts = read_leaf(leaf, start - skipped, stop)
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts.fill_null(0).to_numpy(), out=offsets[1:])
+    if (offsets[1:] < offsets[:-1]).any():
+        raise ValueError("a count is negative")
     first = extent[start // STRIDE] + int(offsets[skipped])
     return first, offsets[skipped:] - offsets[skipped], counts[skipped:]

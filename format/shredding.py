@@ -4,12 +4,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from stylobate.errors import CorruptionError
 from stylobate.format.extents import ReadLeaf
 from stylobate.format.nested.assembly import Assembler
 from stylobate.format.nested.levels import Node, shred_nested
 from stylobate.format.ordinals import contiguous
 from stylobate.format.steps import Path
-from stylobate.format.types import VARIANT
+from stylobate.format.types import VARIANT, sql_name
 from stylobate.format.variant.shredder import shred_variant
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.tape import batches, parse
@@ -59,14 +60,27 @@ def assemble(
     A path that ends in a VARIANT gives what `convert` makes of the values there.
     """
 
+    def read_checked(index: int, first: int, end: int) -> pa.Array:
+        if not 0 <= first <= end or len(values := read_leaf(index, first, end)) != end - first:
+            raise ValueError(f"leaf {index} does not have entries {first} to {end}")
+        return values
+
     def select(type_: pa.DataType, node: Node, path: Path, start: int, stop: int) -> pa.Array:
         if type_ == VARIANT:
-            return Stored(node, read_leaf, start, stop).select(path, convert)
-        return read_leaf(node["leaf"], start, stop)
+            return Stored(node, read_checked, start, stop).select(path, convert)
+        return read_checked(node["leaf"], start, stop)
 
-    if pa.types.is_nested(type_):
-        return Assembler(read_leaf, select, start, stop).select(type_, layout, path)
-    return select(type_, layout or {"leaf": 0}, path, start, stop)
+    if layout is None:
+        return read_leaf(0, start, stop)
+    try:
+        if pa.types.is_nested(type_):
+            return Assembler(read_checked, select, start, stop).select(type_, layout, path)
+        return select(type_, layout, path, start, stop)
+    except (LookupError, TypeError, ValueError, AttributeError, NotImplementedError) as error:
+        raise CorruptionError(
+            f"a {sql_name(type_)} column's leaves do not fit together: {error}; "
+            "run `stylobate check`"
+        ) from error
 
 
 def check_storable(array: pa.Array | pa.ChunkedArray) -> None:

@@ -31,7 +31,7 @@ _RECORD_BYTES_MAX = 1 << 16  # Of a bad line, kept for the table of rejects.
 
 class JsonReader(Reader):
     @cached_property
-    def resumes(self) -> bool:  # type: ignore[override]
+    def resumes(self) -> bool:
         """Whether each line is a document. The second line decides if the first is damaged."""
         if self.request.start.offset:
             return True

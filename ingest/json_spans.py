@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.errors import InputError, suggest_nearest
-from stylobate.format.steps import Path, path_text
+from stylobate.format.steps import Path, Step, path_text
 from stylobate.format.variant import tokeniser
 from stylobate.format.variant.buffers import Bytes, Integers, scratch
 from stylobate.format.variant.intrinsics import LANES, count_plain, inlined
@@ -144,7 +144,7 @@ class Splitter:
             yield from self._elements()
             return
         self._position += 1
-        seen: list[str | int] = []
+        seen: list[Step] = []
         while self._peek() != wanted + 2:  # Its closing bracket.
             if seen:
                 self._expect(COMMA, f"',' or '{chr(wanted + 2)}'")

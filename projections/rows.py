@@ -146,7 +146,7 @@ def _with_paths(rows: pa.Table, keys: Iterable[KeyExpression]) -> pa.Table:
 
 
 def _evaluate_key(key: KeyExpression, rows: pa.Table) -> Any:
-    names = [field_name(key_id(read)) for read in dict.fromkeys((*key.inputs, *key.operands))]
+    names = [field_name(id_) for id_ in (*key.inputs, *(path.id for path in key.operands))]
     inputs = rows.select(names or rows.column_names[:1])
     (values,) = evaluate([f"TRY(CAST(({key.sql}) AS {sql_name(key.type)}))"], inputs, key.time_zone)
     return conform(values, key.type)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stylobate.format import ordinals
-from stylobate.format.types import VARCHAR
+from stylobate.format.types import BLOB, VARCHAR
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Integers: TypeAlias = NDArray[np.int64]
@@ -16,6 +16,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 def text_buffers(strings: pa.Array) -> tuple[Bytes, Integers]:
     """The bytes of a large string or binary array, and its offsets into them, which start at 0."""
+    if strings.type not in (VARCHAR, BLOB):
+        raise TypeError(f"expected text, but found {strings.type}")
     offsets, text = ordinals.string_buffers(strings)
     return text[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
 

@@ -1,6 +1,7 @@
 """Machine operations on byte arrays that numba has no spelling for.
 
-None checks bounds, so each caller does. Kernels cache these: after an edit, clear `__pycache__`.
+Like indexing, they check bounds only under NUMBA_BOUNDSCHECK. Kernels in other files cache them,
+so clear `__pycache__` after an edit.
 """
 
 from typing import Any, cast
@@ -25,12 +26,18 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(_nrt=False, forceinline=True, **options)(function))
 
 
-def _address(context: Any, builder: Any, type_: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(type_)(context, builder, array).data, [index])
+def _address(context: Any, builder: Any, type_: Any, array: Any, index: Any, size: Any) -> Any:
+    fields = context.make_array(type_)(context, builder, array)
+    if context.enable_boundscheck:
+        limit = builder.add(fields.nitems, size.type(1))
+        for bound in (index, size, builder.add(index, size)):
+            cgutils.do_boundscheck(context, builder, bound, limit)
+    return builder.gep(fields.data, [index])
 
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any, loaded: Any) -> Any:
-    address = _address(context, builder, signature.args[0], *arguments)
+    size = ir.IntType(64)(context.get_abi_sizeof(loaded))
+    address = _address(context, builder, signature.args[0], arguments[0], arguments[1], size)
     return builder.load(builder.bitcast(address, loaded.as_pointer()), align=1)
 
 
@@ -66,9 +73,10 @@ def _copy_bytes(_typing: Any, target: Any, at: Any, source: Any, start: Any, siz
     """`target[at : at + size] = source[start : start + size]`, without making slices."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to = _address(context, builder, signature.args[0], *arguments[0:2])
-        origin = _address(context, builder, signature.args[2], *arguments[2:4])
-        cgutils.raw_memcpy(builder, to, origin, arguments[4], 1)
+        target, at, source, start, size = arguments
+        to = _address(context, builder, signature.args[0], target, at, size)
+        origin = _address(context, builder, signature.args[2], source, start, size)
+        cgutils.raw_memcpy(builder, to, origin, size, 1)
 
     return types.void(target, types.int64, source, types.int64, types.int64), generate
 

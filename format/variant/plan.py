@@ -72,7 +72,7 @@ class _Planner:
 
     def plan(self, entries_max: int) -> Plan:
         root = self._open(self._tape.roots, len(self._tape.roots), depth=0)
-        chosen = []
+        chosen: list[tuple[int, dict[str, Plan], str, Plan]] = []
         while self._candidates and len(chosen) < self._limits.paths_max:
             _, arrival, depth, entries, fields, key, values = heapq.heappop(self._candidates)
             if entries <= entries_max:

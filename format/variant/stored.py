@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.errors import CorruptionError
 from stylobate.format.extents import ReadLeaf, counted_offsets
 from stylobate.format.steps import Mark, Path
 from stylobate.format.types import VARCHAR
@@ -162,7 +161,7 @@ class Stored(Values):
         shapes = self.leaf("shape")
         shape_bytes, byte_offsets = text_buffers(shapes)
         if (byte_offsets & 1).any():
-            raise CorruptionError("a shredded object's list of members is cut short")
+            raise ValueError("a shredded object's list of members is cut short")
         slots, offsets = shape_bytes.copy().view(np.uint16), byte_offsets // 2
         fields = self.fields()
         texts = [values.json() for values in fields.values()]

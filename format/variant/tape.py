@@ -27,7 +27,7 @@ from stylobate.format.variant.buffers import (
     text_buffers,
     valid_mask,
 )
-from stylobate.format.variant.tokeniser import ARRAY, OBJECT
+from stylobate.format.variant.tokeniser import ARRAY
 
 Tokens: TypeAlias = NDArray[np.int32]
 

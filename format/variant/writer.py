@@ -66,13 +66,15 @@ def enclose(
     numbers = np.zeros(len(chosen), np.uint16) if prefix_numbers is None else prefix_numbers
     text, text_offsets = text_buffers(texts)
     prefix, prefix_offsets = text_buffers(pa.array(prefixes, VARCHAR))
-    # Sized by checked look-ups, since the numbers may come from a damaged file.
+    # The numbers may come from a damaged file. The look-ups below catch those that are too high.
+    if chosen.min(initial=0) < 0 or offsets[-1] != len(chosen) or len(offsets) != len(valid) + 1:
+        raise ValueError("the items do not match their containers")
     size = np.diff(text_offsets)[chosen].sum() + np.diff(prefix_offsets)[numbers].sum()
     out = scratch(int(size) + len(chosen) + 2 * len(valid), np.uint8)
     out_offsets = scratch(len(offsets), np.int64)
     _enclose(
-        *brackets, offsets, valid, text, text_offsets, chosen, prefix, prefix_offsets, numbers,
-        out, out_offsets,
+        brackets[0], brackets[1], offsets, valid, text, text_offsets, chosen, prefix,
+        prefix_offsets, numbers, out, out_offsets,
     )  # fmt: skip
     return strings_from(out, out_offsets, valid)
 

@@ -198,7 +198,7 @@ class Expressions:
         if name in FUNCTIONS and (term := FUNCTIONS[name](name, terms)) is not None:
             return term
         if name == "struct_extract" and len(terms) == 2 and isinstance(terms[0], StoredValue):
-            return self._subscript(*terms)
+            return self._subscript(terms[0], terms[1])
         if name in ("ifnull", "nullif") or (
             name in ("greatest", "least") and contexts.typed_terms(terms)
         ):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
 Answer = TypeVar("Answer")
+Keys = tuple[str, ...]
 Question = tuple[Callable[..., Any], tuple[Hashable, ...]]
 
 _PARAMETER_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
@@ -101,13 +102,13 @@ class Facts:
         return self._ask(Facts._parameter_type, identifier)
 
     def profile(self, name: TableName, column: Column) -> Profile:
-        return self._ask(Facts._survey, survey.profile_at, name, column)
+        return cast(Profile, self._ask(Facts._survey, survey.profile_at, name, column))
 
-    def keys(self, name: TableName, column: Column) -> tuple[str, ...]:
-        return self._ask(Facts._survey, survey.keys_at, name, column)
+    def keys(self, name: TableName, column: Column) -> Keys:
+        return cast(Keys, self._ask(Facts._survey, survey.keys_at, name, column))
 
-    def spellings(self, name: TableName, column: Column, key: str) -> tuple[str, ...]:
-        return self._ask(Facts._survey, survey.spellings_at, name, column, key)
+    def spellings(self, name: TableName, column: Column, key: str) -> Keys:
+        return cast(Keys, self._ask(Facts._survey, survey.spellings_at, name, column, key))
 
     def _ask(self, find: Callable[..., Answer], *about: Hashable) -> Answer:
         if (find, about) not in self.record:

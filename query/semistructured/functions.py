@@ -153,7 +153,7 @@ def _last_step(location: Location, step: Step, type_: pa.DataType) -> Node:
 def holds_exactly(type_: pa.DataType, value: str | int) -> bool:
     if isinstance(value, str | bool):
         return isinstance(value, str) and bool(type_ == VARCHAR)
-    return pa.types.is_signed_integer(type_) and abs(value) < 1 << type_.bit_width - 1
+    return bool(pa.types.is_signed_integer(type_) and abs(value) < 1 << type_.bit_width - 1)
 
 
 def _is_list(term: Term) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.format.ordinals import contiguous
-from stylobate.format.steps import parse_path
+from stylobate.format.steps import Path, parse_path
 from stylobate.format.types import JSON, VARCHAR, VARIANT, conform
 from stylobate.format.variant.parsed import select_text
 from stylobate.format.variant.values import Values, first_valid
@@ -50,7 +50,7 @@ def _key_values(documents: Values, column: ColumnDef) -> pa.Array:
     if type_ not in LEAF_TYPES:
         type_ = VARIANT if pa.types.is_nested(type_) or type_ == JSON else VARCHAR
     keys = [key for key in documents.keys() if key.lower() == column.name.lower()]  # noqa: SIM118
-    paths = [(key,) for key in sorted(keys, key=lambda key: (key != column.name, key))]
+    paths: list[Path] = [(key,) for key in sorted(keys, key=lambda key: (key != column.name, key))]
     if (spelt := parse_path(column.name)) and len(spelt) > 1:
         paths.append(spelt)
     found = [documents.select(path, partial(cast_values, type_=type_)) for path in paths]

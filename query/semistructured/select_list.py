@@ -60,7 +60,9 @@ class SelectList:
     def variant_keys(self) -> list[int]:
         """What GROUP BY ALL stands for, if a key is a VARIANT, whose order needs them spelt out."""
         items = dict(enumerate(self.written))
-        if any(part.get("class") in ("STAR", "SUBQUERY") for part in nodes_of(items)):
+        if any(
+            part.get("class") in ("STAR", "SUBQUERY") for part in nodes_of({"items": self.written})
+        ):
             return []
         keys = [place for place, item in items.items() if not is_aggregate(item)]
         return keys if any(self._expressions.term(items[key]).is_variant for key in keys) else []

@@ -112,7 +112,9 @@ class TableSource(Source):
                 f"{KEY_COLUMNS_MAX}; name those you want, or select {DOCUMENT_COLUMN}"
             )
         taken = {self._key_of(name) for name, _ in self._outputs}
-        terms = [flex_term(Location(self, documents, (key,))) for key in keys if key not in taken]
+        terms: list[Term] = [
+            flex_term(Location(self, documents, (key,))) for key in keys if key not in taken
+        ]
         if not terms and not self._outputs:
             terms = [stored_term(Location(self, documents))]
         added = [Output(term.sql()["column_names"][-1], term) for term in terms]
@@ -132,7 +134,7 @@ class TableSource(Source):
         return flex_term(documents.below(self.key_named(self._documents, (), name)))
 
     def missing(self, name: str) -> InputError | None:
-        return self._documents and self._no_key(self._documents, (), name)
+        return self._no_key(self._documents, (), name) if self._documents else None
 
     def provide(self, column: Column, path: Path, type_: pa.DataType) -> Node:
         if not self.reads_leaves:

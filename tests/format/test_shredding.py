@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stylobate.errors import InputError, LimitError
+from stylobate.errors import CorruptionError, InputError, LimitError
 from stylobate.format import extents
 from stylobate.format.nested import assembly
 from stylobate.format.shredding import assemble, check_storable, shred
@@ -184,6 +184,15 @@ def test_nested_arrays_read_back_in_any_range(seed):
     for start, stop in [(0, 100), (0, 0), (100, 100), (32, 64), (33, 99)]:
         assert column.read(start, stop).equals(array[3 + start : 3 + stop])
     assert Shredded(array[:0]).read().equals(array[:0])
+
+
+def test_leaves_that_do_not_fit_together_are_damage():
+    column = Shredded(variants(['{"a":[1,2]}'] * 5))
+    for index, leaf in enumerate(intact := column.leaves):
+        column.leaves = [*intact[:index], pa.array([-3] * len(leaf)), *intact[index + 1 :]]
+        if leaf.to_pylist() != [1, 2] * 5:
+            with pytest.raises(CorruptionError):
+                column.read()
 
 
 def test_levels_are_dremels():
