@@ -9,13 +9,15 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.errors import InputError
-from stylobate.format.types import canonical_type, conform, sql_name
+from stylobate.format.types import VARCHAR, VARIANT, canonical_type, conform, sql_name
 from stylobate.query.bridge.types import engine_type
 from stylobate.query.errors import SqlError
 from stylobate.query.relations import ArrowRelation
 from stylobate.query.select.binding import bind
 from stylobate.query.select.run import run_plain
 from stylobate.query.tokens import TableName
+from stylobate.scan.paths import extract_paths
+from stylobate.scan.request import Column
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -106,6 +108,9 @@ def cast_column(execution: Execution, array: pa.Array, column: ColumnDef) -> pa.
     array = conform(array, canonical_type(array.type))
     if engine_type(array.type) == engine_type(column.type):
         return conform(array, column.type)
+    if array.type == VARIANT and not pa.types.is_nested(column.type):
+        [texts] = extract_paths(array, [Column(0, VARCHAR)])  # Without their JSON quotes.
+        return cast_column(execution, texts, column)
     return _compute(execution, "x", array, column)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 
-from stylobate.catalog.definitions import TableDef
+from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
 from stylobate.format.container import Container
 from stylobate.format.types import VARIANT
 from stylobate.format.variant.values import Profile
@@ -92,6 +92,10 @@ class Facts:
         statement, gaps = parse(self.execution.engine.database, respell(sql) or sql)
         return Parsed(statement["node"], bool(gaps))
 
+    def is_in_catalog(self, name: TableName) -> bool:
+        """Whether users made it: not so a system table or a file."""
+        return name.schema in ("", DEFAULT_SCHEMA) and self.execution.is_name_taken(name)
+
     def shape(self, name: TableName) -> Shape | ViewText | None:
         return self._ask(Facts._shape, name)
 
@@ -118,8 +122,8 @@ class Facts:
 
     def _shape(self, name: TableName) -> Shape | ViewText | None:
         found = self.relation(name)
-        if not isinstance(found, Relation):
-            return found
+        if not isinstance(found, Relation):  # System views hold nothing of ours.
+            return found if found and self.is_in_catalog(name) else None
         return Shape.of(found.columns, found.table if isinstance(found, TableRelation) else None)
 
     def _pushdown(self) -> bool:

@@ -86,11 +86,11 @@ class FromClause:
                 renames = [*renames, *declared[len(renames) :]]
                 self._scope.sources.append(QuerySource(alias, query, renames))
                 return node
-        if self._queries.view_depth and not name.schema:  # No CTE of the outer query may take it.
-            name = TableName("public", name.name)
-            node |= {"schema_name": name.schema, "qualified_name": {"path": list(name)}}
         facts = self._queries.facts
         found = facts.shape(name)
+        if self._queries.view_depth and not name.schema and facts.is_in_catalog(name):
+            # So that no CTE of the outer query takes the name.
+            node |= {"schema_name": "public", "qualified_name": {"path": ["public", name.name]}}
         if isinstance(found, ViewText) and not (parsed := facts.parse(found.sql)).has_open_pivot:
             return self._view(parsed.query, alias, [*renames, *found.column_names[len(renames) :]])
         source = Source(alias, is_open=True)

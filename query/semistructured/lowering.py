@@ -23,7 +23,7 @@ from stylobate.query.relations import ViewText
 from stylobate.query.select.analysis import analyse
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured import tree
-from stylobate.query.semistructured.facts import Facts, Question, has_parts
+from stylobate.query.semistructured.facts import Facts, Question
 from stylobate.query.semistructured.functions import OWN_FUNCTIONS
 from stylobate.query.semistructured.queries import Queries
 from stylobate.query.semistructured.scopes import NeedsWholeRows
@@ -106,7 +106,7 @@ def _concerns(facts: Facts, sql: str, views: frozenset[str] = frozenset()) -> bo
         if isinstance(shape, ViewText):
             if shape.sql not in views and _concerns(facts, shape.sql, views | {shape.sql}):
                 return True
-        elif shape and any(has_parts(column.type) for column in shape.columns):
+        elif shape and (shape.has_paths or VARIANT in [column.type for column in shape.columns]):
             return True
     return False
 

@@ -58,7 +58,7 @@ class Scope:
             is_qualifier = depth == 0 or names[depth - 1].lower() == "public"
             source = self.source(names[depth]) if is_qualifier else None
             if source and (term := source.find(names[depth + 1])):
-                return _as_written(term, names[: depth + 2]), names[depth + 2 :]
+                return _as_written(term, names[depth : depth + 2]), names[depth + 2 :]
         found = [term for source in self.sources if (term := source.find(names[0]))]
         if len(found) == 1:
             return _as_written(found[0], names[:1]), names[1:]

@@ -26,6 +26,7 @@ _CLAUSES = {"FROM", "AS", "WHERE", "GROUP", "ORDER", "ON", "JOIN", "LIMIT", "UNI
 class _Bracket:
     opening: str
     owns_colon: bool  # The next colon at this depth is a slice's, a struct's or a lambda's.
+    is_query: bool = False  # Else a FROM here is that of a call such as `trim(x FROM y)`.
 
 
 def respell(sql: str) -> str | None:
@@ -62,7 +63,7 @@ class _Respeller:
 
     def find_edits(self) -> bool:
         """Also true if the text casts to VARIANT, which needs lowering but no respelling."""
-        brackets = [_Bracket("", owns_colon=False)]
+        brackets = [_Bracket("", owns_colon=False, is_query=True)]
         names_variant = False
         for index, token in enumerate(self._tokens):
             key, inner = token.key, brackets[-1]
@@ -78,13 +79,14 @@ class _Respeller:
             elif key == ":" and inner.owns_colon:
                 inner.owns_colon = inner.opening == "[]"
             elif key == ":":
-                self._colon(index)
+                self._colon(index, inner.is_query)
             elif token.kind == "word" and self._key(index - 1) not in (".", ":"):
                 self._keyword(index)
+                inner.is_query |= key == "SELECT" or (key, self._key(index - 1)) == ("FROM", "(")
                 names_variant |= key == "VARIANT"
         return names_variant or bool(self._edits)
 
-    def _colon(self, index: int) -> None:
+    def _colon(self, index: int, in_query: bool) -> None:
         """DuckDB's `name:expression` stays an alias when spaced, before a call, or in FROM."""
         before, colon, name = (self._at(index + offset) for offset in (-1, 0, 1))
         if (
@@ -92,15 +94,13 @@ class _Respeller:
             and (before.end, colon.end) == (colon.start, name.start)
             and name.kind in ("word", "quoted")
             and not (self._key(index + 2) == "(" and self._at(index + 2).start == name.end)
-            and not self._introduces_table(index - 2)
+            and not (in_query and self._introduces_table(index - 2))
         ):
             self._edits[index] = f"[{KEY_FUNCTION}({quote_text(name.value)})]"
             self._edits[index + 1] = ""
 
     def _introduces_table(self, index: int) -> bool:
-        """The FROM of IS DISTINCT FROM or of `extract(x FROM ...)` does not."""
-        is_operator = self._key(index - 1) == "DISTINCT" or self._key(index - 2) == "("
-        return self._key(index) == "JOIN" or (self._key(index) == "FROM" and not is_operator)
+        return self._key(index) in ("FROM", "JOIN") and self._key(index - 1) != "DISTINCT"
 
     def _keyword(self, index: int) -> None:
         key, following = self._key(index), self._key(index + 1)

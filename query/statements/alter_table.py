@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import Retention, TableDef
 from stylobate.errors import InputError, suggest_nearest
+from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.access.ownership import change_owner
 from stylobate.query.access.rights import Guarded
 from stylobate.query.result import Result
@@ -52,6 +53,8 @@ class AlterTable(Statement):
 def _altering(change: Callable[[TableDef], TableDef]) -> Action:
     def action(execution: Execution, table: TableDef) -> TableDef:
         altered = execution.transaction.alter_table(table, change)
+        if is_flex(altered) and not altered.find_column(DOCUMENT_COLUMN):
+            raise InputError(f"a flex table must keep its column {DOCUMENT_COLUMN}", "42P16")
         execution.refresh_view()
         return altered
 

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
+from stylobate.query.bridge.types import conform_batch
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import bind
 from stylobate.query.select.parameters import describe_query
 from stylobate.query.select.run import select
+from stylobate.query.semistructured.lowering import with_variants
 from stylobate.query.statement import Statement
 from stylobate.query.statements.changes import Changes, Target, parse_returning
 from stylobate.query.statements.upsert import OnConflict, Upsert, parse_on_conflict
@@ -66,7 +68,9 @@ class Insert(Statement):
         rows = select(execution, self.source)
         columns = target_columns(table, rows.schema.names if self.by_name else self.column_names)
         check_width(table, columns, len(rows.schema))
-        return columns, table_rows(execution, table, rows.batches, columns)
+        schema = with_variants(execution, self.source, rows.schema)
+        batches = (conform_batch(batch, schema) for batch in rows.batches)
+        return columns, table_rows(execution, table, batches, columns)
 
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self.target.name, "INSERT")

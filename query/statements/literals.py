@@ -28,7 +28,8 @@ _NATURAL_TYPES = {bool: pa.bool_(), float: pa.float64(), str: types.VARCHAR}
 
 def spelled_type(name: str) -> pa.DataType | None:
     """The type that a cast names, for the commonest spellings."""
-    return _SPELLED_TYPES.get(name.strip().upper())
+    type_ = _SPELLED_TYPES.get(name.strip().upper())
+    return None if type_ == types.VARIANT else type_  # That cast makes a string, and parses none.
 
 
 def natural_type(value: object) -> pa.DataType | None:

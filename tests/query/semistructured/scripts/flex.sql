@@ -85,3 +85,10 @@ INSERT INTO typed (__raw__) VALUES ('{"id":1}');
 ! duplicate
 SELECT compute_flextable_keys('events_keys');
 ! is not a flex table
+ALTER TABLE typed RENAME __raw__ TO raw;
+! must keep its column __raw__
+SELECT c.column_name FROM information_schema.columns c, typed WHERE c.table_name = 'typed' AND c.column_name = 'at' AND day = 'mon';
+> at
+CREATE VIEW days AS SELECT day, user FROM typed;
+WITH typed AS (SELECT 1) SELECT day, user.name FROM days;
+> mon|n

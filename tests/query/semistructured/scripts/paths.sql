@@ -91,6 +91,8 @@ SELECT age, doc:name::text FROM people WHERE age > 10;
 > 41|Ann
 SELECT a.id, b.id FROM r a JOIN r b ON a.doc:price = b.id WHERE EXISTS (FROM r c WHERE c.doc:name = a.doc:name);
 > 3|2
+SELECT trim(both 'A' from doc:name), extract(year FROM doc:at::date) FROM public.r WHERE public.r.id = 1 AND 1 IS DISTINCT FROM doc:age;
+> nn|2026
 -- DuckDB's own colons keep their meaning.
 SELECT total:sum(id), any_value([1, 2, 3][id:id]), any_value({id:doc:age}), any_value(list_transform([1], lambda x:x + 1)) FROM t:r WHERE id = 1;
 > 1|[1]|{'id': '41'}|[2]
@@ -104,6 +106,14 @@ SELECT id FROM r ORDER BY id;
 > 9
 INSERT INTO r VALUES (5, '{"a":NaN}');
 ! invalid JSON
+INSERT INTO r VALUES (5, 'text'::variant), (6, '"text"');
+SELECT doc FROM r WHERE doc::text = 'text';
+> "text"
+> "text"
+CREATE TABLE plain (name VARCHAR, age INTEGER);
+INSERT INTO plain SELECT doc:name, doc:age FROM r WHERE id = 1;
+SELECT * FROM plain;
+> Ann|41
 CREATE TABLE copy AS SELECT doc, doc:children AS kids FROM r;
 SELECT typeof(doc), typeof(kids) FROM copy WHERE doc:age = 41;
 > OBJECT|ARRAY
