@@ -64,6 +64,8 @@ def load_ids(program: Program, column: Column, parts: Sequence[Part]) -> Ids | N
     steps = (line.step for line, code_count in lines if code_count > 1)
     step = math.gcd(*steps, *(line.base - low for line, _ in lines)) or 1
     size = (high - low) // step + 1
+    if size >= 1 << 64:  # No id would be left for NULL.
+        return None
 
     def bind(part: Part, loader: Loader) -> tuple[int, ...]:
         leaf = part.coded_leaf(column)

@@ -7,7 +7,7 @@ from typing import TypeVar, assert_never
 import numpy as np
 import pyarrow as pa
 
-from stylobate.format.ordinals import INT64_MIN, has_ordinals, to_ordinals
+from stylobate.format.ordinals import INT64_MAX, INT64_MIN, has_ordinals, to_ordinals
 from stylobate.scan import checks, columns, numbers
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.dictionaries import union
@@ -246,6 +246,8 @@ class Compiler:
         size = (value.form.high - low) // grain + 1
         if size > _QUOTIENT_MAX or size * grain >= -INT64_MIN or low < INT64_MIN:
             raise Declined("times span too many units")
+        if value.form.high == INT64_MAX:
+            raise Declined("infinity lies in no unit of time")
         program = self.program
         units = program.emit(Op.DIVIDE, program.affine(value.register, 1, -low), grain)
         register = program.or_else(units, value.valid, size)

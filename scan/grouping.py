@@ -78,7 +78,7 @@ def _span(ids: Ids) -> int:
 def _pack(keys: Sequence[Ids]) -> list[list[Ids]]:
     words: list[list[Ids]] = []
     for ids in keys:
-        if words and math.prod(map(_span, words[-1])) * _span(ids) <= 1 << 63:
+        if words and math.prod(map(_span, words[-1])) * _span(ids) < 1 << 63:
             words[-1].append(ids)
         else:
             words.append([ids])

@@ -22,7 +22,7 @@ from stylobate.format.ordinals import (
     valid_mask,
 )
 from stylobate.format.types import BLOB
-from stylobate.scan.context import Source
+from stylobate.scan.context import Declined, Source
 
 Rows = NDArray[np.integer[Any]]
 
@@ -61,6 +61,8 @@ class Vector:
     @staticmethod
     def of_arrow(array: pa.Array) -> "Vector":
         """Values that can be compared and grouped."""
+        if pa.types.is_nested(array.type):
+            raise Declined("the scan does not compute with nested values")
         if (ordinals := to_ordinals(array)) is not None:
             return Vector.of_ordinals(array.type, ordinals, valid_mask(array))
         coding = dictionary_coding(to_bytes(array))

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import Literal, cast
 
+import pyarrow as pa
+
+from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.join_tree import JoinNode
 from stylobate.query.rules.stages import Stage, as_condition
 from stylobate.query.rules.terms import Input, Select, Term, aggregate, aggregates_in
+from stylobate.scan.numbers import is_exact_number
 from stylobate.scan.request import Aggregate, ScanRequest
+from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
 
 _Function = Literal["count", "count_distinct", "sum", "min", "max"]
@@ -18,12 +23,13 @@ def average_parts(average: Term) -> tuple[Term, Term]:
 
 
 class Grouping:
-    def __init__(self, select: Select, tree: JoinNode) -> None:
+    def __init__(self, select: Select, tree: JoinNode, constants: Constants) -> None:
         assert select.keys is not None
         keys = list(dict.fromkeys(select.keys))
         # What follows from other keys is computed from the groups. One key must stay, since no
         # rows then make no groups.
-        keys = [key for key in keys if not _follows(key, keys)] or keys[:1]
+        known = set(keys)
+        keys = [key for key in keys if not _follows(key, known, constants)] or keys[:1]
         determined = _determined(keys, tree)
         self._keys = [key for key in keys if key not in determined]
         self._carried = [key for key in keys if key in determined]
@@ -52,15 +58,25 @@ class Grouping:
         for measure in self._measures:
             (function, distinct), (kept, *operands) = measure.name, measure.args
             operand = lowering.comparable(operands[0]) if operands else None
+            if operand and function == "sum" and not _is_summed(operand.type):
+                raise Declined("the scan sums only numbers")
             name = cast(_Function, "count_distinct" if distinct else function)
             aggregates.append(Aggregate(name, operand, lowering.predicate(kept)))
         keys = tuple(map(lowering.comparable, self._keys))
         return stage.source.collect(ScanRequest(keys, stage.predicate, tuple(aggregates)))
 
 
-def _follows(key: Term, keys: Sequence[Term]) -> bool:
+def _is_summed(type_: pa.DataType) -> bool:
+    return bool(is_exact_number(type_) or pa.types.is_floating(type_))
+
+
+def _follows(key: Term, keys: set[Term], constants: Constants) -> bool:
+    """Nothing follows from a float: the two zeros are one group, and a function may split it."""
     parts = key.outermost(lambda part: part.kind == "column" or (part != key and part in keys))
-    return all(part != key and part in keys for part in parts)
+    return all(
+        part != key and part in keys and not pa.types.is_floating(constants.type_of(part))
+        for part in parts
+    )
 
 
 def _determined(keys: Sequence[Term], tree: JoinNode) -> set[Term]:

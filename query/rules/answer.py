@@ -124,23 +124,42 @@ def _plan(execution: Execution, query: Query) -> Plan:
     except Declined as why:
         plan = Plan(schema, declines=(str(why),))
     else:
-        # An output without an alias is named after its text, literals included.
-        unnamed = (
-            term for term, name in zip(select.outputs, select.names, strict=True) if not name
-        )
-        return Plan(schema, None if query.original and any(t.varies for t in unnamed) else select)
+        return Plan(schema, None if query.original and _names_may_vary(select) else select)
     # DuckDB cannot take lifted literals, and would read the clock at another moment.
     if query.original or not query.functions.isdisjoint(CLOCK):
         return plan
     _replace_parts(tree["node"], names, plan, database)
-    if not plan.parts:
-        return plan
-    with database.connection(query.sql) as connection:
-        statement = json.dumps({"error": False, "statements": [tree]})
-        ((rest,),) = connection.cursor.execute(
-            "SELECT json_deserialize_sql($1)", [statement]
-        ).fetchall()
-    return replace(plan, rest=rest)
+    return replace(plan, rest=_as_sql(tree, database)) if plan.parts else plan
+
+
+def _names_may_vary(select: Select) -> bool:
+    """An output without an alias is named after its text, with any subquery's literals."""
+    return any(
+        term.varies or any(isinstance(each.source, Select) for each in term.inputs)
+        for term, name in zip(select.outputs, select.names, strict=True)
+        if not name
+    )
+
+
+def _as_sql(tree: Node, database: Database) -> str:
+    sql, statement = "SELECT json_deserialize_sql($1)", {"error": False, "statements": [tree]}
+    with database.connection(sql) as connection:
+        return str(connection.cursor.execute(sql, [json.dumps(statement)]).fetchall()[0][0])
+
+
+def _output_names(node: Node, select: Select, database: Database) -> list[str] | None:
+    """None if `*` passes on a column that has no alias."""
+    unnamed = [
+        each
+        for each in node["select_list"]
+        if "alias" not in each and each["class"] not in ("STAR", "COLUMN_REF")
+    ]
+    if len(unnamed) != select.names.count(""):
+        return None
+    tree = parse(database, "SELECT 1")[0]
+    alone = ({**tree, "node": {**tree["node"], "select_list": [each]}} for each in unnamed)
+    texts = (_as_sql(each, database).removeprefix("SELECT ") for each in alone)
+    return [name or next(texts) for name in select.names]
 
 
 def _replace_parts(node: Node, names: Names, plan: Plan, database: Database) -> None:
@@ -153,12 +172,13 @@ def _replace_parts(node: Node, names: Names, plan: Plan, database: Database) -> 
         except Declined:
             _replace_parts(inner, visible, plan, database)
             continue
-        if select.keys is not None or select.limit is not None:
+        reduces = select.keys is not None or select.limit is not None
+        if reduces and (aliases := _output_names(inner, select, database)):
             name = f"scan {len(plan.parts) + 1}"
             plan.parts[name] = select
             outputs = ", ".join(
-                f"{column} AS {quote_name(alias)}" if alias else column
-                for column, alias in zip(_column_names(select), select.names, strict=True)
+                f"{column} AS {quote_name(alias)}"
+                for column, alias in zip(_column_names(select), aliases, strict=True)
             )
             inner.clear()
             inner.update(parse(database, f"SELECT {outputs} FROM {quote_name(name)}")[0]["node"])

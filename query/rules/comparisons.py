@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import INT64_MAX, from_ordinals
-from stylobate.format.types import HUGEINT
+from stylobate.format.types import HUGEINT, sql_name
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import NULL, Term, operator
 from stylobate.scan.numbers import is_exact_number, scale_of
@@ -50,6 +50,23 @@ def in_type_of(term: Term, constant: Term, constants: Constants) -> pa.Scalar | 
     if constants.type_of(operator("coalesce", term, constant)) == type_:
         return constants.value_as(constant, type_)
     return None
+
+
+def between_bounds(between: Term, constants: Constants) -> list[Term]:
+    """Bounds to compare with one at a time, though SQL brings all three to one type."""
+    bounds = list(between.args[1:])
+
+    def family(bound: Term) -> object:
+        if constants.settled(bound).kind == "string":
+            return "string"
+        if bound.is_constant and constants.exact(bound) is not None:
+            return "exact"
+        return "exact" if is_exact_number(type_ := constants.type_of(bound)) else str(type_)
+
+    if family(bounds[0]) == family(bounds[1]):
+        return bounds
+    common = constants.type_of(operator("coalesce", *between.args))
+    return [Term("cast", ("CAST", sql_name(common)), bound) for bound in bounds]
 
 
 def _steps(type_: pa.DataType, constant: Term, constants: Constants) -> Fraction | None:

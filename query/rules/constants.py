@@ -14,7 +14,7 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.ordinals import to_keys
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
-from stylobate.query.rules.terms import Select, Term, columns_in
+from stylobate.query.rules.terms import COMPARISONS, Select, Term, columns_in
 from stylobate.query.select.templates import Lifted
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.numbers import is_exact_number, scale_of
@@ -23,7 +23,7 @@ from stylobate.scan.run import Declined
 _SHORT_NUMBER = re.compile(r"-?\d{1,18}(\.\d{0,15})?|-?\.\d{1,15}")
 _ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 _TEXT_LENGTH_MAX = 4096  # Longer expressions are not cached.
-_PREDICATES = ("and", "or", "not", "is null", "in", "=", "<>", "<", "<=", ">", ">=")
+_PREDICATES = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
 
 
 class Constants:

@@ -56,13 +56,10 @@ class ExpressionReader:
             case "OPERATOR" if kind in _NEGATED:
                 return operator("not", operator(_NEGATED[kind], *read(*node["children"])))
             case "BETWEEN" if kind == "COMPARE_BETWEEN":
-                value, lower, upper = read(node["input"], node["lower"], node["upper"])
-                return operator("and", operator(">=", value, lower), operator("<=", value, upper))
+                return operator("between", *read(node["input"], node["lower"], node["upper"]))
             case "CASE":
-                (term,) = read(node["else_expr"])
-                for check in reversed(node["case_checks"]):
-                    term = operator("case", *read(check["when_expr"], check["then_expr"]), term)
-                return term
+                arms = (c[part] for c in node["case_checks"] for part in ("when_expr", "then_expr"))
+                return operator("case", *read(*arms, node["else_expr"]))
             case "CAST" if "type_expr" in node:
                 target = "TRY_CAST" if node["try_cast"] else "CAST", _type_sql(node["type_expr"])
                 return Term("cast", target, *read(node["child"]))

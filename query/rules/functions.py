@@ -21,7 +21,8 @@ def deterministic_functions() -> frozenset[str]:
         None,
     ).to_pylist()
     names = {row["name"] for row in listed}
-    unfit = {"select", *filter(_CONTEXTUAL.fullmatch, names)}
+    # An ARRAY would come back from Arrow as a LIST.
+    unfit = {"select", "array_value", *filter(_CONTEXTUAL.fullmatch, names)}
     unfit |= {row["name"] for row in listed if row["unfit"]}
     macros = [
         (row["name"], re.findall(r"\w+", row["body"].lower())) for row in listed if row["body"]

@@ -8,7 +8,7 @@ from typing import cast
 import pyarrow as pa
 
 from stylobate.format.types import VARCHAR
-from stylobate.query.rules.comparisons import compare_with_constant, in_type_of
+from stylobate.query.rules.comparisons import between_bounds, compare_with_constant, in_type_of
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of
 from stylobate.query.rules.terms import COMPARISONS, NULL, Term, operator
@@ -39,7 +39,8 @@ from stylobate.scan.run import Declined, can_filter
 
 _YES, _NO = Constant(pa.scalar(True)), Constant(pa.scalar(False))
 _UNKNOWN = Constant(pa.scalar(None, pa.bool_()))
-_LOGIC = ("and", "or", "not", "is null", "in", *COMPARISONS)
+_LOGIC = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
+_CHOICE_PARTS_MAX = 64  # A longer CASE is better off as a lookup table.
 # What stands before and after the text that each function looks for.
 _SEARCHES = {
     "contains": (1, 1), "starts_with": (0, 1), "prefix": (0, 1), "^@": (0, 1),
@@ -108,6 +109,10 @@ class Lowering:
             return IsNull(self.comparable(term.args[0]))
         if term.is_operator(*COMPARISONS):
             return self._compare(term.name, *term.args)
+        if term.is_operator("between"):
+            value, (lower, upper) = term.args[0], between_bounds(term, self._constants)
+            tests = operator(">=", value, lower), operator("<=", value, upper)
+            return And(tuple(map(self._exact, tests)))
         if term.is_operator("in"):
             return self._is_listed(term.args[0], term.args[1:])
         if term.kind == "call" and len(term.args) == 2:
@@ -176,17 +181,19 @@ class Lowering:
             own = self._constants.type_of(part)
             return self.value(part) if own == type_ or _converts(own, type_) else None
 
-        if not can_filter(type_):
+        if not can_filter(type_) or len(term.args) > _CHOICE_PARTS_MAX:
             return None
+        *choices, last = term.args
         if term.name == "case":
-            when, then, otherwise = term.args
-            condition = self.predicate(when)
+            conditions, choices = list(map(self.predicate, choices[::2])), choices[1::2]
         else:
-            then, *rest = term.args
-            otherwise = operator("coalesce", *rest) if len(rest) > 1 else (rest or [NULL])[0]
-            condition = IsNull(self.comparable(then), negated=True)
-        first, second = arm(then), arm(otherwise)
-        return None if first is None or second is None else Case(condition, first, second, type_)
+            conditions = [IsNull(self.comparable(each), negated=True) for each in choices]
+        chosen = arm(last)
+        for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+            if chosen is None or (then := arm(choice)) is None:
+                return None
+            chosen = Case(condition, then, chosen, type_)
+        return chosen
 
     def _lookup_table(self, term: Term) -> Expression:
         operands = set(term.outermost(lambda t: t.kind == "column" or self._known(t) is not None))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+import itertools
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -33,6 +34,7 @@ _STAR_PARTS = {
     "columns",
 }
 _INPUTS_MAX = 32
+_SELECTS_MAX = 500  # A CTE is read at each use, so a chain of them can double at each link.
 
 Clause = Literal["rows", "groups"]  # Whether an expression is computed before or after grouping.
 
@@ -44,6 +46,7 @@ class Names:
     relations: Mapping[str, Relation]
     redefined: Container[str]
     ctes: Mapping[str, tuple[Node, Names]] = field(default_factory=dict)
+    selects_read: Iterator[int] = field(default_factory=itertools.count)
 
     def within(self, node: Node) -> Names:
         names = self
@@ -59,6 +62,8 @@ def read_select(node: Node, names: Names, outer: Scope | None = None) -> Select:
         raise Declined("the scan has no set operations or recursion")
     if extra := node.keys() - _SELECT_PARTS:
         raise Declined(f"the scan has no {min(extra).upper()}")
+    if next(names.selects_read) >= _SELECTS_MAX:
+        raise Declined("the query has too many subqueries")
     return _SelectReader(names.within(node), outer).read(node)
 
 

@@ -130,7 +130,7 @@ class Runner:
         else:
             select = group_below_joins(select)
             tree = self._tree(select, filters)
-            grouping = Grouping(select, tree)
+            grouping = Grouping(select, tree, self.constants)
             relation = grouping.run(NodeRun(self, tree, grouping.needed).stage())
             terms = grouping.terms
         return Finish(relation, terms, self.constants, self.context).run(select)

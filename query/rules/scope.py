@@ -16,7 +16,7 @@ class Scope:
     outer: Scope | None = None
     tables: list[tuple[str, list[tuple[str, Term]]]] = field(default_factory=list)
     _by_name: dict[str, list[tuple[str, Term]]] = field(default_factory=dict)
-    _merged: set[Term] = field(default_factory=set)  # Right-hand columns of USING.
+    _merged: set[tuple[str, Term]] = field(default_factory=set)  # Right-hand columns of USING.
 
     def add(self, alias: str, names: Iterable[str], terms: Iterable[Term]) -> None:
         columns = list(zip(names, terms, strict=True))
@@ -26,19 +26,21 @@ class Scope:
 
     def merge_using(self, name: str) -> tuple[Term, Term]:
         """The two columns that USING equates; the name now means the left one."""
-        found = [
-            term for _, term in self._by_name.get(name.lower(), ()) if term not in self._merged
-        ]
+        candidates = self._by_name.get(name.lower(), ())
+        found = [term for _, term in candidates if self._is_shown(name, term)]
         if len(found) != 2 or any(term.kind != "column" for term in found):
             raise Declined(f"USING ({name}) is not of two columns")
-        self._merged.add(found[1])
+        self._merged.add((name.lower(), found[1]))
         return found[0], found[1]
+
+    def _is_shown(self, name: str, term: Term) -> bool:
+        return (name.lower(), term) not in self._merged
 
     def find(self, parts: list[str]) -> Term | None:
         """A column of this SELECT's own tables."""
         candidates = self._by_name.get(parts[-1].lower(), ())
         if len(parts) == 1:
-            found = [term for _, term in candidates if term not in self._merged]
+            found = [term for _, term in candidates if self._is_shown(parts[0], term)]
         else:
             found = [
                 term for alias, term in candidates if [alias] == [p.lower() for p in parts[:-1]]
@@ -58,7 +60,7 @@ class Scope:
 
     def star(self, alias: str | None) -> list[tuple[str, Term]]:
         if alias is None:
-            return [c for _, columns in self.tables for c in columns if c[1] not in self._merged]
+            return [c for _, columns in self.tables for c in columns if self._is_shown(*c)]
         for name, columns in self.tables:
             if name == alias.lower():
                 return columns

@@ -113,7 +113,8 @@ def _parts(term: Term, inputs: frozenset[Input]) -> Iterator[Term]:
     if term.kind == "holds" and args[0].is_operator("and", "or"):
         args = tuple(map(as_condition, args[0].args))
     elif term.is_operator("case"):
-        args = (as_condition(args[0]), *args[1:])
+        conditions = range(0, len(args) - 1, 2)
+        args = tuple(as_condition(arg) if i in conditions else arg for i, arg in enumerate(args))
     elif term.kind == "holds" and args[0].kind == "member":
         args = args[0].args
     for arg in args:

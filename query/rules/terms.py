@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from stylobate.format.types import quote_name
 from stylobate.query.tokens import quote_text
+from stylobate.scan.run import Declined
 
 Kind: TypeAlias = Literal[
     "column",  # `name` is (input, position).
@@ -32,14 +33,20 @@ COMPARISONS = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _SYNTAX = {
     "not": "(NOT {})",
     "is null": "({} IS NULL)",
-    "case": "(CASE WHEN {} THEN {} ELSE {} END)",
+    "between": "({} BETWEEN {} AND {})",
     "subscript": "({})[{}]",
 }
 _VARYING = ("parameter", "now", "subquery")
+# Past these DuckDB is quicker. A shared part counts at each use, as it is walked at each.
+_DEPTH_MAX, _SIZE_MAX = 100, 20_000
+_LOWERED_TWICE = {"coalesce", "in", "between", *COMPARISONS}
 
 
 class Term:
-    __slots__ = ("_hash", "args", "has_aggregate", "inputs", "kind", "name", "type", "varies")
+    __slots__ = (
+        "_depth", "_hash", "_size", "args", "has_aggregate", "inputs", "kind", "name", "type",
+        "varies",
+    )  # fmt: skip
 
     def __init__(self, kind: Kind, name: Any = None, *args: Term) -> None:
         self.kind, self.name, self.args = kind, name, args
@@ -50,6 +57,11 @@ class Term:
         self.varies: bool = kind in _VARYING or any(arg.varies for arg in args)  # From run to run.
         self.type: pa.DataType | None = None  # Once it is known, unless it varies.
         self._hash = hash((kind, name, args))
+        uses = 2 if kind == "operator" and name in _LOWERED_TWICE else 1
+        self._size: int = 1 + uses * sum(arg._size for arg in args if arg.args)
+        self._depth: int = 1 + max((arg._depth for arg in args), default=0)
+        if self._depth > _DEPTH_MAX or self._size > _SIZE_MAX:
+            raise Declined("an expression is too large")
 
     def __hash__(self) -> int:
         return self._hash
@@ -88,6 +100,8 @@ class Term:
             return spelled
         args = [arg.sql(spell) for arg in self.args]
         match self.kind:
+            case "column":
+                raise Declined("a column is used apart from the key that it is grouped in")
             case "string":
                 return quote_text(self.name)
             case "call":
@@ -106,6 +120,9 @@ class Term:
 def _operator_sql(name: str, args: list[str]) -> str:
     if name in _SYNTAX:
         return _SYNTAX[name].format(*args)
+    if name == "case":  # Each condition and its result, then the result for the rest.
+        arms = map("WHEN {} THEN {}".format, args[:-1:2], args[1::2])
+        return f"(CASE {' '.join(arms)} ELSE {args[-1]} END)"
     if name == "coalesce":
         return f"coalesce({', '.join(args)})"
     if name == "in":

@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 _STRING = r"'(?:[^']++|'')*+'"
-_VALUE = re.compile(rf"{_STRING}|-?\d++(?:\.\d++)?+")
+_VALUE = re.compile(rf"{_STRING}|-?[0-9]++(?:\.[0-9]++)?+")
 _LISTED = rf"\s*+(?:{_VALUE.pattern})\s*+"
 _LIFTABLE = re.compile(
     rf"""{_STRING}|"(?:[^"]++|"")*+"
@@ -29,17 +29,19 @@ class Lifted(NamedTuple):
 def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
     """The text with numbered parameters in the literals' places, and their values.
 
+    Equal literals share a parameter, so that an output still matches its GROUP BY key.
+
     >>> lift_literals("SELECT 'a = 1' FROM t WHERE b >= -2.5 AND c IN ('it''s', 3) LIMIT 9", 0)[0]
     "SELECT 'a = 1' FROM t WHERE b >= $1 AND c IN ($2, $3) LIMIT 9"
     """
-    literals: list[Lifted] = []
+    numbers: dict[Lifted, int] = {}
 
     def lift(text: str) -> str:
         is_string = text[0] == "'"
-        literals.append(
+        literal = (
             Lifted("string", text[1:-1].replace("''", "'")) if is_string else Lifted("number", text)
         )
-        return f"${parameter_count + len(literals)}"
+        return f"${numbers.setdefault(literal, parameter_count + len(numbers) + 1)}"
 
     def replace(found: re.Match[str]) -> str:
         if found["listed"]:
@@ -50,4 +52,4 @@ def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
 
     if len(sql) > _TEXT_LENGTH_MAX or "\0" in sql or _OTHER_SYNTAX.search(sql):
         return sql, []
-    return _LIFTABLE.sub(replace, sql), literals
+    return _LIFTABLE.sub(replace, sql), list(numbers)

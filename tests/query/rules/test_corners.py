@@ -1,0 +1,120 @@
+"""Queries at the edges of what the rules understand give stock DuckDB's rows, or its refusal."""
+
+import duckdb
+import pytest
+
+from stylobate.errors import StylobateError
+from tests.query.rules.fuzzing import build
+from tests.support.engine import Database
+
+SETUP = [
+    "CREATE TABLE nothing (id INTEGER, day DATE, ts TIMESTAMP, u UHUGEINT, flag BOOLEAN)",
+    "CREATE TABLE ends (n BIGINT, half BIGINT, one INTEGER, ts TIMESTAMP, f REAL, d DOUBLE,"
+    ' names VARCHAR[], "٣" INTEGER)',
+    "INSERT INTO ends VALUES (-9223372036854775808, 0, 1, 'infinity', NULL, 0, ['a'], 1),"
+    " (NULL, 1, 1, 'infinity', 0.5, NULL, [], 1)",
+    "INSERT INTO ends VALUES (9223372036854775807, 9223372036854775807, 1, NULL, NULL, NULL, NULL,"
+    " 3)",
+    "INSERT INTO ends VALUES (3, 2, 1, 'infinity', 2, -0.0::DOUBLE, ['b'], 1)",
+]
+
+
+def nested(inner, outer, depth):
+    for _ in range(depth):
+        inner = outer.format(inner)
+    return inner
+
+
+def chain_of_ctes(count):
+    step = "c{0} AS (SELECT a.id FROM c{1} a JOIN c{1} b ON a.id = b.id GROUP BY 1)"
+    steps = ", ".join(step.format(n + 1, n) for n in range(count))
+    return f"WITH c0 AS (SELECT id FROM regions), {steps} SELECT count(*) FROM c{count}"
+
+
+def arms(count):
+    return " ".join(f"WHEN qty = {n} THEN {n * 2}" for n in range(count))
+
+
+# Several queries in one entry share a plan.
+QUERIES = [
+    "SELECT qty > 5 AS k, count(*) FROM facts GROUP BY qty > 5"
+    "; SELECT qty > 5 AS k, count(*) FROM facts GROUP BY qty > 6",
+    "SELECT count(*) FROM facts GROUP BY qty BETWEEN 1 AND 50"
+    " HAVING qty BETWEEN 1 AND 50 AND count(*) > 1",
+    "SELECT shop + sum(qty) FROM facts GROUP BY ALL",
+    "FROM (SELECT count(*) > 5 FROM facts); FROM (SELECT count(*) > 6 FROM facts)",
+    "SELECT (SELECT max(id) FROM shops WHERE region = r.id AND id > 5) FROM regions r"
+    "; SELECT (SELECT max(id) FROM shops WHERE region = r.id AND id > 6) FROM regions r",
+    "SELECT c FROM (FROM regions JOIN (SELECT id, id AS x, tag FROM shops) USING (id)) t(a, b, c)",
+    "SELECT count(*) AS n FROM ends WHERE one = ٣",
+    "SELECT * FROM regions JOIN (SELECT id, id AS again FROM shops) USING (id)",
+    "SELECT * FROM (SELECT id, id AS again FROM regions) JOIN shops USING (id)",
+    "SELECT to_json(t)::VARCHAR FROM (SELECT count(*), max(qty) + 1 FROM facts) t",
+    "SELECT count(*) FROM facts UNION ALL BY NAME SELECT max(id) FROM facts",
+    "SELECT count(*) AS c, 1 FROM ((SELECT min(id) FROM shops) NATURAL JOIN"
+    " (SELECT min(id), 5 FROM regions))",
+    "SELECT CASE WHEN id = 1 THEN 0.25 WHEN id = 2 THEN '1.5' ELSE 2 END FROM regions",
+    "SELECT CASE WHEN n = 3 THEN d WHEN half = 1 THEN f ELSE 0.1 END FROM ends",
+    "SELECT coalesce(d + 1, f, 0.1) FROM ends",
+    "SELECT count(*) FROM facts WHERE qty BETWEEN '1.4' AND 20.5",
+    "SELECT count(*) FROM facts WHERE day BETWEEN '2024-03-10 12:00' AND TIMESTAMP '2024-04-01'",
+    "SELECT count(*) FROM facts WHERE big BETWEEN 4611686018427387905 AND 1e30",
+    "SELECT count(*) FROM facts WHERE qty IN ('1.4', 20.5)",
+    "SELECT [1, 2], {'a': 1}, INTERVAL 1 DAY, NULL, id FROM regions",
+    "SELECT [1, 2], count(*) FROM regions",
+    "SELECT id, map([1], [2]), (SELECT names FROM ends WHERE n = 3) FROM regions",
+    "SELECT '101'::BIT::VARCHAR, '101'::BIT IS NULL, id FROM regions",
+    "SELECT min(id::BIGNUM)::VARCHAR, max(id::BIT)::VARCHAR FROM regions",
+    "SELECT count(DISTINCT id::VARIANT), max(('12:00:00+0' || id)::TIMETZ)::VARCHAR FROM regions",
+    "SELECT typeof(x) FROM (SELECT array_value(id, id) AS x FROM regions LIMIT 2)",
+    "SELECT count(NULL), sum(NULL), min(NULL), avg(NULL), min('a'), sum(1) FROM facts",
+    "SELECT count(*) FROM (SELECT NULL AS x, id FROM regions) WHERE x = 'a' OR x IS NULL",
+    "SELECT avg(day), avg(ts) FROM nothing",
+    "SELECT sum(u), sum(flag) FROM nothing",
+    "SELECT avg(ts) FROM facts WHERE id < 0",
+    "SELECT 200, max(qty)::TINYINT FROM facts WHERE qty < 99 GROUP BY 1",
+    "SELECT 1, (max(qty) - 22)::TINYINT + 1 FROM facts GROUP BY 1",
+    "SELECT n, count(*) FROM ends GROUP BY 1",
+    "SELECT count(DISTINCT n) FROM ends",
+    "SELECT one, half, count(*) FROM ends GROUP BY 1, 2",
+    "SELECT ts::DATE, year(ts), count(*) FROM ends GROUP BY ALL",
+    "SELECT count(*) FROM ends GROUP BY d, d::VARCHAR",
+    "SELECT half * 0.0::DOUBLE, half * -0.0::DOUBLE FROM ends",
+    "SELECT id / 0, id // 0, id % 0, id / 0.0 FROM regions",
+    "SELECT id / (id - 1) FROM regions",
+    "SELECT weight * 1e308 FROM items",
+    "SELECT count(*) FROM facts JOIN ends ON '[' || tag || ']' = names",
+    "SELECT count(*) FROM facts WHERE '[' || tag || ']' IN (SELECT names FROM ends LIMIT 9)",
+    f"SELECT sum(CASE {arms(400)} END) FROM facts",
+    f"SELECT sum(coalesce({', '.join(['qty', 'shop'] * 600)})) FROM facts",
+    f"SELECT count(*) FROM facts WHERE {' OR '.join(f'qty = {n * 3}' for n in range(300))}",
+    f"SELECT sum({' + '.join(['id'] * 150)}) FROM facts",
+    f"SELECT sum(id) FROM ({nested('FROM regions', 'SELECT id + id AS id FROM ({})', 30)})",
+    f"SELECT {nested('id > 2', '({}) = (id > 1)', 30)} AS x FROM regions",
+    chain_of_ctes(18),
+]
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    database = Database(tmp_path_factory.mktemp("corners"))
+    oracle = build(database, 600)
+    for sql in SETUP:
+        oracle.execute(sql)
+        database.run(sql)
+        database.task("moveout")
+    yield database, oracle
+    database.close()
+
+
+@pytest.mark.parametrize("queries", QUERIES, ids=lambda sql: sql[:70])
+def test_corner(both, queries):
+    database, oracle = both
+    for sql in queries.split("; "):
+        try:
+            oracle.execute(f"CREATE OR REPLACE TEMP TABLE tried AS {sql}")
+        except duckdb.Error:
+            with pytest.raises(StylobateError):
+                database.run(sql)
+        else:
+            oracle.assert_same(database.run(sql), sql)
