@@ -7,6 +7,13 @@ import typer
 
 from stylobate.admin.frame import DataOption, SocketDirOption
 
+KeyFileOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The key with which the data is encrypted.")
+]
+OldKeyFileOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The previous key, when changing keys.")
+]
+
 
 def serve(
     data: DataOption = None,
@@ -25,6 +32,16 @@ def serve(
     buddy_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A second storage directory, for KSAFE 1.")
     ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Also serve TCP, with passwords. Default: off."),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A PEM certificate; needed off loopback.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
+    key_file: KeyFileOption = None,
+    old_key_file: OldKeyFileOption = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")
     ] = None,

@@ -14,6 +14,7 @@ from stylobate.admin.output import (
     print_records,
     say,
 )
+from stylobate.admin.serve import KeyFileOption, OldKeyFileOption
 from stylobate.daemon.claim import is_claimed
 from stylobate.daemon.config import load_config
 from stylobate.errors import StylobateError
@@ -70,10 +71,14 @@ def restore(
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A backup's folder.")],
     data: DataOption = None,
     socket_dir: SocketDirOption = None,
+    key_file: KeyFileOption = None,
+    old_key_file: OldKeyFileOption = None,
     no_spawn: Annotated[bool, typer.Option("--no-spawn", hidden=True)] = False,
 ) -> None:
     """Make an empty data directory into a copy of a backup."""
-    config = load_config({"data": data, "socket_dir": socket_dir})
+    config = load_config(
+        {"data": data, "socket_dir": socket_dir, "key_file": key_file, "old_key_file": old_key_file}
+    )
     if is_claimed(config.data_dir):
         raise StylobateError(
             f"a daemon is running on {config.data_dir}; restore into a new directory with --data"

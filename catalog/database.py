@@ -13,21 +13,25 @@ from stylobate.catalog import records
 from stylobate.catalog.definitions import ProjectionDef
 from stylobate.catalog.deletes import NO_DELETES, DeleteVector
 from stylobate.catalog.files import ContainerFile, ContainerFiles
+from stylobate.catalog.keys import new_data_key
 from stylobate.catalog.objects import ObjectMap
+from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.state import Catalog, ContainerRef, Edit, Projection, Table, Version
 from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
 from stylobate.errors import CorruptionError, UnsupportedError
+from stylobate.runtime.cipher import Cipher
 
 FILE_NAME = "catalog.db"
 VERSION = 1
 _ROWS_PER_INSERT = 64
 
 
-def create(path: Path, store_id: str) -> None:
+def create(path: Path, store_id: str, options: StoreOptions) -> None:
     database = sqlite3.connect(path, isolation_level=None)
     try:
         database.executescript(resources.files(__package__).joinpath("schema.sql").read_text())
         database.execute("INSERT INTO store VALUES (?, 0, 0, 0)", (store_id,))
+        new_data_key(database, options)
     finally:
         database.close()
 
@@ -49,41 +53,59 @@ def connect(path: Path) -> sqlite3.Connection:
     return database
 
 
-def _pack(record: Any) -> bytes:
+def _pack(cipher: Cipher, record: Any) -> bytes:
     """SQLite has no checksums; zlib's covers the record."""
-    return zlib.compress(json.dumps(record, default=records.to_json).encode(), 1)
+    return cipher.seal(zlib.compress(json.dumps(record, default=records.to_json).encode(), 1))
 
 
-def unpack(blob: bytes) -> Any:
+def unpack(cipher: Cipher, blob: bytes) -> Any:
     try:
-        return json.loads(zlib.decompress(blob))
+        return json.loads(zlib.decompress(cipher.unseal(blob)))
     except zlib.error as error:
         raise CorruptionError(f"a catalog record is damaged ({error}); restore a backup") from error
 
 
+def _object_key(cipher: Cipher, name: str) -> str:
+    return cipher.blind(json.dumps(name))  # A file's name need not be valid UTF-8.
+
+
+def reseal(database: sqlite3.Connection, old: Cipher, new: Cipher) -> None:
+    """Rewrite every record for another cipher. The old bytes may stay in free pages."""
+    database.create_function("reseal", 1, lambda blob: new.seal(old.unseal(blob)))
+    database.create_function("object_key", 1, lambda blob: _object_key(new, unpack(old, blob)[0]))
+    database.execute("UPDATE objects SET name = object_key(record)")
+    blobs = database.execute(
+        "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c"
+        " WHERE c.type = 'BLOB' AND t.name <> 'data_key'"
+    )
+    for table, column in blobs.fetchall():
+        database.execute(f"UPDATE {table} SET {column} = reseal({column})")
+
+
 def load(database: sqlite3.Connection, files: ContainerFiles) -> Catalog:
     epoch, ahm = database.execute("SELECT epoch, ahm FROM store").fetchone()
-    deletes = _load_deletes(database)
+    cipher = files.disk.cipher
+    deletes = _load_deletes(database, cipher)
     refs = _load_refs(database, files, deletes)
     versions: dict[int, list[Version]] = defaultdict(list)
     for table_id, since, blob in database.execute("SELECT * FROM versions ORDER BY 1, 2"):
-        record = unpack(blob)
+        record = unpack(cipher, blob)
         versions[table_id].append(Version(since, record and records.parse_table(record)))
     tables = {}
     for table_id, blob in database.execute("SELECT * FROM tables").fetchall():
-        layouts = map(records.parse_projection, unpack(blob))
+        layouts = map(records.parse_projection, unpack(cipher, blob))
         projections = tuple(Projection(layout, tuple(refs[layout.id])) for layout in layouts)
-        wos = _load_wos(database, table_id, deletes.get(table_id, NO_DELETES))
+        wos = _load_wos(database, cipher, table_id, deletes.get(table_id, NO_DELETES))
         tables[table_id] = Table(table_id, tuple(versions[table_id]), projections, wos, epoch)
     live = (table.definition for table in tables.values() if table.definition is not None)
     table_ids = {definition.lookup_name: definition.id for definition in live}
-    return Catalog(epoch, ahm, tables, table_ids, _load_objects(database))
+    return Catalog(epoch, ahm, tables, table_ids, _load_objects(database, cipher))
 
 
-def _load_deletes(database: sqlite3.Connection) -> dict[int, DeleteVector]:
+def _load_deletes(database: sqlite3.Connection, cipher: Cipher) -> dict[int, DeleteVector]:
     vectors: dict[int, list[DeleteVector]] = defaultdict(list)
     for owner_id, _, blob in database.execute("SELECT * FROM deletes ORDER BY 1, 2"):
-        vectors[owner_id].append(DeleteVector.from_bytes(blob))
+        vectors[owner_id].append(DeleteVector.from_bytes(cipher.unseal(blob)))
     return {owner_id: DeleteVector.join(parts) for owner_id, parts in vectors.items()}
 
 
@@ -94,7 +116,7 @@ def _load_refs(
     shared: dict[str, ContainerFile] = {}
     refs = defaultdict(list)
     for ref_id, projection_id, blob in database.execute("SELECT * FROM refs ORDER BY id"):
-        record = unpack(blob)
+        record = unpack(files.disk.cipher, blob)
         file = ContainerFile(files, *record["file"])
         file = shared.setdefault(file.name, file)
         ref = records.parse_ref(ref_id, record, file, deletes.get(ref_id, NO_DELETES))
@@ -102,14 +124,17 @@ def _load_refs(
     return refs
 
 
-def _load_objects(database: sqlite3.Connection) -> dict[str, ObjectMap]:
+def _load_objects(database: sqlite3.Connection, cipher: Cipher) -> dict[str, ObjectMap]:
     objects: dict[str, dict[str, Any]] = defaultdict(dict)
-    for kind, name, blob in database.execute("SELECT * FROM objects"):
-        objects[kind][json.loads(name)] = unpack(blob)
+    for kind, _, blob in database.execute("SELECT * FROM objects"):
+        name, payload = unpack(cipher, blob)
+        objects[kind][name] = payload
     return {kind: ObjectMap(payloads) for kind, payloads in objects.items()}
 
 
-def _load_wos(database: sqlite3.Connection, table_id: int, deletes: DeleteVector) -> Wos:
+def _load_wos(
+    database: sqlite3.Connection, cipher: Cipher, table_id: int, deletes: DeleteVector
+) -> Wos:
     wos = EMPTY_WOS
     query = "SELECT start, epoch, rows FROM wos WHERE table_id = ? ORDER BY start"
     for start, epoch, blob in database.execute(query, (table_id,)):
@@ -117,7 +142,7 @@ def _load_wos(database: sqlite3.Connection, table_id: int, deletes: DeleteVector
             wos = Wos(start, start)
         if start != wos.stop:
             raise CorruptionError("rows are missing from the catalog's log; restore a backup")
-        wos = wos.appended(LoggedRows.parse(blob).rows, epoch, len(blob))
+        wos = wos.appended(LoggedRows.parse(cipher.unseal(blob)).rows, epoch, len(blob))
     return replace(wos, deletes=deletes)
 
 
@@ -126,6 +151,7 @@ class Changes:
     """Writes a group of edits inside one SQLite transaction."""
 
     database: sqlite3.Connection
+    cipher: Cipher
     files_added: list[str] = field(default_factory=list)
     files_removed: list[str] = field(default_factory=list)
     _appends: dict[str, list[tuple[Any, ...]]] = field(default_factory=lambda: defaultdict(list))
@@ -141,17 +167,25 @@ class Changes:
             self._write_wos(table_id, old.wos if old else EMPTY_WOS, new.wos if new else None)
             start = old.wos.stop if old else 0
             for logged in edit.wos_rows.get(table_id, ()):
-                self._appends["wos"].append((table_id, start, after.epoch, logged.blob))
+                self._appends["wos"].append(
+                    (table_id, start, after.epoch, self.cipher.seal(logged.blob))
+                )
                 start += logged.rows.num_rows
         for (kind, name), change in edit.objects.items():
-            key = (kind, json.dumps(name))  # A file's name need not be valid UTF-8.
+            key = (kind, _object_key(self.cipher, name))
             if change.after is None:
                 self._run("DELETE FROM objects WHERE kind = ? AND name = ?", *key)
             else:
-                self._run("REPLACE INTO objects VALUES (?, ?, ?)", *key, _pack(change.after))
+                self._run(
+                    "REPLACE INTO objects VALUES (?, ?, ?)",
+                    *key,
+                    _pack(self.cipher, [name, change.after]),
+                )
         for line, operation in enumerate(edit.operations):
-            row = (after.epoch, line, committed_at, edit.user_name, *operation)
-            self._appends["commits"].append(row)
+            record = json.dumps((edit.user_name, *operation)).encode()
+            self._appends["commits"].append(
+                (after.epoch, line, committed_at, self.cipher.seal(record))
+            )
 
     def finish(self, last: Catalog, last_id: int) -> None:
         """Rows go in together, because every call into SQLite gives up the GIL."""
@@ -174,14 +208,16 @@ class Changes:
             self._run("DELETE FROM versions WHERE table_id = ?", table_id)
             return
         if old is None or _layouts(old) != _layouts(new):
-            self._run("REPLACE INTO tables VALUES (?, ?)", table_id, _pack(_layouts(new)))
+            self._run(
+                "REPLACE INTO tables VALUES (?, ?)", table_id, _pack(self.cipher, _layouts(new))
+            )
         first, last = new.versions[0], new.versions[-1]
         if old is None or old.versions[-1] != last:
             self._run(
                 "INSERT INTO versions VALUES (?, ?, ?)",
                 table_id,
                 last.epoch,
-                _pack(last.definition),
+                _pack(self.cipher, last.definition),
             )
         if old is not None and old.versions[0] != first:
             self._run(
@@ -198,7 +234,11 @@ class Changes:
                 if was is None:
                     self.files_added.append(ref.file.name)
                 if was is None or was.retired_epoch != ref.retired_epoch:
-                    row = (ref.id, projection.definition.id, _pack(records.ref_record(ref)))
+                    row = (
+                        ref.id,
+                        projection.definition.id,
+                        _pack(self.cipher, records.ref_record(ref)),
+                    )
                     self._run("REPLACE INTO refs VALUES (?, ?, ?)", *row)
                 self._append_deletes(ref.id, ref.deletes, len(was.deletes) if was else 0)
         for ref in previous.values():
@@ -219,7 +259,7 @@ class Changes:
 
     def _append_deletes(self, owner_id: int, deletes: DeleteVector, logged_count: int) -> None:
         if len(deletes) > logged_count:
-            blob = deletes[logged_count:].to_bytes()
+            blob = self.cipher.seal(deletes[logged_count:].to_bytes())
             self._run("INSERT INTO deletes VALUES (?, ?, ?)", owner_id, logged_count, blob)
 
 

@@ -14,6 +14,8 @@ from pathlib import Path
 
 from stylobate.catalog import database
 from stylobate.catalog.files import FOLDER_NAME, SUFFIX
+from stylobate.catalog.keys import unlock
+from stylobate.catalog.options import StoreOptions
 from stylobate.errors import CorruptionError, StorageError
 from stylobate.runtime.disk import Disk
 
@@ -25,7 +27,7 @@ BACKUP_MARK_NAME = "backup.json"
 class DataDirectory:
     """An open, locked data directory whose catalog is known to be up to date."""
 
-    def __init__(self, disk: Disk, path: Path) -> None:
+    def __init__(self, disk: Disk, path: Path, options: StoreOptions) -> None:
         self.disk = disk
         self.path = path
         self.catalog_path = path / database.FILE_NAME
@@ -36,13 +38,14 @@ class DataDirectory:
             disk.make_folder(path)
             opened.callback(os.close, lock_directory(path))
             if not self.catalog_path.exists():
-                self._create()
+                self._create(options)
             try:
                 self.store_id, epoch = self._check_mark()
                 self.database = database.connect(self.catalog_path)
+                opened.callback(self.database.close)
+                disk.cipher = unlock(self.database, options, path, disk)
             except sqlite3.Error as error:
                 raise damaged_catalog(self.catalog_path, error) from error
-            opened.callback(self.database.close)
             if self._read_mark() is None:
                 disk.replace_file(self._mark_path, [self._format_mark(epoch)])
             self._mark = os.open(self._mark_path, os.O_WRONLY)
@@ -69,7 +72,7 @@ class DataDirectory:
                 f"{self._mark_path} is damaged; remove it to skip the check for lost commits"
             ) from error
 
-    def _create(self) -> None:
+    def _create(self, options: StoreOptions) -> None:
         if self._mark_path.exists() or any((self.path / FOLDER_NAME).glob(f"*{SUFFIX}")):
             raise CorruptionError(
                 f"{self.catalog_path} is missing from a directory that holds data; "
@@ -79,7 +82,7 @@ class DataDirectory:
         for leftover in self.path.glob("catalog.draft*"):
             self.disk.remove(leftover)
         try:
-            database.create(draft, secrets.token_hex(8))
+            database.create(draft, secrets.token_hex(8), options)
         except sqlite3.Error as error:
             raise StorageError(f"cannot create a catalog in {self.path}: {error}") from error
         draft.chmod(0o600)

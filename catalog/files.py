@@ -18,7 +18,8 @@ from stylobate.catalog.options import StoreOptions
 from stylobate.errors import CorruptionError, InputError, StorageError
 from stylobate.format.cache import PageCache
 from stylobate.format.container import Container
-from stylobate.runtime.disk import Bytes, Disk
+from stylobate.runtime.cipher import Bytes
+from stylobate.runtime.disk import Disk
 
 SUFFIX = ".ros"
 FOLDER_NAME = "containers"
@@ -38,12 +39,18 @@ class FileCopy:
 
     def read(self, offset: int, size_bytes: int) -> bytes:
         try:
-            data = self._disk.read(self.path, offset, size_bytes)
+            data = self._disk.read_container(self.path, offset, size_bytes)
         except OSError as error:
             raise self.damage(error.strerror) from error
+        except CorruptionError as error:
+            raise self.damage(str(error)) from error
         if len(data) != size_bytes:
             raise self.damage("it is cut short")
         return data
+
+    @property
+    def stored_bytes(self) -> int:
+        return self._disk.cipher.stored_size(self.size_bytes)
 
     def chunks(self) -> Iterator[bytes]:
         for offset in range(0, self.size_bytes, _COPY_BYTES):
@@ -148,7 +155,7 @@ class ContainerFiles:
         file = ContainerFile(self, secrets.token_hex(10) + SUFFIX, size_bytes, stripe_sums)
         try:
             for copy in file.copies:
-                self.disk.write_file(copy.path, chunks)
+                self.disk.write_file(copy.path, self.disk.sealed(copy.path, chunks))
         except Exception:
             self.discard([file])
             raise
@@ -157,7 +164,7 @@ class ContainerFiles:
     def mend(self, file: ContainerFile, copy: FileCopy) -> None:
         """Write one copy of a KSAFE file anew, from the sound stripes of both."""
         self.disk.make_folder(copy.path.parent)
-        self.disk.replace_file(copy.path, file.chunks())
+        self.disk.replace_file(copy.path, self.disk.sealed(copy.path, file.chunks()))
         self.damaged.pop(file.name, None)
 
     def sync_folders(self, written: Iterable[ContainerFile]) -> None:

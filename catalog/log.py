@@ -5,6 +5,7 @@ a single SQLite transaction, so concurrent commits share an fsync, and then make
 them *current* for readers. If that write fails, so does every edit built on it.
 """
 
+import json
 import sqlite3
 import threading
 import time
@@ -150,7 +151,7 @@ class CommitLog:
 
     def _flush(self, group: list[Ticket]) -> None:
         first, last = group[0].before, group[-1].after
-        changes = database.Changes(self._database)
+        changes = database.Changes(self._database, self._disk.cipher)
         with self._writing:
             with self._disk.transaction(self._database):
                 for ticket in group:
@@ -180,10 +181,12 @@ class CommitLog:
                 self.unpin(pin)
 
     def commits(self) -> list[CommitRecord]:
-        columns = ", ".join(CommitRecord._fields)
+        unseal = self._disk.cipher.unseal
         with self.reading() as (reader, _):
-            rows = reader.execute(f"SELECT {columns} FROM commits ORDER BY epoch, line")
-            return list(map(CommitRecord._make, rows))
+            rows = reader.execute(
+                "SELECT epoch, committed_at, record FROM commits ORDER BY epoch, line"
+            )
+            return [CommitRecord(epoch, at, *json.loads(unseal(blob))) for epoch, at, blob in rows]
 
     def last_epoch_by(self, unix_seconds: float) -> int | None:
         """The last logged commit at or before that time, found by bisecting the epochs."""

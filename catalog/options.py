@@ -10,6 +10,8 @@ from stylobate.runtime.memory import MemoryBudget
 class StoreOptions:
     memory: MemoryBudget = field(default_factory=MemoryBudget)
     buddy_dir: Path | None = None  # The second storage directory, for KSAFE 1.
+    key_file: Path | None = None  # With it, a new store is encrypted.
+    old_key_file: Path | None = None  # Also tried, for a change of key.
     history_seconds: float = 24 * 3600
     quarantine_seconds: float = 7 * 24 * 3600
 

@@ -5,6 +5,8 @@ PRAGMA journal_mode = WAL;
 BEGIN;
 -- Tables, projections, container references and runs take their ids from one counter.
 CREATE TABLE store (id TEXT, epoch INT, ahm INT, last_id INT);
+-- One row if the store is encrypted. Then so is every BLOB, and an object's name is a keyed hash.
+CREATE TABLE data_key (sealed BLOB);
 CREATE TABLE tables (id INTEGER PRIMARY KEY, projections BLOB);
 CREATE TABLE versions (table_id INT, epoch INT, definition BLOB, PRIMARY KEY (table_id, epoch))
     WITHOUT ROWID;
@@ -14,8 +16,7 @@ CREATE TABLE deletes (owner_id INT, first_entry INT, vector BLOB, PRIMARY KEY (o
 CREATE TABLE wos (table_id INT, start INT, epoch INT, rows BLOB, PRIMARY KEY (table_id, start));
 CREATE TABLE objects (kind TEXT, name TEXT, record BLOB, PRIMARY KEY (kind, name)) WITHOUT ROWID;
 CREATE TABLE commits (
-    epoch INT, line INT, committed_at REAL, user_name TEXT, table_name TEXT, operation TEXT,
-    row_count INT, PRIMARY KEY (epoch, line)
+    epoch INT, line INT, committed_at REAL, record BLOB, PRIMARY KEY (epoch, line)
 ) WITHOUT ROWID;
 PRAGMA user_version = 1;
 COMMIT;

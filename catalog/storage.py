@@ -15,6 +15,7 @@ from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import Catalog, Edit
 from stylobate.errors import InputError
 from stylobate.runtime.disk import Disk
+from stylobate.runtime.turns import Turns
 
 
 class Gate:
@@ -35,11 +36,12 @@ class Storage:
         self.directory = directory
         self.options = options
         self.disk = disk
+        self.turns = Turns(options.memory.heavy_statements_max)
         self.locks = TableLocks()
         self.mover_wanted = threading.Event()
         self.gates: dict[int, Gate] = {}
         with ExitStack() as opened:
-            data_directory = DataDirectory(disk, directory)
+            data_directory = DataDirectory(disk, directory, options)
             opened.callback(data_directory.close)
             self.id = data_directory.store_id
             self.sync_mark = data_directory.sync_mark

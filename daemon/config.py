@@ -4,6 +4,7 @@ The command imports this module, so it loads nothing heavy.
 """
 # ruff: noqa: RUF009 (`_setting` makes a field, not a shared value)
 
+import ipaddress
 import os
 import re
 import tomllib
@@ -87,6 +88,11 @@ class Config:
     data: Path | None = _setting(None, _path)
     socket_dir: Path | None = _setting(None, _path)
     buddy_dir: Path | None = _setting(None, _path)
+    key_file: Path | None = _setting(None, _path)
+    old_key_file: Path | None = _setting(None, _path)
+    listen: tuple[str, int] | None = _setting(None, _address)
+    tls_cert: Path | None = _setting(None, _path)
+    tls_key: Path | None = _setting(None, _path)
     metrics: tuple[str, int] | None = _setting(("127.0.0.1", 9433), _address)
     memory: int = _setting(4 << 30, _memory)
     designer: str = _setting("auto", _one_of("auto", "advise", "off"))
@@ -122,7 +128,25 @@ def load_config(flags: Flags, reads_data_dir: bool = True) -> Config:
         values = _read_file(Path(str(named))) | values
     elif reads_data_dir and beside_data.exists():
         values = _read_file(beside_data) | values
-    return Config(**values)
+    return _checked(Config(**values))
+
+
+def _checked(config: Config) -> Config:
+    if config.listen and config.tls_cert is None and not _is_loopback(config.listen[0]):
+        raise InputError(
+            f"listening on {config.listen[0]} requires TLS, since it is not a loopback address; "
+            "set --tls-cert and --tls-key"
+        )
+    if config.key_file and config.key_file.is_relative_to(config.data_dir):
+        raise InputError(f"the key file {config.key_file} must be kept outside the data directory")
+    return config
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _read_file(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stylobate.daemon import messages, metrics
-from stylobate.daemon.authentication import Identity, authenticate
+from stylobate.daemon.authentication import Identity, RefusedError, check_password, identify_peer
 from stylobate.daemon.protocol import Protocol
 from stylobate.daemon.startup import CancelRequest, read_greeting
 from stylobate.daemon.wire import ClientGoneError, FatalError, Wire
@@ -58,17 +58,22 @@ class Connection:
                 self.wire.socket.close()
 
     def _converse(self) -> None:
-        greeting = read_greeting(self.wire)
-        try:
-            self.identity = identity = authenticate(self.wire.socket)
-        except FatalError:
-            metrics.REFUSED.labels("user").inc()
-            raise
+        wire, store = self.wire, self._server.engine.store
+        greeting = read_greeting(wire, self._server.tls if wire.is_tcp else None)
         if isinstance(greeting, CancelRequest):
             self._server.cancel(greeting)
             return
-        self.session = session = self._server.admit(self, identity, greeting)
-        superuser = "on" if identity.is_superuser else "off"
+        try:
+            self.identity = identity = (
+                check_password(wire, store, greeting.claimed_user)
+                if wire.is_tcp
+                else identify_peer(wire.socket, store)
+            )
+        except RefusedError:
+            metrics.REFUSED.labels("user").inc()
+            raise
+        self.session = session = self._server.admit(self, identity, greeting.settings)
+        superuser = "on" if session.is_superuser else "off"
         self.wire.send(
             messages.AUTHENTICATION_OK
             + messages.parameter_status("session_authorization", identity.user)

@@ -11,6 +11,7 @@ from stylobate import __version__
 from stylobate.daemon.server import Server
 from stylobate.daemon.wire import FatalError
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR
+from stylobate.query.access.passwords import without_password
 from stylobate.query.execution import Execution
 from stylobate.query.extensions import Extensions, SessionFunction
 from stylobate.query.relations import SystemTable
@@ -55,7 +56,7 @@ def with_introspection(extensions: Extensions, server: Server) -> Extensions:
                     *(session.id, session.user, identity.pid, session.settings.application_name),
                     int(connection.connected_at * 1e6),
                     connection.state,
-                    protocol.sql[:_SQL_LENGTH_MAX],
+                    without_password(protocol.sql[:_SQL_LENGTH_MAX]),
                 )
 
     def daemon(_: Execution) -> Iterator[tuple[object, ...]]:

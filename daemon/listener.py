@@ -1,4 +1,4 @@
-"""The Unix socket."""
+"""The Unix socket, and the TCP port."""
 
 import os
 import socket
@@ -7,8 +7,28 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from stylobate.client.location import SOCKET_DIR_LINK, SOCKET_NAME, ShortPath
+from stylobate.errors import StylobateError
 
 _BACKLOG = 1024
+# Accepted sockets inherit these. A peer that has vanished is noticed within two minutes.
+_TCP_OPTIONS = {
+    socket.TCP_NODELAY: 1,
+    socket.TCP_KEEPIDLE: 60,
+    socket.TCP_KEEPINTVL: 10,
+    socket.TCP_KEEPCNT: 6,
+}
+
+
+def listen_on_tcp(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise StylobateError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in _TCP_OPTIONS.items():
+        listener.setsockopt(socket.IPPROTO_TCP, option, value)
+    return listener
 
 
 @contextmanager

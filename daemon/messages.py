@@ -39,6 +39,10 @@ SYNC = message(b"S")
 READY_FOR_QUERY = {status: message(b"Z", status.encode()) for status in "ITE"}
 
 
+def authentication(code: int, text: str) -> bytes:
+    return message(b"R", code.to_bytes(4) + text.encode())
+
+
 def negotiate_version(unknown_options: Sequence[str]) -> bytes:
     """Say that we speak 3.0, without these protocol options."""
     counts = struct.pack(">HHI", 3, 0, len(unknown_options))

@@ -15,7 +15,7 @@ from stylobate.errors import StylobateError
 
 READY_LINE = "ready"
 _GOODBYE_SECONDS = 0.3  # For the command's own connection to be seen closing.
-_PRIVATE_FLAGS = {"metrics": "off", "designer": "off", "log_level": "warning"}
+_PRIVATE_FLAGS = {"metrics": "off", "listen": "off", "designer": "off", "log_level": "warning"}
 
 
 class Lease:

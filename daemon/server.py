@@ -14,6 +14,7 @@ from stylobate.daemon.authentication import Identity
 from stylobate.daemon.config import Config
 from stylobate.daemon.connection import Connection
 from stylobate.daemon.startup import CancelRequest
+from stylobate.daemon.tls import load_certificate
 from stylobate.daemon.wire import FatalError
 from stylobate.query.engine import Engine
 from stylobate.query.session import Session
@@ -32,6 +33,7 @@ class Server:
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.tls = load_certificate(config)
         self.is_draining = False
         self._connections: set[Connection] = set()
         self._admitting = threading.Lock()
@@ -59,7 +61,8 @@ class Server:
             _log.warning("cannot accept a connection: %s", error)
             time.sleep(0.1)  # Out of descriptors, the listener stays readable.
             return
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
+        if client.family == socket.AF_UNIX:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
         if len(self._connections) < self.config.max_connections + _SPARE_CONNECTIONS:
             connection = Connection(self, client)
             self._connections.add(connection)
@@ -81,7 +84,7 @@ class Server:
                 raise self._too_many()
             return self.engine.open_session(
                 identity.user,
-                is_superuser=identity.is_superuser,
+                is_superuser=identity.is_daemon_user,
                 settings=settings,
                 on_notice=connection.send_notice,
             )
@@ -102,9 +105,11 @@ class Server:
     def enforce_limits(self) -> None:
         descriptors = {c: c.wire.socket.fileno() for c in self.connections}
         hang_ups = select.poll()
-        for descriptor in descriptors.values():
-            if descriptor >= 0:
-                hang_ups.register(descriptor, select.POLLHUP)
+        for connection, descriptor in descriptors.items():
+            if descriptor >= 0:  # TCP tells only that the peer will send no more.
+                hang_ups.register(
+                    descriptor, select.POLLRDHUP if connection.wire.is_tcp else select.POLLHUP
+                )
         gone = {descriptor for descriptor, _ in hang_ups.poll(0)}
         for connection, descriptor in descriptors.items():
             connection.enforce_limits(has_hung_up=descriptor in gone)

@@ -8,8 +8,9 @@ import signal
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from numba.core import event
 
@@ -18,10 +19,12 @@ from stylobate.catalog.options import StoreOptions
 from stylobate.daemon import metrics, systemd
 from stylobate.daemon.config import RESTART_SETTINGS, Config, Flags, load_config
 from stylobate.daemon.introspection import with_introspection
-from stylobate.daemon.listener import listen
+from stylobate.daemon.listener import listen, listen_on_tcp
+from stylobate.daemon.memory_guard import MemoryGuard
 from stylobate.daemon.monitoring import serve_monitoring
 from stylobate.daemon.private import Lease
 from stylobate.daemon.server import Server
+from stylobate.daemon.tls import load_certificate
 from stylobate.errors import StylobateError
 from stylobate.query.engine import Engine
 from stylobate.query.registry import EXTENSIONS
@@ -37,7 +40,11 @@ _log = logging.getLogger(__name__)
 
 def store_options(config: Config) -> StoreOptions:
     return StoreOptions(
-        MemoryBudget(config.memory), buddy_dir=config.buddy_dir, history_seconds=config.history
+        MemoryBudget.of_process(config.memory),
+        buddy_dir=config.buddy_dir,
+        key_file=config.key_file,
+        old_key_file=config.old_key_file,
+        history_seconds=config.history,
     )
 
 
@@ -51,15 +58,16 @@ def run_service(config: Config, flags: Flags, lease: Lease | None) -> None:
         extensions = with_introspection(EXTENSIONS, server)
         engine = Engine.open(config.data_dir, store_options(config), extensions=extensions)
         server.engine = stack.enter_context(engine)
-        metrics.watch_store(config.data_dir, engine.store.cache)
+        stack.enter_context(closing(MemoryGuard(engine, config.memory)))
+        metrics.watch_engine(engine)
         gc.freeze()  # What is loaded by now stays, so no collection need walk it again.
         socket_dir = config.socket_dir or config.data_dir
-        with listen(socket_dir, config.data_dir) as listener:
+        with _listeners(config, socket_dir) as listeners:
             _log.info("Stylobate %s is ready; its socket is in %s", __version__, socket_dir)
             systemd.notify("READY=1", "STATUS=Serving")
             if lease:
                 lease.announce_ready()
-            _serve(server, listener, signals, flags, lease)
+            _serve(server, listeners, signals, flags, lease)
         _log.info("stopping")
         systemd.notify("STOPPING=1", "STATUS=Draining connections")
         if not server.drain(is_hurried=lambda: bool(_pending(signals) & _STOP_SIGNALS)):
@@ -69,17 +77,28 @@ def run_service(config: Config, flags: Flags, lease: Lease | None) -> None:
     _log.info("stopped")
 
 
+@contextmanager
+def _listeners(config: Config, socket_dir: Path) -> Iterator[list[socket.socket]]:
+    with ExitStack() as stack:
+        listeners = []
+        if config.listen is not None:
+            listeners.append(stack.enter_context(listen_on_tcp(*config.listen)))
+            _log.info("listening on %s:%d", *listeners[0].getsockname()[:2])
+        yield [*listeners, stack.enter_context(listen(socket_dir, config.data_dir))]
+
+
 def _serve(
-    server: Server, listener: socket.socket, signals: int, flags: Flags, lease: Lease | None
+    server: Server, listeners: list[socket.socket], signals: int, flags: Flags, lease: Lease | None
 ) -> None:
     events = select.poll()
-    for descriptor in (listener.fileno(), signals, *([lease.descriptor] if lease else [])):
+    for descriptor in (*listeners, signals, *([lease.descriptor] if lease else [])):
         events.register(descriptor, select.POLLIN)
     timeout, next_round = _WATCHDOG_SECONDS, 0.0
     while True:
         ready = {descriptor for descriptor, _ in events.poll(timeout * 1000)}
-        if listener.fileno() in ready:
-            server.accept(listener)
+        for listener in listeners:
+            if listener.fileno() in ready:
+                server.accept(listener)
         received = _pending(signals)
         if received & _STOP_SIGNALS:
             return
@@ -100,6 +119,7 @@ def _reload(server: Server, flags: Flags) -> None:
     systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
     try:
         wanted = load_config(flags)
+        server.tls = load_certificate(server.config)  # It may have been renewed.
     except StylobateError as error:
         _log.error("keeping the old configuration: %s", error)
     else:

@@ -1,6 +1,7 @@
 """What a client says first: that it wants a session, or that another's statement should stop."""
 
 import re
+import ssl
 from dataclasses import dataclass
 
 from stylobate.daemon import messages
@@ -8,7 +9,8 @@ from stylobate.daemon.messages import Body
 from stylobate.daemon.wire import FatalError, Wire
 
 _CANCEL = (1234, 5678)
-_ENCRYPTION_REQUESTS = {(1234, 5679), (1234, 5680)}  # TLS and GSSAPI.
+_TLS_REQUEST = (1234, 5679)
+_ENCRYPTION_REQUESTS = {_TLS_REQUEST, (1234, 5680)}  # The other is GSSAPI's.
 _NOT_SETTINGS = {"user", "database", "options"}
 _OPTION = re.compile(r"\s*(?:-c\s*|--)([\w.-]+)=((?:\\.|[^\s\\])*)\s*")
 
@@ -19,25 +21,37 @@ class CancelRequest:
     secret: bytes
 
 
-def read_greeting(wire: Wire) -> CancelRequest | dict[str, str]:
-    """A cancel request, or the settings with which a session should start."""
+@dataclass(frozen=True, slots=True)
+class SessionRequest:
+    claimed_user: str
+    settings: dict[str, str]
+
+
+def read_greeting(wire: Wire, tls: ssl.SSLContext | None) -> CancelRequest | SessionRequest:
+    """With `tls`, a session must use it. A cancel request need not: its secret is its proof."""
     for _ in range(len(_ENCRYPTION_REQUESTS) + 1):
         body = Body(wire.receive_startup())
         version = body.integer(2), body.integer(2)
         if version not in _ENCRYPTION_REQUESTS:
             break
-        wire.send(b"N")
-        wire.flush()
+        if version == _TLS_REQUEST and tls is not None and not wire.has_tls:
+            wire.start_tls(tls)
+        else:
+            wire.send(b"N")
+            wire.flush()
     if version == _CANCEL:
         return CancelRequest(body.integer(4), body.take(4))
     if version[0] != 3:
         raise FatalError(f"protocol {version[0]}.{version[1]} is not supported; use 3.0", "0A000")
+    if tls is not None and not wire.has_tls:
+        raise FatalError("this daemon requires TLS; connect with sslmode=verify-full", "28000")
     given = {name: body.text() for name in iter(body.text, "")}
     extensions = [name for name in given if name.startswith("_pq_.")]
     if extensions or version[1] > 0:
         wire.send(messages.negotiate_version(extensions))
     settings = {name: given[name] for name in given.keys() - _NOT_SETTINGS - set(extensions)}
-    return _command_line_settings(given.get("options", "")) | settings
+    options = _command_line_settings(given.get("options", ""))
+    return SessionRequest(given.get("user", ""), options | settings)
 
 
 def _command_line_settings(options: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ reads `waiting_since` instead, and shuts the socket down under a client that sta
 """
 
 import socket
+import ssl
 import struct
 import threading
 import time
@@ -12,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from stylobate.daemon import metrics
+from stylobate.daemon.tls import TlsStream
 from stylobate.errors import StylobateError
 
 MESSAGE_BYTES_MAX = 256 << 20
@@ -35,6 +37,8 @@ class ClientGoneError(FatalError):
 class Wire:
     def __init__(self, client: socket.socket) -> None:
         self.socket = client
+        self.is_tcp = client.family != socket.AF_UNIX
+        self._stream: socket.socket | TlsStream = client
         self.waiting_since: float | None = None  # On the client, to send or to receive.
         self.is_between_messages = False
         self._received = b""
@@ -42,17 +46,32 @@ class Wire:
         self._unsent = bytearray()
         self._sending = threading.RLock()  # Notices come from other threads.
 
+    @property
+    def has_tls(self) -> bool:
+        return self._stream is not self.socket
+
+    def start_tls(self, context: ssl.SSLContext) -> None:
+        if self.peek(1):  # Anyone on the path could have put it there.
+            raise FatalError("unencrypted data came after the request for TLS")
+        self.send(b"S")
+        self.flush()
+        self._stream = TlsStream(self.socket, context)
+        try:
+            self._stream.shake_hands()
+        except OSError as error:
+            raise ClientGoneError(f"the TLS handshake failed: {error}") from None
+
     def receive_startup(self) -> bytes:
         size_bytes = int.from_bytes(self._take(4))
         if not 8 <= size_bytes <= _STARTUP_BYTES_MAX:
             raise FatalError("this socket speaks the PostgreSQL protocol; that was no greeting")
         return self._take(size_bytes - 4)
 
-    def receive(self) -> tuple[bytes, bytes]:
+    def receive(self, bytes_max: int = MESSAGE_BYTES_MAX) -> tuple[bytes, bytes]:
         """The next message's tag and body."""
         self.is_between_messages = self._position == len(self._received)
         tag, size_bytes = _HEADER.unpack(self._take(_HEADER.size))
-        if not 4 <= size_bytes <= MESSAGE_BYTES_MAX:
+        if not 4 <= size_bytes <= bytes_max:
             limit = f"messages take at most {MESSAGE_BYTES_MAX >> 20} MB"
             raise FatalError(f"a message claims {size_bytes} bytes; {limit}", "54000")
         return tag, self._take(size_bytes - 4)
@@ -78,9 +97,9 @@ class Wire:
         self.waiting_since = time.monotonic()
         try:
             if wanted_bytes < _RECEIVE_BYTES:
-                data = self.socket.recv(_RECEIVE_BYTES)
+                data = self._stream.recv(_RECEIVE_BYTES)
             else:
-                data = self.socket.recv(min(wanted_bytes, _RECEIVE_BYTES_MAX), socket.MSG_WAITALL)
+                data = self._stream.recv(min(wanted_bytes, _RECEIVE_BYTES_MAX), socket.MSG_WAITALL)
         except OSError:
             data = b""
         self.waiting_since = None
@@ -111,7 +130,7 @@ class Wire:
     def _send_now(self, data: Any) -> None:
         before, self.waiting_since = self.waiting_since, time.monotonic()
         try:
-            self.socket.sendall(data)
+            self._stream.sendall(data)
         except OSError:
             raise ClientGoneError("the client closed the connection") from None
         finally:

@@ -48,15 +48,19 @@ class PageCache:
                 self._entries[full_key] = value, size_bytes
                 self._keys_by_owner.setdefault(owner_id, set()).add(key)
                 self.used_bytes += size_bytes
-                self._evict()
+                self._evict(self.capacity_bytes)
         return value  # type: ignore[no-any-return]
 
-    def _evict(self) -> None:
+    def release(self, size_bytes: int) -> None:
+        with self._lock:
+            self._evict(max(0, self.used_bytes - size_bytes))
+
+    def _evict(self, kept_bytes: int) -> None:
         while self._dead_owners:
             owner_id = self._dead_owners.popleft()
             for key in self._keys_by_owner.pop(owner_id, ()):
                 self.used_bytes -= self._entries.pop((owner_id, key))[1]
-        while self.used_bytes > self.capacity_bytes:
+        while self.used_bytes > kept_bytes:
             (owner_id, key), (_, size_bytes) = self._entries.popitem(last=False)
             self._keys_by_owner[owner_id].discard(key)
             self.used_bytes -= size_bytes

@@ -17,7 +17,7 @@ _CHUNK_BYTES = 8 << 20  # Small batches go together, since each chunk has a fixe
 class ArrowReader(Reader):
     def __init__(self, source: Source, request: ReadRequest) -> None:
         super().__init__(source, request)
-        self._file = source.seekable(request.spool_dir)
+        self._file = source.seekable(request.scratch)
         self._is_stream = self._file.read_at(len(_FILE_MAGIC), 0) != _FILE_MAGIC
 
     def close(self) -> None:

@@ -56,7 +56,7 @@ _DAMAGE = (
 class AvroReader(Reader):
     @contextmanager
     def _open(self) -> Iterator[tuple[Any, BinaryIO]]:
-        with io.BufferedReader(self.source.seekable(self.request.spool_dir)) as file:
+        with io.BufferedReader(self.source.seekable(self.request.scratch)) as file:
             try:
                 yield fastavro.reader(file), file
             except _DAMAGE as error:

@@ -16,7 +16,7 @@ _BATCH_ROWS = 1 << 16
 class OrcReader(Reader):
     def __init__(self, source: Source, request: ReadRequest) -> None:
         super().__init__(source, request)
-        self._file = source.seekable(request.spool_dir)
+        self._file = source.seekable(request.scratch)
         self._orc = orc.ORCFile(self._file)
 
     def close(self) -> None:

@@ -23,7 +23,7 @@ _VALUE_BYTES = 16  # Dictionary pages hide a group's decoded size, so each value
 class ParquetReader(Reader):
     def __init__(self, source: Source, request: ReadRequest) -> None:
         super().__init__(source, request)
-        self._file = source.seekable(request.spool_dir)
+        self._file = source.seekable(request.scratch)
         self._metadata = pq.read_metadata(self._file)
 
     def close(self) -> None:

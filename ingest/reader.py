@@ -7,7 +7,7 @@ bad record, but says what it found and where.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.source import Source
 from stylobate.ingest.spelling import Spelling, possible_spellings
+from stylobate.runtime.scratch import ScratchSpace
 from stylobate.scan.request import TRUE, Predicate
 
 DOCUMENT_COLUMN = "__raw__"  # A schema with this VARIANT column asks for a flex table.
@@ -79,7 +80,7 @@ def ready(chunk: Chunk) -> Piece:
 class ReadRequest:
     options: LoadOptions
     memory_bytes: int = 64 << 20  # About the most that one chunk should hold.
-    spool_dir: str | None = None  # Where temporary files go.
+    scratch: ScratchSpace = field(default_factory=ScratchSpace)
     table: pa.Schema | None = None  # The columns of the table being loaded, if it exists.
     # These two concern a reader that `resumes`. With `growing`, a last record that may be
     # incomplete is left for next time, and is no fault.

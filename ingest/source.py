@@ -4,15 +4,15 @@ import codecs
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.ingest.file_names import printable
+from stylobate.runtime.scratch import ScratchFile, ScratchSpace
 
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _STEP_BYTES = 1 << 20
@@ -30,7 +30,7 @@ class Source:
     """`name` is what the user calls the file: it is shown in messages and hints at the format."""
 
     name: str
-    location: str | pa.Buffer  # A path, or the bytes themselves.
+    location: str | pa.Buffer | ScratchFile  # A path, or the bytes themselves.
     size_bytes: int  # As stored. What is appended later is not read.
     inode: tuple[int, int] | None = None  # The device and number that the path must still have.
 
@@ -56,6 +56,8 @@ class Source:
 
     def stored(self) -> pa.NativeFile:
         """The file that holds the stored bytes. It is not mapped, since it may be truncated."""
+        if isinstance(self.location, ScratchFile):
+            return self.location.open()
         if not isinstance(self.location, str):
             return pa.BufferReader(self.location)
         try:
@@ -69,17 +71,16 @@ class Source:
             raise UnreadableError(f"{self.name} was replaced while it was being read")
         return file
 
-    def seekable(self, spool_dir: str | None) -> pa.NativeFile:
+    def seekable(self, scratch: ScratchSpace) -> pa.NativeFile:
         """The decompressed bytes, for formats that are read from the end."""
         file = self.stored()
         if not self._codec(file):
             file.seek(0)
             return file
         file.close()
-        with tempfile.NamedTemporaryFile(dir=spool_dir) as spool, self.open() as stream:
+        with closing(ScratchFile(scratch)) as spool, self.open() as stream:
             shutil.copyfileobj(stream, spool, _STEP_BYTES)
-            spool.flush()
-            return pa.OSFile(spool.name)
+            return spool.open()
 
     def size_estimate(self) -> int:
         """About how many bytes `open` gives, for progress reports."""

@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from stylobate.catalog import database
+from stylobate.catalog import database, keys
 from stylobate.catalog.directory import (
     BACKUP_MARK_NAME,
     LOCK_NAME,
@@ -27,6 +27,7 @@ from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.storage import Storage
 from stylobate.errors import CorruptionError, InputError, StorageError
 from stylobate.runtime.cancel import CancelToken
+from stylobate.runtime.cipher import Cipher
 from stylobate.runtime.disk import Disk
 
 
@@ -43,6 +44,7 @@ def backup(storage: Storage, dest: Path, cancel: CancelToken | None = None) -> B
     if dest.resolve().is_relative_to(storage.directory.resolve()):
         raise InputError(f"{dest} is inside the data directory; back up to another place")
     disk = Disk()  # Its own, so that a failing backup disk does not stop the store's writes.
+    disk.cipher = storage.disk.cipher
     folder, draft = dest / FOLDER_NAME, dest / "catalog.draft"
     _claim(disk, dest, storage.id)
     with _locked(dest), storage.pinned():
@@ -54,11 +56,13 @@ def backup(storage: Storage, dest: Path, cancel: CancelToken | None = None) -> B
         }
         disk.make_folder(folder)
         present = {path.name: path.stat().st_size for path in folder.iterdir()}
-        missing = [file for file in files.values() if present.get(file.name) != file.size_bytes]
+        missing = [
+            file for file in files.values() if present.get(file.name) != file.copies[0].stored_bytes
+        ]
         for file in missing:
             if cancel is not None:
                 cancel.check()
-            _copy_container(disk, file.chunks(), file.path, folder / file.name)
+            _copy_container(disk, file.chunks(), file.copies[0], folder / file.name)
         disk.sync(folder)
         disk.rename(draft, dest / database.FILE_NAME)
         disk.sync(dest)
@@ -71,9 +75,11 @@ def backup(storage: Storage, dest: Path, cancel: CancelToken | None = None) -> B
 def restore(source: Path, data_dir: Path, options: StoreOptions | None = None) -> BackupReport:
     """Make a new store from a backup, in a directory that holds none.
 
-    It gets a new id, so that it cannot disturb the original's buddy copies or backups.
+    It gets a new id, so that it cannot disturb the original's buddy copies or backups. With a key
+    file it is encrypted under a new data key. Either key file may open the backup.
     """
     source, data_dir, disk = source.absolute(), data_dir.absolute(), Disk()
+    options, source_disk = options or StoreOptions(), Disk()
     source_catalog = source / database.FILE_NAME
     if not ((source / BACKUP_MARK_NAME).is_file() and source_catalog.is_file()):
         raise InputError(f"{source} does not hold a finished Stylobate backup")
@@ -86,18 +92,21 @@ def restore(source: Path, data_dir: Path, options: StoreOptions | None = None) -
             uri = f"{source_catalog.as_uri()}?immutable=1"
             with closing(sqlite3.connect(uri, uri=True)) as reader:
                 records = reader.execute("SELECT record FROM refs").fetchall()
-                _copy_catalog(disk, reader, draft, new_id=secrets.token_hex(8))
+                source_disk.cipher = keys.find_cipher(reader, options, source)
+                _copy_as_new_store(disk, reader, source_disk.cipher, draft, options)
         except sqlite3.Error as error:
             raise damaged_catalog(source_catalog, error) from error
-        sizes = dict(database.unpack(record)["file"][:2] for (record,) in records)
+        sizes = dict(
+            database.unpack(source_disk.cipher, record)["file"][:2] for (record,) in records
+        )
         disk.make_folder(folder)
         for name, size_bytes in sizes.items():
-            original = FileCopy(disk, source / FOLDER_NAME / name, size_bytes)
-            _copy_container(disk, original.chunks(), original.path, folder / name)
+            original = FileCopy(source_disk, source / FOLDER_NAME / name, size_bytes)
+            _copy_container(disk, original.chunks(), original, folder / name)
         disk.sync(folder)
         disk.rename(draft, data_dir / database.FILE_NAME)
         disk.sync(data_dir)
-    with closing(Storage(data_dir, options or StoreOptions(), disk)) as storage:
+    with closing(Storage(data_dir, options, disk)) as storage:
         for table in storage.log.current.tables.values():
             for ref in table.refs():
                 for buddy in ref.file.copies[1:]:
@@ -127,25 +136,39 @@ def _locked(path: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _copy_catalog(disk: Disk, reader: sqlite3.Connection, draft: Path, new_id: str = "") -> None:
+def _copy_catalog(disk: Disk, reader: sqlite3.Connection, draft: Path) -> None:
     disk.write_file(draft, [])
     try:
         with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
             reader.backup(copy)
-            if new_id:
-                copy.execute("UPDATE store SET id = ?", (new_id,))
     except sqlite3.OperationalError as error:
         raise StorageError(f"cannot write {draft}: {error}") from error
     disk.sync(draft)
 
 
-def _copy_container(disk: Disk, chunks: Iterable[bytes], source: Path, target: Path) -> None:
+def _copy_as_new_store(
+    disk: Disk, reader: sqlite3.Connection, cipher: Cipher, draft: Path, options: StoreOptions
+) -> None:
+    """Gives `disk` the new cipher. The work is done in memory, so no old record is written."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as memory:
+        reader.backup(memory)
+        memory.execute("UPDATE store SET id = ?", (secrets.token_hex(8),))
+        disk.cipher = keys.new_data_key(memory, options)
+        if cipher.is_on or disk.cipher.is_on:
+            database.reseal(memory, cipher, disk.cipher)
+            memory.executescript("PRAGMA temp_store = MEMORY; VACUUM")
+        _copy_catalog(disk, memory, draft)
+    with closing(sqlite3.connect(draft)) as copy:
+        copy.execute("PRAGMA journal_mode = WAL")
+
+
+def _copy_container(disk: Disk, chunks: Iterable[bytes], source: FileCopy, target: Path) -> None:
     """A file under its final name has been verified."""
     draft = target.with_suffix(".draft")
-    disk.write_file(draft, chunks)
+    disk.write_file(draft, disk.sealed(draft, chunks))
     try:
-        FileCopy(disk, draft, draft.stat().st_size).verify()
+        FileCopy(disk, draft, source.size_bytes).verify()
     except CorruptionError as error:
         disk.remove(draft)
-        raise CorruptionError(str(error).replace(str(draft), str(source))) from error
+        raise CorruptionError(str(error).replace(str(draft), str(source.path))) from error
     disk.rename(draft, target)

@@ -150,7 +150,9 @@ def _load(
     rows_max = _CONTAINERS_PER_RUN * options.container_rows
     with ThreadPoolExecutor(1, "stylobate-load") as background:
         storing: Future[None] | None = None
-        for rows in gather(pieces(), options.memory.run_bytes, rows_max):
+        for rows in gather(
+            pieces(), options.memory.run_bytes, rows_max, workspace.storage.turns.sharers
+        ):
             if storing is not None:
                 storing.result()
             storing = background.submit(store, rows)

@@ -1,7 +1,7 @@
 """Rows in memory: Arrow tables whose columns are named by `field_name`."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -95,13 +95,19 @@ def take_rows(rows: pa.Table, indices: Positions) -> pa.Table:
 
 
 def gather(
-    pieces: Iterable[pa.Table], bytes_max: int, rows_max: int = 4 << 20
+    pieces: Iterable[pa.Table],
+    bytes_max: int,
+    rows_max: int = 4 << 20,
+    sharers: Callable[[], int] = lambda: 1,
 ) -> Iterator[pa.Table]:
-    """Join and cut pieces, without copying, into tables that just reach one of the limits."""
+    """Join and cut pieces, without copying, into tables that just reach one of the limits.
+
+    `bytes_max` is divided among `sharers`, whose number may change meanwhile.
+    """
     held: list[pa.Table] = []
     bytes_left, rows_left = float(bytes_max), rows_max
     for piece in pieces:
-        row_bytes = max(1, piece.nbytes) / max(1, len(piece))
+        row_bytes = sharers() * max(1, piece.nbytes) / max(1, len(piece))
         while len(piece):
             row_count = min(len(piece), rows_left, math.ceil(bytes_left / row_bytes) or 1)
             held.append(piece[:row_count])

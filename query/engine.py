@@ -23,8 +23,10 @@ from stylobate.query.parsing import Prepared
 from stylobate.query.registry import EXTENSIONS
 from stylobate.query.rules.answer import Plan
 from stylobate.query.select.analysis import Analysis
+from stylobate.query.select.result_cache import ResultCache
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
+from stylobate.runtime.scratch import ScratchSpace
 from stylobate.tuple_mover.mover import TupleMover
 
 # DuckDB allows expressions 1,000 deep, and each level is several in its tree.
@@ -46,6 +48,7 @@ class Engine:
         self.schemas: TextCache[pa.Schema] = TextCache()
         self.plans: TextCache[Plan] = TextCache()
         self.estimates: TextCache[dict[str, int]] = TextCache()
+        self.results = ResultCache(options.memory.result_bytes)
         self.sessions: dict[int, Session] = {}
         self.services: dict[str, Service] = {}
         self._session_ids = itertools.count(1)
@@ -57,7 +60,13 @@ class Engine:
             # SQL can read this folder, so it holds nothing but DuckDB's own spill files.
             spill_dir = data_dir / "spill"
             shutil.rmtree(spill_dir, ignore_errors=True)
-            self.database = Database(extensions, spill_dir, options.memory.query_bytes)
+            self.scratch = ScratchSpace(data_dir, is_encrypted=self.store.disk.cipher.is_on)
+            # DuckDB can encrypt its spill files only with an extension that it would download.
+            self.database = Database(
+                extensions,
+                None if self.scratch.is_encrypted else spill_dir,
+                options.memory.query_bytes,
+            )
             parts.callback(self.database.close)
             self._parts = parts.pop_all()
 

@@ -19,6 +19,7 @@ from stylobate.query.result import CopyChannel
 from stylobate.query.settings import Settings
 from stylobate.query.tokens import TableName
 from stylobate.runtime.cancel import CancelToken
+from stylobate.runtime.turns import Turn
 from stylobate.scan.context import ScanContext
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 VIEW_KIND = "view"  # The catalog's kind of object under which views are kept.
 VIEW_DEPTH_MAX = 32
+HEAVY_SCAN_ROWS = 1 << 20  # Left after pruning.
 
 
 def check_view_depth(depth: int) -> None:
@@ -57,6 +59,8 @@ class Execution:
         self.parameters = parameters
         self.channel = channel
         self.cancel = CancelToken()
+        self.turn = Turn(self.user, self.cancel)
+        self.cached_from = ""  # The projections behind a result that came from the cache.
         self.scans: list[ScanRecord] = []  # For EXPLAIN and sys.queries.
         self.is_describing = False  # If so, the parameters are stand-ins.
         self._is_writing = False
@@ -96,6 +100,17 @@ class Execution:
     def scan_context(self) -> ScanContext:
         memory_bytes = self.engine.options.memory.query_bytes
         return ScanContext(self.cancel, self.settings.time_zone, memory_bytes)
+
+    def admit_scan(self, row_count: int) -> int:
+        """Wait for a turn if the scan is heavy, and give the bytes that it may hold."""
+        turns = self.engine.store.turns
+        if row_count >= HEAVY_SCAN_ROWS:
+            turns.take(self.turn)
+        return self.engine.options.memory.query_bytes // turns.sharers()
+
+    def stand_aside(self) -> None:
+        """Call it before waiting for a lock, whose holder may be waiting for a turn."""
+        self.engine.store.turns.leave(self.turn)
 
     @property
     def transaction(self) -> Transaction:
@@ -142,6 +157,7 @@ class Execution:
         """A table from which no one else can delete, with `view` taken after the lock."""
         locked = None
         while (table := self.table(name, privilege)).id != locked:
+            self.stand_aside()
             self.transaction.lock(table)
             self.refresh_view()
             locked = table.id
@@ -195,11 +211,14 @@ class Execution:
         """Tell the client now, while the statement runs."""
         self.session.on_notice(message)
 
+    def projections_read(self) -> str:
+        return ",".join(dict.fromkeys(scan.projection for scan in self.scans))
+
     def usage(self) -> Usage:
         if not self.scans:
-            return Usage()
+            return Usage(self.cached_from)
         return Usage(
-            ",".join(dict.fromkeys(scan.projection for scan in self.scans)),
+            self.projections_read(),
             sum(scan.stats.rows_scanned for scan in self.scans),
             sum(scan.stats.bytes_read for scan in self.scans),
         )
@@ -209,7 +228,10 @@ class Execution:
         self._closers.append(closer)
 
     def close(self) -> None:
+        if self.turn in self.engine.store.turns.waiting:  # A closer would wait for that scan.
+            self.cancel.cancel()
         while self._closers:
             self._closers.pop()()
+        self.engine.store.turns.waive(self.turn)
         self.opened_views.clear()
         self._view = None

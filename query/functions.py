@@ -71,6 +71,7 @@ def _make_ahm_now(execution: Execution) -> int:
 def _drop_partitions(execution: Execution, name: str | None, *bounds: str | None) -> int:
     low, high = (_given(bound, "a partition bound") for bound in bounds)
     table = named_table(execution, name, "TRUNCATE")
+    execution.stand_aside()
     return execution.transaction.drop_partitions(table, low, high)
 
 

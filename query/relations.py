@@ -26,6 +26,11 @@ class Relation(ABC):
         """Equal for relations against which a query binds and is planned alike."""
         return type(self), *((column.name, column) for column in self.columns)
 
+    @property
+    def version(self) -> Hashable | None:
+        """Equal only for relations with the same columns and rows. None if that is not known."""
+        return None
+
     def estimate_rows(self) -> int | None:
         return None
 

@@ -152,6 +152,10 @@ class Session:
         """Treat an error from outside, such as a bad parameter, as a statement's failure."""
         self.block.statement_failed()
 
+    def running(self) -> list[tuple[float, Execution]]:
+        """Each open statement and when it began. Any thread may ask."""
+        return [(started, execution) for execution, (_, started) in self._running.copy().items()]
+
     def cancel(self, reason: str = "canceling statement due to user request") -> None:
         if (execution := self._latest) is not None:
             execution.cancel.cancel(reason)
@@ -179,6 +183,7 @@ class Session:
                 execution.cancel.check()
                 if isinstance(part, pa.RecordBatch):
                     result.row_count += part.num_rows
+                self.engine.store.turns.waive(execution.turn)
                 yield part
                 self._latest = execution
         except Exception as error:

@@ -62,8 +62,13 @@ def table_rows(
     Types are cast as DuckDB's INSERT casts them, and the other columns take their defaults.
     """
     hooks = execution.engine.extensions.row_hooks
+    size_bytes = 0
     for batch in batches:
         execution.cancel.check()
+        if batch.num_rows > 1:
+            size_bytes += batch.nbytes
+            if size_bytes >= execution.engine.options.memory.run_bytes // 4:
+                execution.engine.store.turns.take(execution.turn)
         check_width(table, columns, batch.num_columns)
         if batch.num_rows:
             if columns is not table.columns or batch.schema != table.arrow_schema:

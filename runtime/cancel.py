@@ -14,20 +14,22 @@ class CancelToken:
 
     def __init__(self) -> None:
         self.flag = np.zeros(1, np.uint8)  # Kernels poll this byte without the GIL.
-        self._reason: str | None = None
+        self._reason: tuple[str, str | None] | None = None
         self._callbacks: list[Callable[[], object]] = []
         self._lock = threading.Lock()
 
-    def cancel(self, reason: str = "canceling statement due to user request") -> None:
+    def cancel(
+        self, reason: str = "canceling statement due to user request", sqlstate: str | None = None
+    ) -> None:
         with self._lock:
-            self._reason = self._reason or reason
+            self._reason = self._reason or (reason, sqlstate)
             self.flag[0] = 1
             for callback in self._callbacks:
                 callback()
 
     def check(self) -> None:
         if self._reason is not None:
-            raise CancelledError(self._reason)
+            raise CancelledError(*self._reason)
 
     @contextmanager
     def interrupting(self, callback: Callable[[], object]) -> Iterator[None]:

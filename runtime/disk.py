@@ -9,14 +9,18 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from stylobate.errors import StorageError
-
-Bytes: TypeAlias = bytes | bytearray | memoryview
+from stylobate.runtime.cipher import PLAIN, Bytes
 
 DISK_FULL = "53100"
+
+
+def _identity(path: Path) -> str:
+    """The same for a container's draft and all its copies."""
+    return path.name.partition(".")[0]
 
 
 class Disk:
@@ -24,6 +28,7 @@ class Disk:
 
     def __init__(self) -> None:
         self.failure: str | None = None
+        self.cipher = PLAIN  # The store sets it, once it has its key.
 
     def check_writable(self) -> None:
         if self.failure is not None:
@@ -41,6 +46,14 @@ class Disk:
             return os.pread(descriptor, size_bytes, offset)
         finally:
             os.close(descriptor)
+
+    def read_container(self, path: Path, offset: int, size_bytes: int) -> bytes:
+        """Like `read`, through the cipher."""
+        return self.cipher.read_file(_identity(path), partial(self.read, path), offset, size_bytes)
+
+    def sealed(self, path: Path, chunks: Iterable[Bytes]) -> Iterable[Bytes]:
+        """What to write, so that `read_container` gives these bytes."""
+        return self.cipher.seal_file(_identity(path), chunks)
 
     def write_file(self, path: Path, chunks: Iterable[Bytes]) -> None:
         """Create a file with durable contents. Its name is durable once its folder is synced."""

@@ -1,13 +1,29 @@
 """How `--memory` is shared out."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
+
+from stylobate.runtime.pool import WORKER_COUNT
+
+_INTERPRETER_BYTES = 160 << 20  # What the idle daemon holds.
+
+
+def used_bytes() -> int:
+    """Resident memory, less the libraries' pages, which the kernel can drop."""
+    _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
 
 @dataclass(frozen=True, slots=True)
 class MemoryBudget:
-    """The shares add up to less than the whole: the rest is the interpreter's and slack."""
+    """The shares add up to less than the whole: the rest is for what they do not count."""
 
     total_bytes: int = 4 << 30
+
+    @classmethod
+    def of_process(cls, limit_bytes: int) -> "MemoryBudget":
+        return cls(limit_bytes - _INTERPRETER_BYTES)
 
     @property
     def cache_bytes(self) -> int:
@@ -23,6 +39,16 @@ class MemoryBudget:
     def run_bytes(self) -> int:
         """Arrow bytes in one sorted run of a load or merge; sorting and encoding triple it."""
         return self.total_bytes * 6 // 100
+
+    @property
+    def result_bytes(self) -> int:
+        """The result cache."""
+        return self.total_bytes * 2 // 100
+
+    @property
+    def heavy_statements_max(self) -> int:
+        """How many may share `query_bytes` and `run_bytes`. The rest wait."""
+        return max(2, min(2 * WORKER_COUNT, self.total_bytes >> 29))
 
     @property
     def wos_bytes(self) -> int:

@@ -1,6 +1,6 @@
 """What a scan is given besides its request."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,4 +36,6 @@ class ScanContext:
     time_zone: str = "UTC"
     memory_bytes: int = MemoryBudget().query_bytes
     stats: ScanStats = field(default_factory=ScanStats)
+    # Told the rows left after pruning, it may wait, and gives the memory that the scan has.
+    admit: Callable[[int], int] | None = None
     tables: dict[Hashable, Any] = field(default_factory=dict)  # Lookup tables, for one statement.

@@ -14,6 +14,7 @@ _SANDBOX = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "arrow_lossless_conversion": True,
+    "temp_directory": "",  # It would spill into the working directory.
     "threads": 1,
 }
 

@@ -33,6 +33,8 @@ class PreparedScan:
         self.parts, terms, blocks_total = prune(predicate, sources, finder)
         self.compiler = Compiler(self.parts, finder, context)
         self.program, self.row_count = self.compiler.program, self.compiler.row_count
+        if context.admit is not None:
+            context.memory_bytes = context.admit(self.row_count)
         self.keeps_all = not terms and all(part.hidden is None for part in self.parts)
         context.stats.rows_total += sum(source.container.row_count for source in sources)
         context.stats.rows_scanned += self.row_count

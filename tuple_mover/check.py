@@ -125,7 +125,7 @@ def _are_repaired(findings: list[Finding]) -> bool:
 def _problem(copy: FileCopy) -> str | None:
     try:
         copy.verify()
-        extra_bytes = copy.path.stat().st_size - copy.size_bytes
+        extra_bytes = copy.path.stat().st_size - copy.stored_bytes
     except (CorruptionError, UnsupportedError) as error:
         return str(error)
     return f"it has {extra_bytes} bytes past its end" if extra_bytes else None

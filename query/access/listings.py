@@ -1,4 +1,4 @@
-"""sys.roles and sys.grants. An ordinary user sees only what concerns their own roles."""
+"""Roles and grants as rows. An ordinary user sees only what concerns their own roles."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from stylobate.format.types import VARCHAR
-from stylobate.query.access.rights import SCHEMA, access_list, guarded_relations
+from stylobate.format.types import VARCHAR, quote_name
+from stylobate.query.access.rights import SCHEMA, TABLE_KIND, access_list, guarded_relations
 from stylobate.query.access.roles import ROLE_KIND, Role, daemon_user, memberships
 from stylobate.query.relations import SystemTable
 
@@ -39,6 +39,26 @@ def _grants(execution: Execution) -> Iterator[tuple[object, ...]]:
         for grantee, privileges in listed["grants"].items():
             if is_owned or grantee in own_roles:
                 yield from ((target.kind, target.name, grantee, each) for each in privileges)
+
+
+def access_definitions(execution: Execution) -> Iterator[tuple[str, str, str]]:
+    """The kind, name and SQL that would make each role and grant again. Passwords are left out."""
+    view = execution.view
+    roles = dict(sorted(view.objects(ROLE_KIND).items()))
+    for name, role in roles.items():
+        flags = " LOGIN" * role["can_login"] + " SUPERUSER" * role["is_superuser"]
+        yield "role", name, f"CREATE ROLE IF NOT EXISTS {quote_name(name)}{flags}"
+    for name, role in roles.items():
+        for parent in role["member_of"]:
+            yield "grant", parent, f"GRANT {quote_name(parent)} TO {quote_name(name)}"
+    for target in (SCHEMA, *guarded_relations(view, execution.engine.extensions.relation_kinds)):
+        listed, name = access_list(view, target), quote_name(target.name)
+        if owner := listed["owner"]:
+            noun = "TABLE" if target.kind == TABLE_KIND else "VIEW"
+            yield "owner", target.name, f"ALTER {noun} {name} OWNER TO {quote_name(owner)}"
+        for grantee, privileges in listed["grants"].items():
+            on = f"{'SCHEMA ' * (target is SCHEMA)}{name} TO {quote_name(grantee)}"
+            yield "grant", target.name, f"GRANT {', '.join(privileges)} ON {on}"
 
 
 SYSTEM_TABLES = {

@@ -3,6 +3,7 @@
 import os
 import pwd
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypedDict
 
 from stylobate.catalog.objects import NO_OBJECTS
@@ -48,5 +49,6 @@ def system_user(uid: int) -> str:
         return str(uid)
 
 
+@cache
 def daemon_user() -> str:
     return system_user(os.geteuid())

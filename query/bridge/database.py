@@ -127,7 +127,7 @@ class _Instance(NamedTuple):
 
 
 class Database:
-    def __init__(self, extensions: Extensions, spill_dir: Path, memory_bytes: int) -> None:
+    def __init__(self, extensions: Extensions, spill_dir: Path | None, memory_bytes: int) -> None:
         self._extensions = extensions
         self._config: dict[str, Any] = {
             "arrow_large_buffer_size": True,
@@ -136,7 +136,7 @@ class Database:
             "autoload_known_extensions": False,
             "memory_limit": f"{memory_bytes}B",
             "python_enable_replacements": False,
-            "temp_directory": str(spill_dir),
+            "temp_directory": str(spill_dir or ""),
             "threads": WORKER_COUNT,
         }
         self._busy: dict[int, Connection] = {}

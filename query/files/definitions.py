@@ -10,6 +10,7 @@ import pyarrow as pa
 from stylobate.catalog.definitions import ColumnDef, Key, ProjectionDef, TableDef
 from stylobate.format.types import VARCHAR, quote_name, sql_name
 from stylobate.ingest.reader import DOCUMENT_COLUMN
+from stylobate.query.access.listings import access_definitions
 from stylobate.query.execution import VIEW_KIND, Execution
 from stylobate.query.files.external import EXTERNAL_KIND
 from stylobate.query.relations import SystemTable
@@ -105,6 +106,8 @@ def _in_order_of_use(views: Mapping[str, Any]) -> list[str]:
 def _definitions(execution: Execution) -> Iterator[tuple[str, str, str]]:
     view = execution.view
     for table in view.tables():
+        if not execution.allows("SELECT", table):
+            continue
         main, *others = view.projections(table)
         yield "table", table.name, _table_sql(table, main)
         if rule := table.retention:
@@ -122,6 +125,8 @@ def _definitions(execution: Execution) -> Iterator[tuple[str, str, str]]:
     views = view.objects(VIEW_KIND)
     for name in _in_order_of_use(views):
         yield "view", views[name]["name"], _view_sql(views[name])
+    if execution.is_superuser:
+        yield from access_definitions(execution)
 
 
 SYS_DEFINITIONS = SystemTable(

@@ -18,7 +18,6 @@ from stylobate.ingest.reader import ReadRequest
 from stylobate.ingest.text_values import TextRules
 from stylobate.query.execution import Execution
 from stylobate.query.files.faults import FAULT_SCHEMA, FaultLog, refuse_faults
-from stylobate.query.files.sources import spool_dir
 from stylobate.query.files.targets import add_new_columns, add_rows, create_table
 from stylobate.query.statements.column_types import parse_column_type
 from stylobate.query.tokens import TableName, Tokens
@@ -55,7 +54,7 @@ def open_load(
     """`columns` are those that the files may fill, or None if the files decide."""
     engine = execution.engine
     chunk_bytes = engine.options.memory.run_bytes // AHEAD_MAX
-    request = ReadRequest(options, chunk_bytes, spool_dir(engine), columns)
+    request = ReadRequest(options, chunk_bytes, engine.scratch, columns)
     types = {name: parse_type(text) for name, text in options.types.items()}
     rules = TextRules.of(options, execution.settings.time_zone)
     load = Load(files, request, types, rules, table)

@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, closing
 from itertools import chain
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from stylobate.errors import InputError, StorageError
+from stylobate.errors import InputError
 from stylobate.ingest import bundle
 from stylobate.ingest.file_names import expand, printable
 from stylobate.ingest.source import Source, UnreadableError
+from stylobate.runtime.scratch import ScratchFile
 
 if TYPE_CHECKING:
-    from stylobate.query.engine import Engine
     from stylobate.query.execution import Execution
-
-
-def spool_dir(engine: Engine) -> str:
-    return str(engine.data_dir / "spool")
-
-
-def reset_spool_dir(engine: Engine) -> None:
-    shutil.rmtree(spool_dir(engine), ignore_errors=True)
-    os.mkdir(spool_dir(engine), 0o700)
 
 
 def server_files(patterns: Iterable[str], any_extension: bool) -> list[Source]:
@@ -57,27 +43,15 @@ class Upload:
         execution.on_close(self._files.close)
 
     def hold(self, name: str, chunks: Iterator[bytes]) -> Source:
-        held = bytearray()
+        held = self._files.enter_context(
+            closing(ScratchFile(self._execution.engine.scratch, self._room_bytes))
+        )
         for chunk in chunks:
             self._execution.cancel.check()
-            held += chunk
-            if len(held) > self._room_bytes:
-                return self._hold_on_disk(name, chain([bytes(held)], chunks))
-        self._room_bytes -= len(held)
-        return Source(name, pa.py_buffer(held), len(held))
-
-    def _hold_on_disk(self, name: str, chunks: Iterator[bytes]) -> Source:
-        descriptor, path = tempfile.mkstemp(dir=spool_dir(self._execution.engine))
-        self._files.callback(os.unlink, path)
-        with open(descriptor, "wb") as file:
-            for chunk in chunks:
-                self._execution.cancel.check()
-                try:
-                    file.write(chunk)
-                    file.flush()
-                except OSError as error:
-                    raise StorageError(f"cannot hold {name} in {path}: {error.strerror}") from error
-        return replace(Source.at_path(path), name=name)
+            held.write(chunk)
+        held.open().close()  # That writes out its end, before threads share it.
+        self._room_bytes -= held.held_bytes
+        return Source(name, held, held.size_bytes)
 
     def hold_bundle(self, chunks: Iterator[bytes]) -> Iterator[Source]:
         for entry, content in bundle.unpack(chunks):

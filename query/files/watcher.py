@@ -18,7 +18,6 @@ from stylobate.ingest.watch.events import HEARD, EventCollector
 from stylobate.ingest.watch.tracker import Patience, Step, Tracker
 from stylobate.query.files.loading import count_load
 from stylobate.query.files.options import load_options
-from stylobate.query.files.sources import reset_spool_dir
 from stylobate.query.files.watch_catalog import Watch, stored_watches
 from stylobate.query.files.watch_loads import WatchedLoad
 from stylobate.query.parsing import Prepared
@@ -46,7 +45,6 @@ class Watchers:
         self.running: dict[str, FolderWatcher] = {}
         self._engine = engine
         self._lock = threading.Lock()
-        reset_spool_dir(engine)
         self.follow_catalog()
 
     def follow_catalog(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from stylobate.query.select.analysis import analyse
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.connect import connected, parameter_values
 from stylobate.query.select.plan import with_estimates
+from stylobate.query.select.result_cache import result_key
 from stylobate.query.select.templates import lift_literals
 
 if TYPE_CHECKING:
@@ -45,10 +46,21 @@ def select(execution: Execution, sql: str) -> Rows:
     if literals and execution.settings.pushdown and (query := _bind_template(execution, template)):
         execution.parameters = [*given, *literals]
         try:
-            return run(execution, replace(query, original=sql))
+            return _run_or_recall(execution, replace(query, original=sql), given)
         finally:
             execution.parameters = given
-    return run(execution, bind(execution, sql))
+    return _run_or_recall(execution, bind(execution, sql), given)
+
+
+def _run_or_recall(execution: Execution, query: Query, given: Sequence[object]) -> Rows:
+    results = execution.engine.results
+    if (key := result_key(execution, query, given)) is None:
+        return run(execution, query)
+    if (cached := results.get(key)) is not None:
+        execution.cached_from = cached.projections
+        return Rows(cached.schema, iter(cached.batches))
+    rows = run(execution, query)
+    return Rows(rows.schema, results.recording(key, execution, rows.schema, rows.batches))
 
 
 def _bind_template(execution: Execution, template: str) -> Query | None:

@@ -81,6 +81,18 @@ class TableRelation(Relation):
     def shape(self) -> Hashable:
         return super().shape if self._has_own_columns else self.table
 
+    @property
+    def version(self) -> Hashable | None:
+        """It changes with the projections too, so that a new one is seen to be used."""
+        rows = None if self.restriction.terms else self.view.data_version(self.table)
+        projections = self.view.snapshot(self.table).state.projections
+        return rows and (
+            rows,
+            self.table,
+            self.shape,
+            *(each.definition.id for each in projections),
+        )
+
     def estimate_rows(self) -> int:
         return self.view.row_count(self.table)
 
@@ -162,6 +174,8 @@ class TableRelation(Relation):
     ) -> tuple[ScanRecord, Output]:
         started, request = time.perf_counter(), self._restricted(request)
         route, context = self.route(request), self.context()
+        if request.limit is None or request.top or request.aggregates is not None:
+            context.admit = self.execution.admit_scan
         output = run(request, route.sources, context)
         record = ScanRecord(self.table.name, request, route.projection, route.reason, context.stats)
         record.seconds = time.perf_counter() - started

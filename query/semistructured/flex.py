@@ -146,7 +146,7 @@ def materialize_columns(execution: Execution, name: str | None, limit: str | Non
 
 
 def _path_rows(execution: Execution) -> Iterator[tuple[object, ...]]:
-    for table in execution.view.tables():
+    for table in filter(partial(execution.allows, "SELECT"), execution.view.tables()):
         for column in (column for column in table.columns if column.type == VARIANT):
             census = _census(execution, table, column)
             for path, kind in dict.fromkeys(entry[:2] for entry in census):

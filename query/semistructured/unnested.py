@@ -1,6 +1,6 @@
 """The relations that lowered queries read: stored tables with paths as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from stylobate.format.steps import Mark
@@ -14,6 +14,10 @@ class UnnestedRelation(TableRelation):
     """A row for each element of an array. Only `route` knows them, not the table's snapshot."""
 
     levels: tuple[Level, ...]
+
+    @property
+    def version(self) -> Hashable | None:
+        return (stored := super().version) and (stored, self.levels)
 
     def is_unique(self, columns: Sequence[Column]) -> bool:
         return False

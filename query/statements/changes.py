@@ -8,7 +8,6 @@ Each of them is a query that DuckDB runs, followed by a delete and an insert. Fo
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -16,7 +15,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
-from stylobate.errors import StorageError
 from stylobate.format.types import quote_name
 from stylobate.query.bridge.types import conform_batch
 from stylobate.query.relations import ArrowRelation, Relation
@@ -27,6 +25,7 @@ from stylobate.query.select.run import output_schema, run
 from stylobate.query.select.tables import ROW_ID_NAME, TARGET_SCHEMA, TableRelation
 from stylobate.query.tokens import TableName, Tokens, quote_text
 from stylobate.query.writing import cast_sql, table_rows, target_columns
+from stylobate.runtime.scratch import ScratchFile
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -103,21 +102,17 @@ class Spool:
 
     def __init__(self, execution: Execution, schema: pa.Schema) -> None:
         engine = execution.engine
-        size_bytes, folder = engine.options.memory.run_bytes, str(engine.data_dir)
-        self._file = tempfile.SpooledTemporaryFile(size_bytes, dir=folder)  # noqa: SIM115
+        self._file = ScratchFile(engine.scratch, engine.options.memory.run_bytes // 4)
         execution.on_close(self._file.close)
-        self._writer = pa.ipc.new_stream(self._file, schema)
+        self._writer = pa.ipc.new_stream(pa.PythonFile(self._file, mode="w"), schema)
 
     def add(self, batch: pa.RecordBatch) -> None:
-        try:
-            self._writer.write_batch(batch)
-        except OSError as error:
-            raise StorageError(f"cannot set the changed rows aside on disk: {error}") from error
+        self._writer.write_batch(batch)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         self._writer.close()
-        self._file.seek(0)
-        yield from pa.ipc.open_stream(self._file)
+        with self._file.open() as stored:
+            yield from pa.ipc.open_stream(stored)
 
 
 class Changes:

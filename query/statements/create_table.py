@@ -50,6 +50,7 @@ class NewName:
     def make_room_for_table(self, execution: Execution) -> None:
         if self.or_replace and (old := execution.find_table(self.name)):
             execution.require("OWN", old)
+            execution.stand_aside()
             execution.transaction.drop_table(old)
             execution.refresh_view()
         execution.check_new_name(self.name)

@@ -28,8 +28,13 @@ class Cursor:
         # It has no time limit of its own: each statement that drives it passes on its cancel.
         untimed = replace(declaring.settings, statement_timeout=0)
         self._execution = Execution(declaring.session, declaring.parameters, settings=untimed)
-        with declaring.cancel.interrupting(self._execution.cancel.cancel):
-            rows = select(self._execution, sql)
+        try:
+            with declaring.cancel.interrupting(self._execution.cancel.cancel):
+                rows = select(self._execution, sql)
+        except BaseException:
+            self.close()
+            raise
+        self._execution.engine.store.turns.waive(self._execution.turn)
         self.schema = rows.schema
         self._batches = rows.batches
         self._left_over: pa.RecordBatch | None = None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from stylobate.errors import InputError
 from stylobate.format.types import quote_name
 from stylobate.projections import reports
+from stylobate.query.access.roles import ROLE_KIND, daemon_user
 from stylobate.query.extensions import SessionFunction
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.catalog import objects
@@ -93,6 +94,11 @@ def _existing_class_oid(execution: Execution, text: str | None) -> int | None:
     return oid
 
 
+def _role_name(execution: Execution, oid: str | None) -> str:
+    names = execution.view.objects(ROLE_KIND)
+    return next((name for name in names if objects.role_oid(name) == _as_oid(oid)), daemon_user())
+
+
 def _format_type(_: Execution, oid: str | None, modifier: str | None = None) -> str | None:
     """
     >>> _format_type(None, "1231", str((12 << 16 | 2) + 4))
@@ -118,7 +124,7 @@ FUNCTIONS = {
     "format_type": SessionFunction(_format_type, arities=(2,)),
     "pg_get_constraintdef": _of_class(_constraint_definition, arities=(1, 2)),
     "pg_get_indexdef": _of_class(_index_definition, arities=(1, 3)),
-    "pg_get_userbyid": SessionFunction(lambda execution, _: execution.session.user, arities=(1,)),
+    "pg_get_userbyid": SessionFunction(_role_name, arities=(1,)),
     "pg_view_text": _of_class(lambda _, view, *pretty: view.sql, arities=(1, 2)),
     "pg_database_size": SessionFunction(_database_bytes, "BIGINT", (1,)),
     **dict.fromkeys(

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, TableDef, UniqueKey
 from stylobate.errors import StylobateError
 from stylobate.format.types import quote_name
+from stylobate.query.access.rights import Guarded, access_list
+from stylobate.query.access.roles import daemon_user
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.postgres import types as pg
 from stylobate.query.relations import SystemTable
@@ -45,6 +47,12 @@ class Class:
     table: TableDef | None = None  # The table itself, or an index's.
     key: UniqueKey | None = None
     sql: str | None = None
+    guarded: Guarded | None = None  # For what is no table.
+
+    def owner_oid(self, execution: Execution) -> int:
+        target = Guarded.of(self.table) if self.table else self.guarded
+        owner = target and access_list(execution.view, target)["owner"]
+        return role_oid(owner) if owner else OWNER_OID
 
     def columns(self, execution: Execution) -> tuple[ColumnDef, ...]:
         if self.table is not None:
@@ -68,6 +76,14 @@ class Class:
         return tuple(ColumnDef(0, field.name, field.type) for field in schema)
 
 
+def role_oid(name: str) -> int:
+    return OWNER_OID if name == daemon_user() else _oid_of_name(name)
+
+
+def _oid_of_name(name: str) -> int:
+    return _FIRST_VIEW_OID + zlib.crc32(name.encode()) % _FIRST_VIEW_OID
+
+
 def table_oid(table: TableDef) -> int:
     return FIRST_USER_OID + table.id * _OIDS_PER_TABLE
 
@@ -84,9 +100,15 @@ def classes(execution: Execution) -> Iterator[Class]:
     extensions = execution.engine.extensions
     for kind in extensions.relation_kinds:
         for name, payload in execution.view.objects(kind).items():
-            oid = _FIRST_VIEW_OID + zlib.crc32(name.encode()) % _FIRST_VIEW_OID
+            oid = _oid_of_name(name)
             letter = "v" if kind == VIEW_KIND else "f"
-            yield Class(oid, payload.get("name", name), letter, sql=payload.get("sql"))
+            yield Class(
+                oid,
+                payload.get("name", name),
+                letter,
+                sql=payload.get("sql"),
+                guarded=Guarded(kind, name),
+            )
     for oid, full_name in enumerate(extensions.system_tables, _FIRST_SYSTEM_OID):
         schema, _, name = full_name.partition(".")
         if schema == "sys":

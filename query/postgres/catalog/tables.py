@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR
+from stylobate.query.access.listings import visible_roles
 from stylobate.query.functions import DATABASE_NAME
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.catalog import objects
@@ -51,6 +52,7 @@ def _classes(execution: Execution) -> Records:
         yield {
             "oid": each.oid,
             "relname": each.name,
+            "relowner": each.owner_oid(execution),
             "relnamespace": SCHEMA_OIDS[each.schema],
             "relkind": each.kind,
             "relam": _BTREE_OID if each.key else 0,
@@ -136,7 +138,14 @@ def _types(_: Execution) -> Records:
 
 
 def _roles(execution: Execution) -> Records:
-    yield {"rolname": execution.session.user, "rolsuper": execution.session.is_superuser}
+    for name, role in visible_roles(execution).items():
+        oid = objects.role_oid(name)
+        yield {
+            "oid": oid,
+            "rolname": name,
+            "rolsuper": role["is_superuser"],
+            "rolcanlogin": role["can_login"],
+        }
 
 
 _IN_SCHEMA = "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind ="
