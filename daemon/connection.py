@@ -55,7 +55,7 @@ class Connection:
                     self.session.close()
             finally:
                 self._server.forget(self)
-                self.wire.socket.close()
+                self.wire.close()
 
     def _converse(self) -> None:
         wire, store = self.wire, self._server.engine.store

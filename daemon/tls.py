@@ -8,6 +8,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from stylobate.daemon.config import Config
@@ -58,6 +59,15 @@ class TlsStream:
                 self._tls.write(view[start : start + _STEP_BYTES])
                 sealed = self._outgoing.read()
             self._socket.sendall(sealed)
+
+    def say_goodbye(self) -> None:
+        """Without waiting. libpq takes an end that is not announced for a failure."""
+        with self._lock:
+            with suppress(OSError):
+                self._tls.unwrap()
+            sealed = self._outgoing.read()
+        with suppress(OSError):
+            self._socket.send(sealed, socket.MSG_DONTWAIT)
 
     def _with_input(self, attempt: Callable[[], Outcome]) -> Outcome:
         while True:

@@ -137,6 +137,11 @@ class Wire:
             self.waiting_since = before
         metrics.TRAFFIC.sent_bytes += len(data)
 
+    def close(self) -> None:
+        if isinstance(self._stream, TlsStream):
+            self._stream.say_goodbye()
+        self.socket.close()
+
     def shut_down(self, how: int) -> None:
         """Wake a thread that waits on the client."""
         with suppress(OSError):

@@ -4,7 +4,7 @@ import pytest
 from stylobate.query.select.result_cache import calls_changing_function
 from tests.support.engine import rows_of
 
-TOTAL = "SELECT sum(a) FROM v WHERE a > 0"
+TOTAL = "SELECT sum(a)::INT FROM v WHERE a > 0"
 
 
 @pytest.fixture
