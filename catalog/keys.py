@@ -40,11 +40,12 @@ def _read_key_file(path: Path) -> Cipher:
 
 def new_data_key(database: sqlite3.Connection, options: StoreOptions) -> Cipher:
     """Give a catalog that is being made a key of its own, or none without a key file."""
-    database.execute("DELETE FROM data_key")
+    database.execute("DROP TABLE IF EXISTS data_key")
     if options.key_file is None:
         return PLAIN
     key = secrets.token_bytes(KEY_BYTES)
     sealed = _read_key_file(options.key_file).seal(key)
+    database.execute("CREATE TABLE data_key (sealed BLOB)")
     database.execute("INSERT INTO data_key VALUES (?)", (sealed,))
     return AesCipher(key)
 
@@ -79,9 +80,9 @@ def unlock(database: sqlite3.Connection, options: StoreOptions, place: Path, dis
 def _unseal_data_key(
     database: sqlite3.Connection, options: StoreOptions, place: Path
 ) -> tuple[bytes, Path] | None:
-    rows = database.execute("SELECT sealed FROM data_key").fetchall()
-    if not rows:
+    if not database.execute("SELECT 1 FROM sqlite_schema WHERE name = 'data_key'").fetchall():
         return None
+    rows = database.execute("SELECT sealed FROM data_key").fetchall()
     paths = [path for path in (options.key_file, options.old_key_file) if path is not None]
     if not paths:
         raise KeyFileError(f"{place} is encrypted; name its key with --key-file")

@@ -3,10 +3,10 @@ PRAGMA page_size = 1024;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 BEGIN;
+-- An encrypted store also has the table data_key (see keys.py). There every BLOB is sealed, and an
+-- object's name is a keyed hash.
 -- Tables, projections, container references and runs take their ids from one counter.
 CREATE TABLE store (id TEXT, epoch INT, ahm INT, last_id INT);
--- One row if the store is encrypted. Then so is every BLOB, and an object's name is a keyed hash.
-CREATE TABLE data_key (sealed BLOB);
 CREATE TABLE tables (id INTEGER PRIMARY KEY, projections BLOB);
 CREATE TABLE versions (table_id INT, epoch INT, definition BLOB, PRIMARY KEY (table_id, epoch))
     WITHOUT ROWID;

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
-from stylobate.errors import InputError
+from stylobate.errors import DeniedError, InputError
 from stylobate.format.types import quote_name
 from stylobate.query.bridge import private
 from stylobate.query.bridge.types import conform_batch, result_schema
@@ -71,7 +71,7 @@ def _bind_template(execution: Execution, template: str) -> Query | None:
         if not tables or not all(execution.find_table(table.name) for table in tables):
             return None
         query = bind(execution, template)
-    except InputError:
+    except (InputError, DeniedError):
         return None
     return query if query.sql == template else None
 
