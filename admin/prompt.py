@@ -10,8 +10,6 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
-from prompt_toolkit.lexers import PygmentsLexer
-from pygments.lexers.sql import PostgresLexer
 
 from stylobate import __version__
 from stylobate.admin.output import format_count, say
@@ -73,7 +71,6 @@ class Prompt:
             history=FileHistory(_history_path()),
             completer=SqlCompleter(connection),
             complete_while_typing=False,
-            lexer=PygmentsLexer(PostgresLexer),
             key_bindings=keys,
             multiline=True,
         )

@@ -49,7 +49,7 @@ class Connection:
 
     def __init__(self, socket_dir: Path) -> None:
         self.socket_dir = socket_dir
-        self.on_notice: Callable[[str], object] = logging.getLogger("stylobate").info
+        self.on_notice: Callable[[str], None] = logging.getLogger("stylobate").info
         this = weakref.proxy(self)  # With no cycle, a dropped connection closes at once.
         self._link = Link(socket_dir, lambda message: this.on_notice(message))
         self._turn = threading.RLock()

@@ -46,7 +46,7 @@ _ERROR_BY_SQLSTATE_PREFIX: dict[str, type[errors.StylobateError]] = {
 class Link:
     """Sends a statement and yields its replies. One statement is under way at a time."""
 
-    def __init__(self, socket_dir: Path, on_notice: Callable[[str], object]) -> None:
+    def __init__(self, socket_dir: Path, on_notice: Callable[[str], None]) -> None:
         try:
             self._socket_dir = ShortPath(socket_dir)  # Cancelling connects again, so keep it.
             self.psycopg = psycopg.connect(

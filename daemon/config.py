@@ -11,7 +11,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from stylobate.client.location import default_data_dir
 from stylobate.errors import InputError, suggest_nearest
@@ -77,8 +77,8 @@ def _one_of(*choices: str) -> Callable[[str], str]:
     return choose
 
 
-def _setting(default: Value, parse: Callable[[str], Value], reloads: bool = False) -> Value:
-    return field(default=default, metadata={"parse": parse, "reloads": reloads})
+def _setting(default: object, parse: Callable[[str], Value], reloads: bool = False) -> Value:
+    return cast(Value, field(default=default, metadata={"parse": parse, "reloads": reloads}))
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,8 @@ from stylobate.query.session import Session
 if TYPE_CHECKING:
     from stylobate.daemon.server import Server
 
-GREETING_SECONDS_MAX = 10.0
+_GREETING_SECONDS_MAX = 10.0
+_FAREWELL_SECONDS_MAX = 1.0
 
 _log = logging.getLogger(__name__)
 
@@ -39,8 +40,9 @@ class Connection:
         self.protocol: Protocol | None = None
         self.thread = threading.Thread(target=self.run, name="stylobate-client", daemon=True)
         self._server = server
-        self._greeting_deadline = time.monotonic() + GREETING_SECONDS_MAX
+        self._greeting_deadline = time.monotonic() + _GREETING_SECONDS_MAX
         self._ending: FatalError | None = None
+        self._ending_since = 0.0
 
     def run(self) -> None:
         try:
@@ -90,7 +92,7 @@ class Connection:
             _log.warning("closing a connection: %s", error)
             if error.sqlstate in ("08P01", "54000"):
                 metrics.DROPPED.labels("protocol").inc()
-        self._ending = self._ending or FatalError(str(error))  # The watchdog bounds this send.
+        self.end(FatalError(str(error)))  # The watchdog bounds this send.
         with suppress(ClientGoneError):
             self.wire.send(messages.report("FATAL", error.sqlstate, str(error)))
             self.wire.flush()
@@ -110,7 +112,8 @@ class Connection:
 
     def end(self, reason: FatalError) -> None:
         """Stop the statement, roll back, tell the client and close."""
-        self._ending = self._ending or reason
+        if self._ending is None:
+            self._ending_since, self._ending = time.monotonic(), reason
         if self.session is not None:
             self.session.cancel(str(self._ending))
         self.wire.shut_down(socket.SHUT_RD)
@@ -122,7 +125,7 @@ class Connection:
         waited = now - (self.wire.waiting_since or now)
         if self._ending is not None:
             self.end(self._ending)  # A statement may have started since the last cancel.
-            if waited > 0:
+            if min(waited, now - self._ending_since) > _FAREWELL_SECONDS_MAX:
                 self.wire.shut_down(socket.SHUT_RDWR)
         elif has_hung_up and state == "active":
             self._drop("vanished", "the client went away", "08006")

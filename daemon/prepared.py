@@ -44,19 +44,19 @@ class PreparedStatement:
 
     def describe(self, session: Session) -> pa.Schema | None:
         """Settle the parameters' types, and promise the result's."""
-        self._promised = self._infer(session)
+        self.parameter_types, self._promised = self._infer(session)
         return self._promised
 
-    def _infer(self, session: Session) -> pa.Schema | None:
+    def _infer(self, session: Session) -> tuple[list[pg.PgType | None], pa.Schema | None]:
         if self.parsed is None:
-            return None
+            return self.parameter_types, None
         known = [type_ and pg.arrow_type_of(type_) for type_ in self.parameter_types]
         description = session.describe(self.parsed, known)
-        self.parameter_types = [
-            given or (pg.TEXT if found is None else pg.pg_type_of(found))
-            for given, found in zip(self.parameter_types, description.parameter_types, strict=True)
+        pairs = zip(self.parameter_types, description.parameter_types, strict=True)
+        settled: list[pg.PgType | None] = [
+            given or (pg.TEXT if found is None else pg.pg_type_of(found)) for given, found in pairs
         ]
-        return description.schema
+        return settled, description.schema
 
     def parse_parameters(
         self, session: Session, values: Sequence[bytes | None], format_codes: Sequence[int]
@@ -66,6 +66,7 @@ class PreparedStatement:
             raise InputError(f"Bind supplies {counts}", "08P01")
         formats = messages.formats_for(format_codes, len(values))
         parameters: list[object] = []
+        inferred: list[pg.PgType | None] = []
         for index, (value, is_binary) in enumerate(zip(values, formats, strict=True)):
             if value is None:
                 parameters.append(None)
@@ -73,7 +74,8 @@ class PreparedStatement:
             if not self.parameter_types[index] and (
                 is_binary or value.startswith(_TYPED_TEXT_STARTS)
             ):
-                self._infer(session)
+                inferred = inferred or self._infer(session)[0]
+                self.parameter_types[index] = inferred[index]
             type_ = self.parameter_types[index]
             if is_binary:
                 parameters.append(parse_binary(value, type_))

@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 class Protocol:
     def __init__(self, wire: Wire, session: Session) -> None:
         self.sql = ""  # The running statement's text, or else the last one's.
-        self.is_idle = True  # Between ReadyForQuery and the next message.
+        self.is_idle = True  # Nothing is under way, though a transaction may be open.
         self._wire = wire
         self._session = session
         self._statements = session.named_statements  # Shared with PREPARE and DEALLOCATE.
@@ -45,7 +45,7 @@ class Protocol:
             b"D": self._describe,
             b"E": self._execute,
             b"C": self._close,
-            b"H": lambda _: wire.flush(),
+            b"H": self._flush,
             b"S": self._sync,
             b"F": self._function_call,
         }
@@ -189,6 +189,11 @@ class Protocol:
         elif portal := self._portals.pop(name, None):
             portal.close()
         self._wire.send(messages.CLOSE_COMPLETE)
+
+    def _flush(self, _: Body) -> None:
+        self._wire.flush()
+        # asyncpg prepares a statement without a Sync, and may then rest.
+        self.is_idle = not self._portals and not self._session.block.is_implicit
 
     def _sync(self, _: Body) -> None:
         self._is_skipping = False

@@ -8,15 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stylobate.format.types import BLOB, VARCHAR, conform
+from stylobate.format.types import BLOB, conform
 from stylobate.query.postgres import columns
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.columns import from_records, joined, raw_values, with_nulls_of
+from stylobate.query.postgres.numerics import numerics_from_text
 from stylobate.query.postgres.text_values import to_text
 from stylobate.query.postgres.time_text import DATE_INFINITY, TICKS_PER_SECOND, TIMESTAMP_INFINITY
 
-NUMERIC_NEGATIVE = 0x4000
-_NUMERIC_GROUP = np.array([1000, 100, 10, 1], np.int16)  # A numeric's digits are base 10,000.
 # DuckDB packs a TIMETZ as microseconds above 24 bits of (this bias - seconds east).
 _TIMETZ_OFFSET_BITS, _TIMETZ_OFFSET_BIAS = 24, 16 * 3600 - 1
 
@@ -40,7 +39,7 @@ def to_binary(array: pa.Array, time_zone: str) -> pa.Array:
         return array.cast(BLOB)
     text = to_text(array, time_zone)
     if pg_type is pg.NUMERIC:
-        return with_nulls_of(array, _numeric(text, getattr(array.type, "scale", 0)))
+        return with_nulls_of(array, numerics_from_text(text, getattr(array.type, "scale", 0)))
     return text.view(BLOB)
 
 
@@ -65,7 +64,7 @@ def _date(array: pa.Array) -> NDArray[Any]:
 
 def _microseconds(array: pa.Array) -> NDArray[Any]:
     ticks, rate = raw_values(array, np.int64), TICKS_PER_SECOND[array.type.unit]
-    return ticks // (rate // 10**6) if rate > 10**6 else ticks * (10**6 // rate)
+    return np.asarray(ticks // (rate // 10**6) if rate > 10**6 else ticks * (10**6 // rate))
 
 
 def _timestamp(array: pa.Array) -> NDArray[Any]:
@@ -83,28 +82,6 @@ def _interval(array: pa.Array) -> NDArray[Any]:
     ours = raw_values(array, [("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
     parts = [ours["nanoseconds"] // 1000, ours["days"], ours["months"]]
     return np.rec.fromarrays(parts, ">i8,>i4,>i4")
-
-
-def _numeric(text: pa.Array, scale: int) -> pa.Array:
-    """Digit count, weight, sign and scale; then the digits, without zeros at either end."""
-    text = text.fill_null("0")
-    digits = pc.replace_substring(pc.ascii_ltrim(text, "-"), ".", "")
-    digits = joined(digits, "0" * (-scale % 4))
-    group_count = -(-pc.max(pc.binary_length(digits)).as_py() // 4)
-    _, characters = columns.raw_bytes(pc.ascii_lpad(digits, group_count * 4, "0").cast(VARCHAR))
-    groups = (characters - ord("0")).reshape(len(text), group_count, 4) @ _NUMERIC_GROUP
-
-    is_kept = np.ones((len(text), 4 + group_count), bool)
-    has_begun = np.logical_or.accumulate(groups != 0, axis=1)
-    is_kept[:, 4:] = has_begun & np.logical_or.accumulate(groups[:, ::-1] != 0, axis=1)[:, ::-1]
-    words = np.empty(is_kept.shape, ">i2")
-    words[:, 0] = digit_counts = is_kept.sum(axis=1) - 4
-    words[:, 1] = np.where(digit_counts, has_begun.sum(axis=1) - 1 + (-scale // 4), 0)
-    words[:, 2] = np.asarray(pc.starts_with(text, "-")) * NUMERIC_NEGATIVE
-    words[:, 3] = scale
-    words[:, 4:] = groups
-    offsets = np.concatenate([[0], np.cumsum(2 * (digit_counts + 4))])
-    return columns.from_bytes(offsets, words[is_kept].view(np.uint8))
 
 
 def _array(array: pa.Array, element: pg.PgType, time_zone: str) -> pa.Array:

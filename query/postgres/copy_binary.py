@@ -16,6 +16,7 @@ from stylobate.query.postgres import columns
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.binary_values import to_binary
 from stylobate.query.postgres.copy_text import BLOCK_BYTES, ROW_BYTES_MAX
+from stylobate.query.postgres.numerics import numerics_as_text
 from stylobate.query.postgres.parse_values import parse_binary
 from stylobate.query.postgres.rows import Rows, binary_copy_rows, slices
 from stylobate.query.postgres.time_text import DATE_INFINITY, TIMESTAMP_INFINITY
@@ -145,6 +146,8 @@ def _column(fields: pa.Array, type_: pa.DataType, number: int) -> pa.Array:
             return fields
         if pg_type in (pg.TEXT, pg.JSON):
             return fields.cast(VARCHAR)
+        if pg_type is pg.NUMERIC and (text := numerics_as_text(fields)) is not None:
+            return text
         leaf = BLOB if pg_type.element is pg.BYTEA else VARCHAR
         values = (item if item is None else parse_binary(item, pg_type) for item in fields.tolist())
         return pa.array(map(_castable, values), pa.list_(leaf) if pg_type.element else leaf)

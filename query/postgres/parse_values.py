@@ -12,9 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 from stylobate.errors import InputError, UnsupportedError
-from stylobate.query.postgres import time_text
+from stylobate.query.postgres import numerics, time_text
 from stylobate.query.postgres import types as pg
-from stylobate.query.postgres.binary_values import NUMERIC_NEGATIVE
 
 _DIMENSIONS_MAX = 6
 _DECIMAL_DIGITS_MAX = 38
@@ -130,7 +129,7 @@ def _binary_numeric(data: bytes) -> decimal.Decimal | float | str:
     if sign in _SPECIAL_NUMERICS:
         return float(_SPECIAL_NUMERICS[sign])
     digits = "".join(f"{group:04}" for group in struct.unpack(f">8x{count}H", data))
-    minus = "-" if sign == NUMERIC_NEGATIVE else ""
+    minus = "-" if sign == numerics.NEGATIVE else ""
     exact = decimal.Decimal(f"{minus}0{digits}E{4 * (weight + 1 - count)}")
     return _numeric(f"{exact:.{scale}f}")
 

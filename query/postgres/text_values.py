@@ -70,8 +70,7 @@ def _numeric(array: pa.Array, time_zone: str) -> pa.Array:
     if getattr(array.type, "scale", 0) <= _PLAIN_DECIMAL_SCALE_MAX:
         return text
     zero = f"{0:.{array.type.scale}f}"
-    text = pc.replace_substring(text, f"0E-{array.type.scale}", "0E")
-    text = pc.if_else(pc.equal(text, "0E"), pa.scalar(zero, VARCHAR), text)
+    text = pc.if_else(pc.equal(text, f"0E-{array.type.scale}"), pa.scalar(zero, VARCHAR), text)
     return patched(text, pc.match_substring(text, "E"), array, "{:f}".format)
 
 

@@ -182,6 +182,11 @@ def test_random_decimals_in_both_formats(pg, scale):
     for binary in (False, True):
         rows = pg.execute(sql, [[f"{value:f}" for value in values]], binary=binary).fetchall()
         assert [value for (value,) in rows] == values
+    pg.execute(f"CREATE OR REPLACE TABLE decimals (v DECIMAL(38,{scale}))")
+    with pg.cursor().copy("COPY decimals FROM STDIN (FORMAT binary)") as copy:
+        for value in values:
+            copy.write_row([value])
+    assert [value for (value,) in pg.execute("FROM decimals ORDER BY v")] == sorted(values)
 
 
 def test_a_large_result_is_cut_into_slices_without_loss(pg):

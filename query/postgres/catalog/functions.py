@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from stylobate.catalog.definitions import DEFAULT_SCHEMA
 from stylobate.errors import InputError
 from stylobate.format.types import quote_name
 from stylobate.projections import reports
@@ -32,16 +33,14 @@ def _as_oid(text: str | None) -> int:
     return int(text) if text and text.isdecimal() else 0
 
 
-def _of_class(
-    describe: Callable[..., object], returns: str = "VARCHAR", arities: tuple[int, ...] = (1,)
-) -> SessionFunction:
+def _of_class(describe: Callable[..., object], arities: tuple[int, ...] = (1,)) -> SessionFunction:
     """A function of an oid, which gives NULL if nothing has that oid."""
 
     def call(execution: Execution, oid: str | None, *options: str | None) -> object:
         found = objects.find_class(execution, _as_oid(oid))
         return found and describe(execution, found, *options)
 
-    return SessionFunction(call, returns, arities)
+    return SessionFunction(call, arities=arities)
 
 
 def _key_columns(execution: Execution, index: objects.Class) -> list[str]:
@@ -67,9 +66,12 @@ def _index_definition(
     return f"CREATE UNIQUE INDEX {target} USING btree ({', '.join(columns)})"
 
 
-def _size_bytes(execution: Execution, each: objects.Class) -> int:
-    projections = reports.projection_rows(execution.view) if each.kind == "r" else []
-    return sum(record["used_bytes"] for record in projections if record["table_name"] == each.name)
+def _table_bytes(execution: Execution, name_or_oid: str | None) -> int | None:
+    found = objects.find_class(execution, _existing_class_oid(execution, name_or_oid) or 0)
+    if found is None:
+        return None
+    projections = reports.projection_rows(execution.view)
+    return sum(record["used_bytes"] for record in projections if record["table_name"] == found.name)
 
 
 def _database_bytes(execution: Execution, _: object) -> int:
@@ -80,7 +82,7 @@ def _class_oid(execution: Execution, text: str | None) -> int | None:
     if text is None or text.isdecimal():
         return _as_oid(text) or None
     schema, name = Tokens(text).table_name()
-    wanted = (schema or objects.DEFAULT_SCHEMA, name.lower())
+    wanted = (schema or DEFAULT_SCHEMA, name.lower())
     return next(
         (c.oid for c in objects.classes(execution) if (c.schema, c.name.lower()) == wanted), None
     )
@@ -107,7 +109,7 @@ def _format_type(_: Execution, oid: str | None, modifier: str | None = None) -> 
     type_ = pg.BY_OID.get(_as_oid(oid))
     size = _as_oid(modifier) - pg.MODIFIER_BIAS
     if type_ is None or size < 0:
-        return type_ and type_.sql_name
+        return type_.sql_name if type_ else None
     scalar = type_.element or type_
     arguments = f"{size >> 16},{size & 0xFFFF}" if scalar is pg.NUMERIC else size
     return f"{scalar.sql_name}({arguments}){'[]' if type_.element else ''}"
@@ -129,13 +131,7 @@ FUNCTIONS = {
     "pg_database_size": SessionFunction(_database_bytes, "BIGINT", (1,)),
     **dict.fromkeys(
         ("pg_table_size", "pg_relation_size", "pg_total_relation_size"),
-        SessionFunction(
-            lambda execution, name: _of_class(_size_bytes).call(
-                execution, str(_existing_class_oid(execution, name))
-            ),
-            "BIGINT",
-            (1,),
-        ),
+        SessionFunction(_table_bytes, "BIGINT", (1,)),
     ),
     "quote_ident": SessionFunction(lambda _, name: name and _identifier(name), arities=(1,)),
     "to_regclass": SessionFunction(_class_oid, "BIGINT", (1,)),
