@@ -23,14 +23,14 @@ _CREATE = """
 """
 # A year of sales, the same on every run. Lower-numbered shops and products sell more.
 _SAMPLE = """
-    SELECT 'shop ' || lpad(least(hash(i, 1) % 40, hash(i, 2) % 40)::VARCHAR, 2, '0') AS shop,
+    SELECT printf('shop %02d', least(hash(8 * i + 1) % 40, hash(8 * i + 2) % 40)) AS shop,
            TIMESTAMP '2026-01-01' + to_seconds(i * 31536000 // {row_count}) AS ts,
            ['coffee', 'tea', 'bread', 'cake', 'juice', 'soup', 'salad', 'honey'][item + 1]
                AS product,
            quantity,
            (quantity * (2.40 + item * 0.85))::DECIMAL(12,2) AS amount
-    FROM (SELECT i, least(hash(i, 3) % 8, hash(i, 4) % 8)::INTEGER AS item,
-                 (1 + hash(i, 5) % 4)::INTEGER AS quantity
+    FROM (SELECT i, least(hash(8 * i + 3) % 8, hash(8 * i + 4) % 8)::INTEGER AS item,
+                 (1 + hash(8 * i + 5) % 4)::INTEGER AS quantity
           FROM range({row_count}) AS numbers(i))
 """
 _QUERIES = {

@@ -45,7 +45,9 @@ class Query:
 
 def resolve(execution: Execution, name: TableName) -> Relation | ViewText | None:
     extensions = execution.engine.extensions
-    system = extensions.system_tables.get(f"{name.schema or 'pg_catalog'}.{name.name.lower()}")
+    # Inside a view, a bare name may have been spelled out with the schema public.
+    schema = "pg_catalog" if name.schema in ("", "public") else name.schema
+    system = extensions.system_tables.get(f"{schema}.{name.name.lower()}")
     if system is not None:
         return system.open(execution) if isinstance(system, SystemTable) else system
     for resolver in extensions.resolvers:

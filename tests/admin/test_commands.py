@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 
 import pytest
@@ -10,22 +11,29 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 
+import stylobate
 from stylobate.admin.main import main
 from stylobate.admin.prompt import Prompt, SqlCompleter
 from stylobate.admin.results import OutputFormat
+from stylobate.admin.spawn import private_daemon
+from stylobate.daemon.claim import is_claimed
+from tests.support.daemon import wait_until
 
 
 @pytest.fixture
 def cli(daemon, capsys, monkeypatch):
-    def run(*arguments, status=0, stdin=""):
-        shared = ["--data", daemon.data_dir, "--socket-dir", daemon.data_dir, "--no-spawn"]
+    for name in [name for name in os.environ if name.startswith("STYLOBATE_")]:
+        monkeypatch.delenv(name)
+
+    def run(*arguments, status=0, stdin="", data=daemon.data_dir):
+        shared = ["--data", data]
         monkeypatch.setattr(sys, "argv", ["stylobate", *map(str, [*arguments, *shared])])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as ending:
             main()
         output = capsys.readouterr()
         assert ending.value.code == status, output.err
-        return output.err if status else output.out
+        return output.out + output.err if status else output.out
 
     return run
 
@@ -94,6 +102,30 @@ def test_projections_and_the_mover(cli):
     (visits,) = (table for table in status["tables"] if table["name"] == "visits")
     assert (status["health"], visits["row_count"], visits["projections"]) == ("ok", 100, 1)
     assert "visits" in cli("status")
+
+
+def test_check_backup_and_restore(cli, tmp_path, monkeypatch):
+    data, restored = tmp_path / "data", tmp_path / "restored"
+    monkeypatch.chdir(tmp_path)
+    with private_daemon(data):
+        connection = stylobate.connect(data)
+    with connection:  # A private daemon stays for as long as anyone is connected.
+        connection.execute("CREATE TABLE t AS SELECT hash(i) AS h FROM range(500) t(i)")
+        connection.execute("SELECT do_tm_task('moveout')")
+        assert cli("check", data=data) == "No damage found.\n"
+        assert "copied 1 file " in cli("backup", "backup", data=data)
+        assert "daemon is running" in cli("restore", "backup", data=data, status=1)
+
+        (container,) = data.glob("containers/*.ros")
+        damaged = bytearray(container.read_bytes())
+        damaged[100] ^= 1
+        container.write_bytes(damaged)
+        assert container.name in cli("check", data=data, status=1)
+    wait_until(lambda: not is_claimed(data))
+
+    cli("restore", "backup", data=restored)
+    assert cli("sql", "SELECT count(DISTINCT h) FROM t", data=restored).split()[-1] == "500"
+    assert not is_claimed(restored)
 
 
 def test_the_prompt(daemon, capsys, monkeypatch, tmp_path):

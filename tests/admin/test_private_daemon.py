@@ -1,10 +1,7 @@
 """Commands with no daemon running."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
-import stylobate
-from stylobate.admin.spawn import private_daemon
 from stylobate.daemon.claim import is_claimed
 from tests.support.daemon import run_command, wait_until
 
@@ -31,34 +28,6 @@ def test_commands_at_once_on_a_path_too_long_for_a_socket(tmp_path):
     assert [run.stdout for run in runs] == ["CREATE TABLE\n"] * 3
     assert any("starting a private one" in run.stderr for run in runs)
     wait_until(lambda: not is_claimed(data))
-
-
-def test_check_backup_and_restore(tmp_path):
-    data, backup, restored = tmp_path / "data", tmp_path / "backup", tmp_path / "restored"
-    with private_daemon(data):
-        connection = stylobate.connect(data)
-    with connection:  # The daemon stays for as long as anyone is connected.
-        connection.execute("CREATE TABLE t AS SELECT hash(i) AS h FROM range(500) t(i)")
-        connection.execute("SELECT do_tm_task('moveout')")
-        assert run_command(data, "check").stdout == "No damage found.\n"
-        assert "copied 1 file " in run_command(data, "backup", "backup", cwd=tmp_path).stdout
-        assert "daemon is running" in run_command(data, "restore", backup, check=False).stderr
-
-        (container,) = data.glob("containers/*.ros")
-        damaged = bytearray(container.read_bytes())
-        damaged[100] ^= 1
-        container.write_bytes(damaged)
-        checked = run_command(data, "check", "--json", check=False)
-        assert checked.returncode == 1
-        assert json.loads(checked.stdout)[0]["table_name"] == "t"
-    wait_until(lambda: not is_claimed(data))
-
-    run_command(restored, "restore", backup)
-    counted = run_command(
-        restored, "sql", "SELECT count(DISTINCT h) AS n FROM t", "--format", "csv"
-    )
-    assert counted.stdout == "n\n500\n"
-    assert not is_claimed(restored)
 
 
 def test_the_demo_runs_and_leaves_the_data_directory_alone(tmp_path):

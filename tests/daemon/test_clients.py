@@ -155,6 +155,12 @@ def test_information_schema_and_reference_casts(pg):
         USING (constraint_name) WHERE k.table_name = 'shops' GROUP BY 1 ORDER BY 1
     """
     assert pg.execute(keys).fetchall() == [("PRIMARY KEY", ["id"]), ("UNIQUE", ["name", "rent"])]
+    views = """
+        SELECT view_definition, definition FROM information_schema.views
+        JOIN pg_views ON viewname = table_name WHERE table_name = 'shop_names'
+    """
+    assert pg.execute(views).fetchall() == [("SELECT name FROM shops",) * 2]
+    assert ("shops",) in pg.execute("SELECT tablename FROM pg_tables").fetchall()
     casts = """
         SELECT attrelid::regclass, atttypid::regtype::text, 'int4'::regtype::text,
                to_regclass('nothing'), 'pg_catalog.x'

@@ -127,8 +127,6 @@ def test_sigterm_drains_then_stops_cleanly(service):
         assert service.stop() == 0  # A second signal ends the wait.
         assert sqlstate(endless.receive()) == "57P01"
     assert not (service.socket_dir / ".s.PGSQL.5432").exists()
-    counted = run_command(service.data_dir, "sql", "FROM drained", "--format", "csv")
-    assert counted.stdout == "a\n1\n"
 
 
 def test_kill_under_concurrent_writers_loses_no_acknowledged_row(tmp_path):

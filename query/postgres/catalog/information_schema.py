@@ -25,7 +25,7 @@ _VIEWS = {
         FROM {_CLASSES} WHERE relkind <> 'i'
     """,
     "views": f"""
-        SELECT {_TABLE}, pg_get_viewdef(c.oid) AS view_definition
+        SELECT {_TABLE}, pg_view_text(c.oid) AS view_definition
         FROM {_CLASSES} WHERE relkind = 'v'
     """,
     "columns": f"""

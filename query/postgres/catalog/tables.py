@@ -206,7 +206,7 @@ _TABLES: dict[str, SystemTable | ViewText] = {
     ),
     "pg_views": ViewText(
         "SELECT nspname AS schemaname, relname AS viewname, pg_get_userbyid(relowner) AS viewowner,"
-        f" pg_get_viewdef(c.oid) AS definition {_IN_SCHEMA} 'v'"
+        f" pg_view_text(c.oid) AS definition {_IN_SCHEMA} 'v'"
     ),
     "pg_auth_members": _table(roleid=0, member=0, grantor=0, admin_option=False),
     "pg_collation": _table(oid=0, collname="", collnamespace=0),
