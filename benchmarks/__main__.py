@@ -12,7 +12,18 @@ from benchmarks.report import Report
 from benchmarks.run import Run
 from benchmarks.systems import SYSTEMS
 
-SUITES = ("tpch",)
+SUITES = (
+    "tpch",
+    "storage",
+    "startup",
+    "web",
+    "holdout",
+    "concurrency",
+    "writes",
+    "json",
+    "loading",
+    "dashboard",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

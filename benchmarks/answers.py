@@ -18,11 +18,20 @@ def difference(found: pa.Table, expected: pa.Table, is_ordered: bool = True) -> 
         return None  # ClickHouse sends no columns with an empty result.
     if found.shape != expected.shape:
         return f"(rows, columns) are {found.shape}, not {expected.shape}"
+    found, expected = _with_times(found, expected), _with_times(expected, found)
     pairs = zip(_rows(found, is_ordered), _rows(expected, is_ordered), strict=True)
     for number, (row, expected_row) in enumerate(pairs, start=1):
         if not all(map(_equal, row, expected_row)):
             return f"row {number} is {row}, not {expected_row}"
     return None
+
+
+def _with_times(table: pa.Table, other: pa.Table) -> pa.Table:
+    """ClickHouse exports a DateTime as its number of seconds."""
+    for at, (column, beside) in enumerate(zip(table.columns, other.columns, strict=True)):
+        if column.type == pa.uint32() and pa.types.is_timestamp(beside.type):
+            table = table.set_column(at, "time", column.cast(pa.int64()).cast(pa.timestamp("s")))
+    return table
 
 
 def _rows(table: pa.Table, is_ordered: bool) -> list[Row]:

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.report import progress
+from benchmarks.report import progress, quantity
 from benchmarks.run import Run
 from benchmarks.systems import SYSTEMS
 from benchmarks.systems.base import System
 from benchmarks.systems.stylobate import Stylobate
 from benchmarks.tables import Table
 from benchmarks.timing import seconds
+
+TIGHT_MEMORY_BYTES = 768 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,8 @@ def databases(
         if folder in run.loaded or (run.keep and is_whole.exists()):
             continue
         is_whole.unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(folder)
+        folder.mkdir()
         with system:
             loads[system_name] = timed_load(run, system, tables)
             if isinstance(system, Stylobate):
@@ -72,22 +75,23 @@ def timed_load(run: Run, system: System, tables: Sequence[Table]) -> Load:
     return Load(seconds(system.load, tables), seconds(system.settle, tables), system.stored_bytes())
 
 
-def report_memory(run: Run, name: str, daemon: Stylobate) -> None:
-    run.report.figure(name, daemon.peak_memory_bytes(), "bytes", daemon.memory_bytes)
+def report_memory(run: Run, name: str, daemon: Stylobate, note: str = "") -> None:
+    """Hold the whole resident size to `--memory`, and say how much of it a start takes."""
+    notes = filter(None, [f"{quantity(daemon.starting_memory_bytes, 'bytes')} at the start", note])
+    peak_bytes = daemon.peak_memory_bytes()
+    run.report.figure(name, peak_bytes, "bytes", daemon.memory_bytes, "; ".join(notes))
 
 
-def directory_growth(run: Run, path: Path, table: Table | None = None) -> int:
-    """What `stylobate load` adds to a data directory, between two clean stops."""
-    with run.scratch() as folder:
-        daemon = Stylobate(folder)
-        with daemon:
-            pass
-        before = daemon.directory_bytes()
-        with daemon:
-            if table:
-                daemon.create(table)
-            daemon.command("load", path)
-        return daemon.directory_bytes() - before
+def directory_growth(daemon: Stylobate, path: Path, table: Table | None = None) -> int:
+    """What `stylobate load` adds to a closed daemon's data directory, between two clean stops."""
+    with daemon:
+        pass
+    before = daemon.directory_bytes()
+    with daemon:
+        if table:
+            daemon.create(table)
+        daemon.command("load", path)
+    return daemon.directory_bytes() - before
 
 
 def _read_through(path: Path) -> None:

@@ -29,11 +29,14 @@ class Targets:
     by_query: Mapping[str, float] = field(default_factory=dict)
 
 
+NO_TARGETS = Targets(None, None)
+
+
 @dataclass(frozen=True, slots=True)
 class Laps:
     """One system's runs of one query."""
 
-    median_seconds: float = 0
+    figure: float = 0  # The median time or, of concurrent clients, the rate.
     answers: Sequence[pa.Table] = ()
     error: str | None = None
 
@@ -46,20 +49,32 @@ def race(
     draw: DrawLiterals = lambda _: {},
     timed_runs: int = 5,
 ) -> None:
-    """Only one system is open at a time, so none works in the background of another."""
+    report_times(run.report, time_queries(run, systems, queries, draw, timed_runs), targets)
+
+
+def time_queries(
+    run: Run,
+    systems: Sequence[System],
+    queries: Sequence[Query],
+    draw: DrawLiterals,
+    timed_runs: int,
+) -> dict[str, dict[str, float]]:
+    """Give the median times of right answers, by query and system.
+
+    Only one system is open at a time, so none works in the background of another.
+    """
     queries = [query for query in queries if run.wants(query.name)]
     if not queries:
-        return
+        return {}
+    if len(systems) == 1:
+        run.report.note("With one system, no answer is checked.")
     rounds = draw_rounds(run, draw, 1 + (run.timed_runs or timed_runs))
     laps: dict[str, dict[str, Laps]] = {query.name: {} for query in queries}
     for system in systems:
         with system:
             for query in queries:
-                laps[query.name][system.name] = time_query(system, query, rounds)
-    times = {query.name: judge(run.report, query, laps[query.name]) for query in queries}
-    report_times(run.report, times, targets)
-    if len(systems) == 1:
-        run.report.note("With one system, no answer was checked.")
+                laps[query.name][system.name] = _time_query(system, query, rounds)
+    return {query.name: judge(run.report, query, laps[query.name]) for query in queries}
 
 
 def draw_rounds(run: Run, draw: DrawLiterals, count: int) -> list[Literals]:
@@ -67,7 +82,7 @@ def draw_rounds(run: Run, draw: DrawLiterals, count: int) -> list[Literals]:
     return [draw(rng) for _ in range(count)]
 
 
-def time_query(system: System, query: Query, rounds: Sequence[Literals]) -> Laps:
+def _time_query(system: System, query: Query, rounds: Sequence[Literals]) -> Laps:
     """The first round warms the caches: its answer counts, but not its time."""
     progress(f"{system.name}: {query.name}")
     texts = [query.text(system.name, literals) for literals in rounds]
@@ -91,7 +106,7 @@ def judge(report: Report, query: Query, laps: Mapping[str, Laps]) -> dict[str, f
             )
             problem = found and f"differs from {reference}: {found}"
         if not problem:
-            times[name] = lap.median_seconds
+            times[name] = lap.figure
         elif name == OURS:
             report.fault(f"{query.name}: {name} {problem}")
         else:
@@ -114,7 +129,8 @@ def report_times(
         system: statistics.geometric_mean(by_system[system] for by_system in times.values())
         for system in sorted(complete)
     }
-    report.compare("geometric mean of times", means)
+    if means:
+        report.compare("geometric mean of times", means)
     if ratios:
         counted = f"{len(ratios)} of {len(times)} queries"
         mean = statistics.geometric_mean(ratios.values())

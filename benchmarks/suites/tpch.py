@@ -16,6 +16,7 @@ from benchmarks.queries import read_queries
 from benchmarks.race import Targets, race
 from benchmarks.run import Run
 from benchmarks.systems.base import OURS, System, folder_bytes
+from benchmarks.systems.stylobate import Stylobate
 from benchmarks.tables import Table, parquet_table
 
 # The primary key, and the text columns with few values.
@@ -33,7 +34,7 @@ QUERIES = read_queries(__file__)
 
 
 def measure(run: Run) -> None:
-    systems = loaded(run)
+    systems = loaded(run, *run.systems)
     if run.among(OURS) and ("size" in run.only or not (run.only or run.keep)):
         _size(run)
     literals = {"fraction": f"{0.0001 / run.scale:.10f}"}
@@ -41,18 +42,19 @@ def measure(run: Run) -> None:
     race(run, systems, QUERIES, targets, lambda _: literals, timed_runs=7)
 
 
-def tables(run: Run) -> list[Table]:
-    """The tables, lineitem first."""
+def tables(run: Run) -> dict[str, Table]:
     folder = run.generated("tpch", lambda folder: _generate(run.scale, folder))
-    return [
-        # A part's four suppliers are generated out of order.
-        parquet_table(folder / f"{name}.parquet", key, is_sorted=name != "partsupp", few_values=few)
+    # A part's four suppliers are generated out of order.
+    return {
+        name: parquet_table(
+            folder / f"{name}.parquet", key, is_sorted=name != "partsupp", few_values=few
+        )
         for name, (key, few) in _TABLES.items()
-    ]
+    }
 
 
 def loaded(run: Run, *among: str) -> list[System]:
-    return databases(run, "tpch", tables(run), among=among or run.systems, load_target=1)
+    return databases(run, "tpch", [*tables(run).values()], among=among, load_target=1)
 
 
 def _generate(scale: float, folder: Path) -> None:
@@ -61,15 +63,17 @@ def _generate(scale: float, folder: Path) -> None:
 
 
 def _size(run: Run) -> None:
-    lineitem = tables(run)[0]
+    lineitem = tables(run)["lineitem"]
 
     def write_vortex(folder: Path) -> None:
         file = pq.ParquetFile(lineitem.path)
         rows = pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(1 << 20))
         vortex.io.VortexWriteOptions.compact().write(rows, str(folder / "lineitem.vortex"))
 
+    with run.scratch() as folder:
+        growth_bytes = directory_growth(Stylobate(folder), lineitem.path, lineitem)
     sizes = {
-        OURS: directory_growth(run, lineitem.path, lineitem),
+        OURS: growth_bytes,
         "Vortex compact": folder_bytes(run.generated("tpch-vortex", write_vortex)),
     }
     run.report.compare("lineitem on disk", sizes, "bytes", 1)

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
+from benchmarks.clients import Method
 from benchmarks.tables import Table
 from stylobate.format.types import canonical_type, sql_name
 from stylobate.runtime.pool import WORKER_COUNT
@@ -22,9 +23,9 @@ class System(ABC):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
 
     def __enter__(self) -> Self:
-        self.folder.mkdir(parents=True, exist_ok=True)
         self.open()
         return self
 
@@ -34,6 +35,19 @@ class System(ABC):
     def create(self, table: Table) -> None:
         given = table.definitions.get(self.name)
         self.execute(given.format(name=table.name) if given else self.definition(table))
+
+    def value(self, sql: str) -> Any:
+        return self.query(sql)[0][0].as_py()
+
+    def expect_rows(self, table: str, row_count: int) -> None:
+        if (found := self.value(f"SELECT count(*) FROM {table}")) != row_count:
+            raise RuntimeError(f"{self.name} has {found:,} rows in {table}, not {row_count:,}")
+
+    def run_clients(
+        self, method: Method, scripts: Sequence[Sequence[str]]
+    ) -> tuple[float, list[Any]]:
+        """Run each script in a client of its own: see `clients.run_clients`."""
+        raise NotImplementedError(f"{self.name} is not measured with several clients")
 
     @abstractmethod
     def open(self) -> None: ...
@@ -65,7 +79,8 @@ class System(ABC):
 def columns_sql(table: Table) -> str:
     """The column definitions, which Stylobate and DuckDB spell alike."""
     return ", ".join(
-        f"{column.name} {sql_name(canonical_type(column.type))}{' NOT NULL' * (not column.nullable)}"
+        f"{column.name} {sql_name(canonical_type(column.type))}"
+        + ("" if column.nullable else " NOT NULL")
         for column in table.schema
     )
 

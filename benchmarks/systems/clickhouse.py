@@ -77,7 +77,7 @@ class ClickHouse(System):
 
     def stored_bytes(self) -> int:
         sql = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = 'bench'"
-        return int(self.query(sql)[0][0].as_py())
+        return int(self.value(sql))
 
 
 def _type(column: pa.Field, table: Table) -> str:

@@ -1,10 +1,12 @@
 """DuckDB, in this process, on a database file."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from benchmarks.clients import Method, run_clients
 from benchmarks.systems.base import THREADS, System, columns_sql, folder_bytes
 from benchmarks.tables import Table
 from stylobate.client.quoting import quote_text
@@ -27,6 +29,16 @@ class DuckDB(System):
 
     def execute(self, sql: str) -> None:
         self.connection.execute(sql)
+
+    def run_clients(
+        self, method: Method, scripts: Sequence[Sequence[str]]
+    ) -> tuple[float, list[Any]]:
+        return run_clients(self._new_client, method, scripts, apart=False)
+
+    def _new_client(self) -> "DuckDB":
+        client = DuckDB(self.folder)
+        client.connection = self.connection.cursor()
+        return client
 
     def definition(self, table: Table) -> str:
         return f"CREATE TABLE {table.name} ({columns_sql(table)})"

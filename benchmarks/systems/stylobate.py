@@ -7,15 +7,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from benchmarks.clients import Method, run_clients, uncached_connection
 from benchmarks.systems.base import OURS, System, columns_sql, folder_bytes
 from benchmarks.tables import Table
-from stylobate import connect
-from stylobate.client.connection import Connection
 from stylobate.client.location import NoDaemonError
 from stylobate.client.quoting import quote_text
 
@@ -42,9 +42,9 @@ class Stylobate(System):
     def open(self) -> None:
         # A socket's path must be short, which a checkout's may not be.
         self._sockets = tempfile.TemporaryDirectory(prefix="stylobate-")
-        self.socket_dir = Path(self._sockets.name)
+        self.new_client = partial(uncached_connection, Path(self._sockets.name))
         self._environment["STYLOBATE_DATA"] = str(self.folder / "data")
-        self._environment["STYLOBATE_SOCKET_DIR"] = str(self.socket_dir)
+        self._environment["STYLOBATE_SOCKET_DIR"] = self._sockets.name
         log_path = self.folder / "daemon.log"
         with log_path.open("w") as log:
             self._daemon = subprocess.Popen(
@@ -53,7 +53,8 @@ class Stylobate(System):
         try:
             while self._daemon.poll() is None:
                 try:
-                    self.connection = uncached_connection(self.socket_dir)
+                    self.connection = self.new_client()
+                    self.starting_memory_bytes = self.peak_memory_bytes()
                     return
                 except NoDaemonError:
                     time.sleep(0.02)
@@ -78,8 +79,10 @@ class Stylobate(System):
     def execute(self, sql: str) -> None:
         self.connection.execute(sql)
 
-    def value(self, sql: str) -> Any:
-        return self.query(sql)[0][0].as_py()
+    def run_clients(
+        self, method: Method, scripts: Sequence[Sequence[str]]
+    ) -> tuple[float, list[Any]]:
+        return run_clients(self.new_client, method, scripts, apart=True)
 
     def command(self, *arguments: object) -> str:
         """Run `stylobate ARGUMENTS` against this daemon, and give what it printed."""
@@ -111,9 +114,3 @@ class Stylobate(System):
         """The daemon's largest resident size since it started, its interpreter included."""
         status = Path(f"/proc/{self._daemon.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) << 10
-
-
-def uncached_connection(socket_dir: Path) -> Connection:
-    connection = connect(socket_dir)
-    connection.execute("SET result_cache = off")
-    return connection
