@@ -67,6 +67,7 @@ def timed_load(run: Run, system: System, tables: Sequence[Table]) -> Load:
         sample = tables[0].sample(folder)
         system.create(sample)
         system.load([sample])
+        system.settle([sample])
         system.execute(f"DROP TABLE {sample.name}")
     for table in tables:
         system.create(table)

@@ -16,6 +16,7 @@ from benchmarks.queries import read_queries
 from benchmarks.race import Targets, race
 from benchmarks.run import Run
 from benchmarks.systems.base import OURS, System, folder_bytes
+from benchmarks.systems.clickhouse import ClickHouse
 from benchmarks.systems.stylobate import Stylobate
 from benchmarks.tables import Table, parquet_table
 
@@ -54,7 +55,8 @@ def tables(run: Run) -> dict[str, Table]:
 
 
 def loaded(run: Run, *among: str) -> list[System]:
-    return databases(run, "tpch", [*tables(run).values()], among=among, load_target=1)
+    target = 1 if ClickHouse.name in among else None
+    return databases(run, "tpch", [*tables(run).values()], among=among, load_target=target)
 
 
 def _generate(scale: float, folder: Path) -> None:

@@ -128,6 +128,7 @@ def _steady_inserts(run: Run) -> None:
         timed_load(run, daemon, [readings])
         moved_before = _rows_moved(daemon)
         report_slowdown(run, "query beside steady inserts", short, insert_steadily, 2)
+        daemon.execute("SELECT do_tm_task('moveout')")
         moved = _rows_moved(daemon) - moved_before
         inserted = sum(map(len, batches))
         daemon.expect_rows(readings.name, len(rows) + inserted)
