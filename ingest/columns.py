@@ -11,7 +11,7 @@ from stylobate.ingest.casting import storable_type, written_type
 from stylobate.ingest.inference import TextColumn
 from stylobate.ingest.names import distinct_names, name_key
 from stylobate.ingest.options import LoadOptions
-from stylobate.ingest.reader import Reader, is_untyped
+from stylobate.ingest.reader import DOCUMENT_COLUMN, Reader, is_untyped
 from stylobate.ingest.text_values import Reading, TextRules
 
 _AS_TEXT = Reading(VARCHAR)
@@ -69,9 +69,10 @@ class ColumnMatcher:
     def finish(self, rules: TextRules) -> list[LoadColumn]:
         """All the columns, once every file has been matched."""
         columns = list(self._by_key.values())
+        names = [column.name for column in columns]  # A new flex table declares the typed keys.
         for key in self._types.keys() - self._by_key.keys() - self._fields.keys():
-            if columns:
-                hint = suggest_nearest(key, (column.name for column in columns))
+            if columns and not (self._table is None and DOCUMENT_COLUMN in names):
+                hint = suggest_nearest(key, names)
                 raise InputError(f'--type names "{key}", which is not a column{hint}', "42703")
         for column in self._untyped:
             column.text = TextColumn(column.name, column.type, rules)

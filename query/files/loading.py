@@ -14,7 +14,7 @@ from stylobate.ingest import metrics
 from stylobate.ingest.load import Load, Loaded, LoadFile, Replanned
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.pipeline import AHEAD_MAX
-from stylobate.ingest.reader import ReadRequest
+from stylobate.ingest.reader import DOCUMENT_COLUMN, ReadRequest
 from stylobate.ingest.text_values import TextRules
 from stylobate.query.execution import Execution
 from stylobate.query.files.faults import FAULT_SCHEMA, FaultLog, refuse_faults
@@ -112,7 +112,10 @@ class Loader:
     def _attempt(self, load: Load) -> LoadOutcome:
         execution, options, old = self._execution, self._options, self._table
         if old is None:
-            table = create_table(execution, self._name, load.schema)
+            schema = load.schema
+            for key, text in options.types.items() if DOCUMENT_COLUMN in schema.names else ():
+                schema = schema.append(pa.field(key, parse_type(text)))
+            table = create_table(execution, self._name, schema)
         else:
             table = add_new_columns(execution, old, load.schema)
         faults = FaultLog(execution, options.rejects_max) if options.rejects else None

@@ -150,6 +150,8 @@ class _Walker:
                 self.found.tables.append(TableReference(name, self._place(node), "alias" in node))
         elif kind == "TABLE_FUNCTION":
             function = node["function"].get("function_name", "").lower()
+            if function == "flatten":  # A lowering replaces it wherever it is allowed.
+                raise UnsupportedError("FLATTEN cannot be used here")
             if function not in _TABLE_FUNCTIONS:
                 raise DeniedError(
                     f"table function {function} is not available; read files with COPY or "

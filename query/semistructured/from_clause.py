@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from stylobate.errors import LimitError
+from stylobate.query.execution import check_view_depth
 from stylobate.query.relations import ViewText
 from stylobate.query.select.analysis import Node
 from stylobate.query.semistructured import contexts, tree
@@ -22,8 +22,6 @@ from stylobate.query.tokens import TableName
 
 if TYPE_CHECKING:
     from stylobate.query.semistructured.queries import Queries
-
-_VIEW_DEPTH_MAX = 32
 
 
 class FromClause:
@@ -111,8 +109,7 @@ class FromClause:
 
     def _view(self, view: Node, alias: str, renames: list[str]) -> Node:
         """In place, so that paths into its columns reach the tables below it."""
-        if self._queries.view_depth > _VIEW_DEPTH_MAX:
-            raise LimitError(f"views nest more than {_VIEW_DEPTH_MAX} deep, or in a circle")
+        check_view_depth(self._queries.view_depth)
         self._queries.view_depth += 1
         query = self._queries.lower(view, None)
         self._queries.view_depth -= 1

@@ -48,7 +48,11 @@ def parse_select(sql: str) -> Node:
 
 
 def query_text(query: Node) -> str:
-    document = json.dumps({"error": False, "statements": [{"node": query}]})
+    return _deserialise(json.dumps({"error": False, "statements": [{"node": query}]}))
+
+
+@lru_cache(256)
+def _deserialise(document: str) -> str:
     return str(ask(f"SELECT json_deserialize_sql({quote_text(document)})")[0][0].as_py())
 
 
@@ -163,6 +167,8 @@ def type_of(node: Node) -> pa.DataType | None:
     """The type of a lowered expression, if it can be told without its query."""
     if isinstance(node, Typed):
         return node.find_type()
+    if type(value := constant_value(node)) is int and abs(value) < 2**31:
+        return pa.int32()
     if (kind := node.get("literal", {}).get("kind")) in _LITERAL_TYPES:
         return _LITERAL_TYPES[kind]
 

@@ -14,6 +14,7 @@ from stylobate.format.types import VARCHAR, VARIANT, conform
 from stylobate.format.variant import shredder, tape
 from stylobate.format.variant.plan import Limits
 from stylobate.format.variant.reordering import take_documents
+from tests.fuzz import json_shredder
 from tests.support import documents
 from tests.support.documents import exact, variants
 
@@ -165,6 +166,13 @@ def test_invalid_json_is_refused(text, reason):
         shred(variants(["1", text]))
     with pytest.raises(InputError, match=reason):
         check_storable(conform(pa.array([[{"v": text}]]), pa.list_(pa.struct([("v", VARIANT)]))))
+
+
+def test_changed_bytes_are_refused_exactly_when_python_refuses_them():
+    rng = random.Random(8)
+    for seed in json_shredder.prepare() * 3:
+        at = rng.randrange(len(seed))
+        json_shredder.check(seed[:at] + rng.choice([b"", rng.randbytes(1), b'"']) + seed[at + 1 :])
 
 
 def test_nesting_is_limited_to_256_levels():

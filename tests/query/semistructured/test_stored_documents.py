@@ -139,6 +139,12 @@ def test_json_fills_the_columns_of_a_typed_table(database, tmp_path):
     assert database.rows(f"SELECT v:k::int FROM '{path}' WHERE s = 'NULL'") == [(1,)]
 
 
+def test_a_load_creates_a_flex_table_with_the_given_types(database, tmp_path):
+    path = write_lines(tmp_path / "t.json", ['[{"id":"7","k":1},', '{"k":2}]'])
+    database.run(f"COPY t FROM '{path}' (CREATE, TYPES (id INT))")
+    assert database.rows("SELECT * FROM t ORDER BY k") == [(7, 1), (None, 2)]
+
+
 def test_100_000_different_keys(database, tmp_path):
     texts = [f'{{"id":{n},"key{n}":{n}}}' for n in range(100_000)]
     database.run(
