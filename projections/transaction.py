@@ -195,7 +195,10 @@ class Transaction:
         """A new table that shares the source's files. It has the super projection only."""
         source = view.snapshot(original)
         layout = view.projections(original)[0]
-        pending = self._new_table(replace(original, name=name), layout)
+        # The shared files may hold columns that were added after the view's epoch.
+        last_column_id = source.state.last_definition.last_column_id
+        clone = replace(original, name=name, last_column_id=last_column_id)
+        pending = self._new_table(clone, layout)
         self._cloned_from.append(view)
         self._record(with_rows_of(pending, source, self._storage.log), "CLONE", source.row_count())
         return pending.definition
