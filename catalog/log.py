@@ -22,6 +22,8 @@ from stylobate.catalog.files import ContainerFiles
 from stylobate.catalog.state import Catalog, Edit
 from stylobate.errors import StorageError
 
+_PAGE_ROWS = 8192
+
 
 class CommitRecord(NamedTuple):
     epoch: int
@@ -180,13 +182,21 @@ class CommitLog:
             finally:
                 self.unpin(pin)
 
-    def commits(self) -> list[CommitRecord]:
-        unseal = self._disk.cipher.unseal
-        with self.reading() as (reader, _):
-            rows = reader.execute(
-                "SELECT epoch, committed_at, record FROM commits ORDER BY epoch, line"
-            )
-            return [CommitRecord(epoch, at, *json.loads(unseal(blob))) for epoch, at, blob in rows]
+    def commits(self, last_epoch: int = LATEST) -> Iterator[CommitRecord]:
+        """A page at a time, so that a slow reader holds neither memory nor the WAL."""
+        query = (
+            "SELECT epoch, line, committed_at, record FROM commits "
+            "WHERE (epoch, line) > (?, ?) AND epoch <= ? ORDER BY epoch, line LIMIT ?"
+        )
+        after = (0, 0)
+        while True:
+            with self.reading() as (reader, _):
+                rows = reader.execute(query, (*after, last_epoch, _PAGE_ROWS)).fetchall()
+            for epoch, _, at, blob in rows:
+                yield CommitRecord(epoch, at, *json.loads(self._disk.cipher.unseal(blob)))
+            if len(rows) < _PAGE_ROWS:
+                return
+            after = rows[-1][:2]
 
     def last_epoch_by(self, unix_seconds: float) -> int | None:
         """The last logged commit at or before that time, found by bisecting the epochs."""

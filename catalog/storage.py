@@ -9,7 +9,7 @@ from pathlib import Path
 from stylobate.catalog.directory import DataDirectory
 from stylobate.catalog.files import ContainerFiles
 from stylobate.catalog.locks import TableLocks
-from stylobate.catalog.log import CommitLog, CommitRecord
+from stylobate.catalog.log import CommitLog
 from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import Catalog, Edit
@@ -72,9 +72,6 @@ class Storage:
             yield pin.catalog
         finally:
             self.log.unpin(pin)
-
-    def commits(self) -> list[CommitRecord]:
-        return self.log.commits()
 
     def epoch_at(self, unix_seconds: float) -> int:
         """The epoch that a reader saw at that time."""

@@ -105,6 +105,17 @@ def canonical_type(type_: pa.DataType) -> pa.DataType:
     raise UnsupportedError(f"type {name} cannot be stored; cast it to a supported type")
 
 
+def engine_type(type_: pa.DataType) -> pa.DataType:
+    """The type in which DuckDB sees a canonical type: a VARIANT is its JSON text there."""
+    if pa.types.is_map(type_):
+        return pa.map_(type_.key_type, engine_type(type_.item_type))
+    if is_list(type_):
+        return pa.list_(engine_type(type_.value_type))
+    if pa.types.is_struct(type_):
+        return pa.struct([(field.name, engine_type(field.type)) for field in type_])
+    return JSON if type_ == VARIANT else type_
+
+
 def conform(array: Any, type_: pa.DataType) -> Any:
     """Put an array or chunked array in the canonical layout `type_`, changing no value.
 

@@ -14,7 +14,7 @@ from stylobate.format.types import (
     VARIANT,
     canonical_type,
     conform,
-    is_list,
+    engine_type,
     sql_name,
     type_from_json,
 )
@@ -107,7 +107,7 @@ def _cast(values: pa.Array, type_: pa.DataType, rules: TextRules) -> Converted:
 
 def _cast_documents(documents: pa.Array, type_: pa.DataType) -> Converted:
     """A document fits if the result still contains it; the result may have more NULL fields."""
-    cast = f"TRY_CAST(x AS {sql_name(_without_variants(type_))})"
+    cast = f"TRY_CAST(x AS {sql_name(engine_type(type_))})"
     fits = computed(f"x IS NULL OR x = 'null' OR json_contains(to_json({cast}), x)", documents)
     bad = pc.invert(fits.fill_null(False))
     return Converted(conform(computed(cast, documents), type_), bad if bad.true_count else None)
@@ -119,10 +119,10 @@ def _is_exact(type_: pa.DataType) -> bool:
 
 def _cast_in_duckdb(values: pa.Array, type_: pa.DataType, rules: TextRules) -> Converted:
     """A value fits if casting it back gives what it was."""
-    values = conform(values, _without_variants(values.type))
+    values = conform(values, engine_type(values.type))
     if type_ in (JSON, VARIANT):
         return Converted(conform(computed("to_json(x)", values, rules.time_zone), type_))
-    cast = f"TRY_CAST(x AS {sql_name(_without_variants(type_))})"
+    cast = f"TRY_CAST(x AS {sql_name(engine_type(type_))})"
     try:
         result = computed(cast, values, rules.time_zone)
     except InputError:  # No value has this cast.
@@ -137,13 +137,3 @@ def _cast_in_duckdb(values: pa.Array, type_: pa.DataType, rules: TextRules) -> C
         )
         fits = computed(" OR ".join(checks), values, rules.time_zone)
     return Converted(conform(result, type_), pc.invert(fits) if fits.false_count else None)
-
-
-def _without_variants(type_: pa.DataType) -> pa.DataType:
-    if pa.types.is_map(type_):
-        return pa.map_(type_.key_type, _without_variants(type_.item_type))
-    if is_list(type_):
-        return pa.list_(_without_variants(type_.value_type))
-    if pa.types.is_struct(type_):
-        return pa.struct([(field.name, _without_variants(field.type)) for field in type_])
-    return JSON if type_ == VARIANT else type_

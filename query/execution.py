@@ -87,6 +87,12 @@ class Execution:
             return view
         return UserView(view, self.user, self.engine.extensions.relation_kinds)
 
+    def frozen(self) -> Execution:
+        """The same run, whose `view` stays the present one."""
+        frozen = copy.copy(self)
+        frozen._view = self.view
+        return frozen
+
     def inside_view(self, owner: str | None) -> Execution:
         """The same run and snapshot with a role's privileges; None is the daemon's own user."""
         view, inner = self.view, copy.copy(self)

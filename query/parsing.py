@@ -15,6 +15,19 @@ _KNOWN_ELSEWHERE = {
     "ANALYZE", "ATTACH", "CALL", "CHECKPOINT", "COMMENT", "DETACH", "DO", "EXPORT",
     "IMPORT", "INSTALL", "LISTEN", "LOAD", "LOCK", "NOTIFY", "PRAGMA", "USE", "VACUUM",
 }  # fmt: skip
+_NO_TEMPORARY = "there are no temporary tables or views; create an ordinary one and DROP it"
+_BY_THE_MOVER = "the tuple mover does this by itself, or at once on SELECT do_tm_task('mergeout')"
+# What to do instead, by the word that names the statement or its kind of object.
+_ADVICE = {
+    **dict.fromkeys(("TEMP", "TEMPORARY", "LOCAL", "GLOBAL"), _NO_TEMPORARY),
+    **dict.fromkeys(("VACUUM", "ANALYZE", "CHECKPOINT"), _BY_THE_MOVER),
+    **dict.fromkeys(("MACRO", "FUNCTION", "PROCEDURE"), "a view can give a query a name"),
+    **dict.fromkeys(("SCHEMA", "DATABASE"), "all tables live in the one schema public"),
+    **dict.fromkeys(("TYPE", "DOMAIN"), "use a built-in type, such as VARCHAR for an enum"),
+    "SEQUENCE": "for generated keys, use a UUID column with DEFAULT uuid()",
+    "UNLOGGED": "every table is durable, so leave the word out",
+    "TRIGGER": "nothing runs on a write but defaults and constraints",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +67,15 @@ def _unknown(
     tokens: Tokens, keys: list[str], parsers: Mapping[tuple[str, ...], StatementParser]
 ) -> SqlError:
     if keys[0] in _KNOWN_ELSEWHERE:
-        return tokens.error(f"{keys[0]} is not supported", "0A000")
+        hint = f"; {_ADVICE[keys[0]]}" if keys[0] in _ADVICE else ""
+        return tokens.error(f"{keys[0]} is not supported{hint}", "0A000")
     firsts = {words[0] for words in parsers}
     if keys[0] in firsts:
-        start = " ".join(keys[: 4 if keys[1:3] == ["OR", "REPLACE"] else 2]).strip()
-        hint = suggest_nearest(start, (" ".join(words) for words in parsers))
+        *before, last = keys[: 4 if keys[1:3] == ["OR", "REPLACE"] else 2]
+        start, place = " ".join([*before, last]).strip(), len(before)
+        rivals = {words[place] for words in parsers if list(words[:-1][:place]) == before != []}
+        hint = suggest_nearest(last, rivals).replace(' "', f' "{" ".join(before)} ')
+        hint = f"; {_ADVICE[last]}" if last in _ADVICE else hint
         return tokens.error(f"{start} is not supported{hint}", "0A000")
     hint = suggest_nearest(keys[0], firsts)
     return tokens.error(f'syntax error at or near "{tokens.next.text[:40]}"{hint}')

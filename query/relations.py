@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from stylobate.scan.request import Column, Predicate, ScanRequest
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
+
+_STREAMED_ROWS = 8192
 
 
 class Relation(ABC):
@@ -84,8 +87,26 @@ class SystemTable:
 
     columns: dict[str, pa.DataType]
     rows: Callable[[Execution], Iterator[tuple[object, ...]]]
+    is_streamed: bool = False  # For a large one whose `rows` are the same on every call.
 
     def open(self, execution: Execution) -> Relation:
-        values = list(zip(*self.rows(execution), strict=True)) or [()] * len(self.columns)
+        if self.is_streamed:
+            return _StreamedRelation(self, execution.frozen())
+        return ArrowRelation(self.to_arrow(self.rows(execution)))
+
+    def to_arrow(self, rows: Iterable[tuple[object, ...]]) -> pa.Table:
+        values = list(zip(*rows, strict=True)) or [()] * len(self.columns)
         arrays = [pa.array(*pair) for pair in zip(values, self.columns.values(), strict=True)]
-        return ArrowRelation(pa.table(arrays, list(self.columns)))
+        return pa.table(arrays, list(self.columns))
+
+
+class _StreamedRelation(Relation):
+    def __init__(self, table: SystemTable, execution: Execution) -> None:
+        self.columns = columns_of_schema(pa.schema(table.columns))
+        self._table, self._execution = table, execution
+
+    def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
+        rows = self._table.rows(self._execution)
+        while some := list(islice(rows, _STREAMED_ROWS)):
+            self._execution.cancel.check()
+            yield from ArrowRelation(self._table.to_arrow(some)).read(columns, predicate)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -50,7 +51,7 @@ def _queries(execution: Execution) -> Rows:
 
 def _commits(execution: Execution) -> Iterator[Mapping[str, Any]]:
     """Only an ordinary user's own, since a table's name may once have been another's."""
-    for record in execution.engine.store.commits():
+    for record in execution.engine.store.log.commits(execution.view.catalog.epoch):
         if execution.is_superuser or record.user_name == execution.user:
             yield record._asdict()
 
@@ -140,11 +141,11 @@ SYSTEM_TABLES = {
         projection=VARCHAR, table_name=VARCHAR, column_name=VARCHAR, encoding=VARCHAR,
         used_bytes=BIGINT,
     ),
-    "sys.commits": _report(
+    "sys.commits": replace(_report(
         _commits,
         epoch=BIGINT, committed_at=TIMESTAMPTZ, user_name=VARCHAR, table_name=VARCHAR,
         operation=VARCHAR, row_count=BIGINT,
-    ),
+    ), is_streamed=True),
     "sys.mover": _report(
         lambda execution: execution.engine.mover.status() if execution.is_superuser else (),
         table_name=VARCHAR, task=VARCHAR, state=VARCHAR, runs=BIGINT, last_started_at=TIMESTAMPTZ,

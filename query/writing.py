@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.errors import InputError
-from stylobate.format.types import VARCHAR, VARIANT, canonical_type, conform, sql_name
-from stylobate.query.bridge.types import engine_type
+from stylobate.format.types import VARCHAR, VARIANT, canonical_type, conform, engine_type, sql_name
 from stylobate.query.errors import SqlError
 from stylobate.query.relations import ArrowRelation
 from stylobate.query.select.binding import bind

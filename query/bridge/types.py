@@ -3,18 +3,7 @@
 import pyarrow as pa
 
 from stylobate.errors import UnsupportedError
-from stylobate.format.types import JSON, VARIANT, canonical_type, conform, is_list
-
-
-def engine_type(type_: pa.DataType) -> pa.DataType:
-    """The type in which DuckDB sees a canonical type: a VARIANT is its JSON text there."""
-    if pa.types.is_map(type_):
-        return pa.map_(type_.key_type, engine_type(type_.item_type))
-    if is_list(type_):
-        return pa.list_(engine_type(type_.value_type))
-    if pa.types.is_struct(type_):
-        return pa.struct([(field.name, engine_type(field.type)) for field in type_])
-    return JSON if type_ == VARIANT else type_
+from stylobate.format.types import canonical_type, conform
 
 
 def _result_type(type_: pa.DataType) -> pa.DataType:

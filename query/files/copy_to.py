@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from stylobate.errors import InputError, StorageError, UnsupportedError
-from stylobate.format.types import quote_name
+from stylobate.format.types import engine_type, quote_name
 from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.ingest.replacing import replacing
-from stylobate.query.bridge.types import conform_batch, engine_type
+from stylobate.query.bridge.types import conform_batch
 from stylobate.query.execution import Execution
 from stylobate.query.files.options import Options
 from stylobate.query.files.sources import server_path

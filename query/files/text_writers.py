@@ -7,11 +7,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.types import BLOB, HUGEINT, JSON, UHUGEINT, VARCHAR, VARIANT, conform
+from stylobate.format.types import (
+    BLOB,
+    HUGEINT,
+    JSON,
+    UHUGEINT,
+    VARCHAR,
+    VARIANT,
+    conform,
+    engine_type,
+)
 from stylobate.ingest.arrays import computed
 from stylobate.ingest.names import distinct_names
 from stylobate.ingest.reader import DOCUMENT_COLUMN
-from stylobate.query.bridge.types import engine_type
 from stylobate.query.files.options import Options
 from stylobate.query.postgres.columns import joined
 from stylobate.query.postgres.rows import Rows

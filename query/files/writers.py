@@ -17,13 +17,13 @@ from stylobate.format.types import (
     VARIANT,
     canonical_type,
     conform,
+    engine_type,
     sql_name,
     type_to_json,
 )
 from stylobate.ingest.arrays import computed, runs
 from stylobate.ingest.casting import NOTED_TYPE
 from stylobate.ingest.names import distinct_names
-from stylobate.query.bridge.types import engine_type
 from stylobate.query.files.options import Options
 from stylobate.query.files.text_writers import csv_rows, json_rows
 from stylobate.query.postgres import arrow_stream, copy_binary, copy_text

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from stylobate.errors import InputError
-from stylobate.format.types import quote_name
+from stylobate.format.types import engine_type, quote_name
 from stylobate.query.bridge.database import Database
-from stylobate.query.bridge.types import conform_batch, engine_type
+from stylobate.query.bridge.types import conform_batch
 from stylobate.query.relations import ArrowRelation
 from stylobate.query.rules.expressions import CLOCK
 from stylobate.query.rules.reader import Names, read_select

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import Key, KeyExpression, TableDef, field_name, key_id
 from stylobate.errors import InputError
+from stylobate.format.types import engine_type
 from stylobate.format.variant.values import Profile
-from stylobate.query.bridge.types import engine_type
 from stylobate.query.select.analysis import Node
 from stylobate.query.semistructured import tree
 from stylobate.query.semistructured.facts import Facts, Shape, has_parts

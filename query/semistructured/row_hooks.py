@@ -10,11 +10,10 @@ import pyarrow as pa
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.format.ordinals import contiguous
 from stylobate.format.steps import Path, parse_path
-from stylobate.format.types import JSON, VARCHAR, VARIANT, conform
+from stylobate.format.types import JSON, VARCHAR, VARIANT, conform, engine_type
 from stylobate.format.variant.parsed import select_text
 from stylobate.format.variant.values import Values, first_valid
 from stylobate.ingest.reader import DOCUMENT_COLUMN
-from stylobate.query.bridge.types import engine_type
 from stylobate.query.semistructured.facts import is_flex
 from stylobate.query.semistructured.terms import LEAF_TYPES
 from stylobate.query.semistructured.tree import type_name

@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from stylobate.errors import InputError
-from stylobate.format.types import VARCHAR, sql_name
-from stylobate.query.bridge.types import engine_type
+from stylobate.format.types import VARCHAR, engine_type, sql_name
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.tokens import quote_text
 from stylobate.scan.evaluate import query_table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
 
 # Gives the table as it is afterwards.
 Action: TypeAlias = Callable[["Execution", TableDef], TableDef]
+
+# A number with no unit, or with "m": either would delete far more than its writer may mean.
+_UNCLEAR_UNIT = re.compile(r"(?<![\d:.])[\d.]+\s*(m\b|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -174,6 +178,9 @@ def _parse_alter_column(tokens: Tokens) -> Action:
 def _parse_retention(tokens: Tokens) -> Action:
     tokens.expect("RETENTION")
     interval = tokens.string()
+    if _UNCLEAR_UNIT.search(interval):
+        message = f"'{interval}' would be seconds or minutes; spell the unit out, as in '90 days'"
+        raise tokens.error(message, "22023")
     tokens.expect("ON")
     name = tokens.name()
 

@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, ProjectionDef, TableDef
 from stylobate.errors import InputError
-from stylobate.format.types import VARIANT, canonical_type
+from stylobate.format.types import VARIANT, canonical_type, engine_type
 from stylobate.query.access.ownership import take_ownership
-from stylobate.query.bridge.types import engine_type
 from stylobate.query.errors import SqlError
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import Query, bind

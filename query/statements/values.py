@@ -8,8 +8,8 @@ true expressions are sent to it as SQL.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -21,7 +21,8 @@ import pyarrow as pa
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.errors import InputError
 from stylobate.format import types
-from stylobate.query.select.run import select
+from stylobate.query.select.binding import bind
+from stylobate.query.select.run import Rows, run_plain, select
 from stylobate.query.statements.literals import exact_array, natural_type, spelled_type
 from stylobate.query.tokens import Tokens
 from stylobate.query.writing import cast_column, cast_sql, check_width
@@ -56,6 +57,8 @@ _TYPED = re.compile(
     r"(?P<before>\w+ *)?(?:'(?P<literal>[^'\\]*)'|\$(?P<parameter>[1-9]\d*))"
     r"(?:::(?P<after>[\w ]+))?"
 )
+_LITERAL = re.compile(r"'(?:[^']++|'')*+'|(?<![\w\x80-\U0010ffff])[0-9]++")
+_OTHER_QUOTING = re.compile(r'["$\\]|--|/\*')
 _WORDS: dict[str, Cell] = {
     "null": None, "true": True, "false": False, "default": DEFAULT,
     "now()": _NOW, "current_timestamp": _NOW,
@@ -119,6 +122,13 @@ def _computed(sql: str) -> Cell:
         return Computed(sql)
     parameter = int(match["parameter"]) if match["parameter"] else None
     return Computed(sql, parameter, match["literal"], type_)
+
+
+def _shape(sql: str) -> str:
+    """The expression with its literals blanked, if they can be told from the rest for sure."""
+    if _OTHER_QUOTING.search(sql):
+        return sql
+    return _LITERAL.sub(lambda literal: "''" if literal[0][0] == "'" else "0", sql)
 
 
 @lru_cache(maxsize=1024)
@@ -204,16 +214,30 @@ class _Builder:
     def _evaluate(self) -> dict[int, pa.Array]:
         """One query, which gives a list for each column that has expressions."""
         lists = [
-            "[" + ", ".join(cast_sql(values[index].sql, column.type) for index in pending) + "]"
+            [cast_sql(values[index].sql, column.type) for index in pending]
             for column, values, pending in self._expressions
         ]
-        row = select(self._execution, f"{self._ctes}SELECT {', '.join(lists)}").read_all()
+        row = self._select(lists).read_all()
         if len(row) != 1:
             raise InputError("each expression in VALUES must give one value", "42601")
         return {
             column.id: types.conform(values.chunk(0).flatten(), column.type)
             for (column, _, _), values in zip(self._expressions, row.columns, strict=True)
         }
+
+    def _select(self, lists: Sequence[Sequence[str]]) -> Rows:
+        """Checking a long text costs more than running it, so check one cell of each shape."""
+
+        def text(lists: Iterable[Iterable[str]]) -> str:
+            return f"{self._ctes}SELECT " + ", ".join(f"[{', '.join(cells)}]" for cells in lists)
+
+        whole = text(lists)
+        sample = text({_shape(cell): cell for cell in cells}.values() for cells in lists)
+        if len(sample) * 2 < len(whole):
+            query = bind(self._execution, sample)
+            if query.sql == sample and not query.relations:
+                return run_plain(self._execution, replace(query, sql=whole))
+        return select(self._execution, whole)
 
     def _array(
         self, column: ColumnDef, values: Sequence[Any], computed: pa.Array | None

@@ -31,10 +31,10 @@ def test_the_commit_log_names_each_operation_and_is_trimmed(open_rig):
     rig.insert(sample(range(5)))
     rig.mover.moveout()
     rig.delete("id", "<", 2)
-    lines = [(line.table_name, line.operation, line.row_count) for line in rig.store.commits()]
+    lines = [(line.table_name, line.operation, line.row_count) for line in rig.store.log.commits()]
     assert lines == [("t", "CREATE TABLE", 0), ("t", "INSERT", 5), ("t", "DELETE", 2)]
     rig.mover.upkeep.advance_history()
-    (last,) = rig.store.commits()
+    (last,) = rig.store.log.commits()
     assert rig.store.ahm == last.epoch
 
 

@@ -166,3 +166,37 @@ def test_check_and_backup(sales, tmp_path):
     sales.restart()
     assert sales.rows("SELECT table_name, is_repaired FROM check_store()") == [("sales", False)]
     assert sqlstate_of(sales.session, "SELECT sum(id) FROM sales") == "XX001"
+
+
+def test_a_column_added_to_a_clone_shows_none_of_the_sources_later_columns(database):
+    database.run("CREATE TABLE t (a INT)")
+    database.run("INSERT INTO t VALUES (1)")
+    epoch = database.value("SELECT last_epoch()")
+    database.run("ALTER TABLE t ADD later VARCHAR DEFAULT 'of t'")
+    database.task("moveout")
+    database.run(f"CREATE TABLE c CLONE t AT EPOCH {epoch}; ALTER TABLE c ADD own VARCHAR")
+    assert database.rows("FROM c") == [(1, None)]
+
+
+def test_the_commit_log_is_read_in_pages(database, monkeypatch):
+    monkeypatch.setattr("stylobate.catalog.log._PAGE_ROWS", 2)
+    monkeypatch.setattr("stylobate.query.relations._STREAMED_ROWS", 2)
+    database.run("BEGIN; CREATE TABLE t (a INT); INSERT INTO t VALUES (1), (2)")
+    database.run("DELETE FROM t WHERE a = 1; COMMIT")
+    database.run("INSERT INTO t VALUES (3)")
+    database.run("TRUNCATE t")
+    assert database.rows("SELECT epoch, row_count FROM sys.commits") == [
+        (1, 0), (1, 2), (1, 1), (2, 1), (3, 2),
+    ]  # fmt: skip
+    assert database.value("SELECT count(*) FROM sys.commits a JOIN sys.commits USING (epoch)") == 11
+
+
+def test_many_values_of_one_shape_keep_their_own_literals_and_are_all_checked(database):
+    database.run("CREATE TABLE t (a DOUBLE, b VARCHAR); CREATE TABLE one AS SELECT 1 AS n")
+    rows = ", ".join(f"({n}.5 + 1, upper('it''s {n}'))" for n in range(50))
+    database.run(f"INSERT INTO t VALUES {rows}")
+    assert database.rows("FROM t ORDER BY a") == [(n + 1.5, f"IT'S {n}") for n in range(50)]
+    database.run(f"INSERT INTO t VALUES {rows}, ((FROM one), 'read')")
+    assert database.value("SELECT a FROM t WHERE b = 'read'") == 1
+    refused = f"INSERT INTO t VALUES {rows}, (0, (SELECT min(name) FROM duckdb_settings()))"
+    assert sqlstate_of(database.session, refused) == "42501"
