@@ -24,6 +24,7 @@ from stylobate.runtime.cipher import Cipher
 FILE_NAME = "catalog.db"
 VERSION = 1
 _ROWS_PER_INSERT = 64
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def create(path: Path, store_id: str, options: StoreOptions) -> None:
@@ -182,7 +183,7 @@ class Changes:
                     _pack(self.cipher, [name, change.after]),
                 )
         for line, operation in enumerate(edit.operations):
-            record = json.dumps((edit.user_name, *operation)).encode()
+            record = _compact_json((edit.user_name, *operation)).encode()
             self._appends["commits"].append(
                 (after.epoch, line, committed_at, self.cipher.seal(record))
             )

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from stylobate.runtime.pool import WORKER_COUNT
 
-_INTERPRETER_BYTES = 160 << 20  # What the idle daemon holds.
+_IDLE_BYTES = 256 << 20  # The idle daemon's resident size, more than half of it libraries.
+_WORKING_BYTES_MIN = 128 << 20
 
 
 def used_bytes() -> int:
@@ -23,7 +24,7 @@ class MemoryBudget:
 
     @classmethod
     def of_process(cls, limit_bytes: int) -> "MemoryBudget":
-        return cls(limit_bytes - _INTERPRETER_BYTES)
+        return cls(max(limit_bytes - _IDLE_BYTES, _WORKING_BYTES_MIN))
 
     @property
     def cache_bytes(self) -> int:

@@ -130,6 +130,7 @@ class Database:
     def __init__(self, extensions: Extensions, spill_dir: Path | None, memory_bytes: int) -> None:
         self._extensions = extensions
         self._config: dict[str, Any] = {
+            "allocator_background_threads": True,  # Or it keeps what idle threads have freed.
             "arrow_large_buffer_size": True,
             "arrow_lossless_conversion": True,
             "autoinstall_known_extensions": False,
