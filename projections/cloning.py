@@ -12,7 +12,7 @@ from stylobate.catalog.log import CommitLog
 from stylobate.catalog.storage import Storage
 from stylobate.errors import InputError
 from stylobate.projections import removals
-from stylobate.projections.constraints import newly_required
+from stylobate.projections.constraints import is_stricter
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.rows import read_wos
 
@@ -50,12 +50,12 @@ def restored(
     definition = replace(definition, last_column_id=present.last_column_id)
     everything, _ = removals.of_all_rows(TableSnapshot(present, state))
     # Rows that others add from now on are checked for the present definition only.
-    is_stricter = any(newly_required(state.last_definition, definition))
+    needs_quiet = is_stricter(state.last_definition, definition)
     pending = PendingTable(
         definition,
         state.definition,
         removals=everything,
         keys_checked_epoch=catalog.epoch,
-        rows_checked_epoch=catalog.epoch if is_stricter else None,
+        rows_checked_epoch=catalog.epoch if needs_quiet else None,
     )
     return with_rows_of(pending, past, storage.log)

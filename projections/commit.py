@@ -6,14 +6,13 @@ from contextlib import ExitStack
 
 import pyarrow as pa
 
-from stylobate.catalog.definitions import TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.state import Catalog, ContainerRef, Edit, Removals, Table
 from stylobate.catalog.storage import Storage
 from stylobate.catalog.wos import LoggedRows
 from stylobate.errors import ConflictError
 from stylobate.projections import metrics
-from stylobate.projections.constraints import KeyCheck, newly_required
+from stylobate.projections.constraints import KeyCheck, is_stricter
 from stylobate.projections.loading import spill
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_removals
 from stylobate.projections.rows import gather, read_all
@@ -102,12 +101,12 @@ class _TableCommit:
         if table is None or (table.definition is None and pending.base is not None):
             raise ConflictError(f'table "{name}" was dropped by another transaction')
         if table.definition is not pending.base and (
-            pending.is_redefined or _is_stricter(pending.definition, table.last_definition)
+            pending.is_redefined or is_stricter(pending.definition, table.last_definition)
         ):
             raise ConflictError(f'table "{name}" was altered by another transaction; retry')
         checked_epoch = pending.rows_checked_epoch
         if checked_epoch is not None and table.changed_epoch > checked_epoch:
-            raise ConflictError(f'table "{name}" was written while a constraint was added; retry')
+            raise ConflictError(f'table "{name}" was written while it was altered; retry')
         return pending.redefine(table, epoch)
 
     def derive_containers(self, table: Table) -> None:
@@ -158,7 +157,3 @@ class _TableCommit:
         for logged in self.logged:
             wos = wos.appended(logged.rows, epoch, len(logged.blob))
         return Table(table.id, table.versions, projections, wos, epoch)
-
-
-def _is_stricter(old: TableDef, new: TableDef) -> bool:
-    return any(newly_required(old, new))

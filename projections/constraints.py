@@ -78,6 +78,12 @@ def newly_required(old: TableDef, new: TableDef) -> tuple[list[ColumnDef], list[
     return may_be_null, [key for key in new.unique_keys if key.column_ids not in known]
 
 
+def is_stricter(old: TableDef, new: TableDef) -> bool:
+    """Whether rows made for `old` may break `new`, or lack a column that replaced one of theirs."""
+    before, after = old.columns_by_id.keys(), new.columns_by_id.keys()
+    return any(newly_required(old, new)) or bool(before - after and after - before)
+
+
 def check_stored_rows(
     workspace: Workspace,
     old: TableDef,

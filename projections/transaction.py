@@ -184,6 +184,25 @@ class Transaction:
         self._record(pending, "ALTER TABLE")
         return new
 
+    def rewrite_table(
+        self, view: View, table: TableDef, new: TableDef, batches: Iterable[pa.RecordBatch]
+    ) -> None:
+        """Replace the definition and the rows, which were made from those that `view` shows.
+
+        If another transaction adds rows meanwhile, the second to commit fails.
+        """
+        start = self._changes
+        try:
+            self._remove(table, *removals.of_all_rows(view.snapshot(table)), "ALTER TABLE")
+            self.alter_table(table, lambda _: new)
+            pending = self._changes.tables[table.id]
+            epoch = min(view.epoch, pending.rows_checked_epoch or view.epoch)
+            self._record(replace(pending, rows_checked_epoch=epoch), "ALTER TABLE")
+            self.insert(new, batches, "UPDATE")
+        except BaseException:
+            self._changes = start
+            raise
+
     def drop_table(self, table: TableDef) -> None:
         """Its rows stay, for RESTORE, until the AHM passes the drop."""
         self.lock(table)

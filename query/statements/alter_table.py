@@ -20,10 +20,12 @@ from stylobate.query.semistructured.facts import is_flex
 from stylobate.query.semistructured.flex import fill_new_columns
 from stylobate.query.statement import Statement, StatementParser
 from stylobate.query.statements.changes import Target
+from stylobate.query.statements.column_types import parse_column_type
 from stylobate.query.statements.columns import Elements, KeyClause, at_constraint, default_value
 from stylobate.query.statements.delete_update import Matching, Update
 from stylobate.query.statements.drop import skip_missing
 from stylobate.query.statements.keys import RANDOM_FUNCTIONS, check_self_contained
+from stylobate.query.statements.retype import change_type
 from stylobate.query.tokens import TableName, Tokens, quote_text
 
 if TYPE_CHECKING:
@@ -159,9 +161,8 @@ def _parse_rename(tokens: Tokens) -> Action:
 def _parse_alter_column(tokens: Tokens) -> Action:
     tokens.accept("COLUMN")
     name = tokens.name()
-    if tokens.at("TYPE") or tokens.at("SET", "DATA"):
-        message = "a column's type cannot change; add a column, UPDATE it, and drop the old one"
-        raise tokens.error(message, "0A000")
+    if tokens.accept("TYPE") or tokens.accept("SET", "DATA", "TYPE"):
+        return _parse_new_type(tokens, name)
     is_set = tokens.choose("SET", "DROP") == "SET"
     if tokens.accept("NOT", "NULL"):
         return _changing_column(name, not_null=is_set)
@@ -173,6 +174,19 @@ def _parse_alter_column(tokens: Tokens) -> Action:
         return _changing_column(name, default_sql=default_sql)(execution, table)
 
     return set_default
+
+
+def _parse_new_type(tokens: Tokens, name: str) -> Action:
+    type_, max_length, is_set = parse_column_type(tokens)
+    using_sql = tokens.text_until({","}) if tokens.accept("USING") else None
+    options = {"set": True} if is_set else {}
+
+    def set_type(execution: Execution, table: TableDef) -> TableDef:
+        table = execution.locked_table(TableName(table.schema, table.name))
+        column = replace(table.column(name), type=type_, max_length=max_length, options=options)
+        return change_type(execution, table, column, using_sql)
+
+    return set_type
 
 
 def _parse_retention(tokens: Tokens) -> Action:

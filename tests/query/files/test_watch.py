@@ -200,3 +200,16 @@ def test_a_watch_outlives_a_restart_and_follows_no_link(watched, tmp_path):
     (watched.folder / "link.csv").symlink_to(tmp_path / "secret.csv")
     watched.append("b.csv", "id\n2\n")
     watched.expect(1, 2)
+
+
+def test_inferred_columns_widen_if_no_value_changes(watched):
+    watched.append("a.csv", f"id,price,day,big,fixed\n1,2,2026-03-14,{2**53 + 1},1\n")
+    watched.start("(TYPES (fixed BIGINT))")
+    watched.expect(1)
+    watched.append("b.csv", "id,price,day\n2,2.6,2026-03-15 10:30:00\n")
+    for name, text in [("big", "0.5"), ("fixed", "0.5"), ("price", "word")]:
+        watched.append(f"{name}.csv", f"id,{name}\n9,{text}\n")
+    eventually(lambda: len(watched.failures()), 3)
+    watched.expect(1, 2)
+    rows = watched.database.rows("SELECT price, day::VARCHAR, big FROM t WHERE id > 0 ORDER BY id")
+    assert rows == [(2, "2026-03-14 00:00:00", 2**53 + 1), (2.6, "2026-03-15 10:30:00", None)]
