@@ -8,12 +8,14 @@ works: hand freed memory back, shrink the page cache, and last of all stop a sta
 import ctypes
 import logging
 import threading
+import time
 
 import pyarrow as pa
 
 from stylobate.daemon import metrics
 from stylobate.query.engine import Engine
 from stylobate.runtime.memory import used_bytes
+from stylobate.runtime.turns import Turn
 
 _PERIOD_SECONDS = 0.05
 _IDLE_PERIOD_SECONDS = 0.25
@@ -65,17 +67,24 @@ class MemoryGuard:
         return used_bytes()
 
     def _stop_a_statement(self) -> None:
-        """The heavy one that began last, which loses least; else the one that has run longest."""
-        heavy = list(self._engine.store.turns.running)[-1:]
-        sessions = list(self._engine.sessions.values())
-        oldest_first = sorted(
-            (each for session in sessions for each in session.running()), key=lambda each: each[0]
-        )
-        for turn in heavy or [execution.turn for _, execution in oldest_first[:1]]:
+        """The one that began last, which loses least; a heavy one if there is any."""
+        turns = list(self._engine.store.turns.running) or self._slow_turns()
+        if turns:
             reason = (
                 f"out of memory: the daemon is past its limit of {self._limit_bytes >> 20} MB; "
                 "ask for less at a time, or raise --memory"
             )
-            _log.warning("stopping a statement of %s: %s", turn.user, reason)
+            _log.warning("stopping a statement of %s: %s", turns[-1].user, reason)
             metrics.MEMORY_STOPS.inc()
-            turn.cancel.cancel(reason, "53200")
+            turns[-1].cancel.cancel(reason, "53200")
+
+    def _slow_turns(self) -> list[Turn]:
+        """Of statements that have run for all the time over the limit, in the order of starting."""
+        latest = time.perf_counter() - _GRACE_ROUNDS * _PERIOD_SECONDS
+        sessions = list(self._engine.sessions.values())
+        running = {began: each.turn for session in sessions for began, each in session.running()}
+        return [
+            turn
+            for began, turn in sorted(running.items())
+            if began < latest and not turn.cancel.flag[0]
+        ]

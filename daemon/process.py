@@ -52,6 +52,8 @@ def _tune_process() -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _OPEN_FILES_WANTED), hard_limit))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
+    # Arrow's default, mimalloc, cannot be made to give back what other threads have freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     sys.meta_path.insert(0, _WithoutPandas())
 
 

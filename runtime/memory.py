@@ -7,7 +7,6 @@ from pathlib import Path
 from stylobate.runtime.pool import WORKER_COUNT
 
 _IDLE_BYTES = 256 << 20  # The idle daemon's resident size, more than half of it libraries.
-_WORKING_BYTES_MIN = 128 << 20
 
 
 def used_bytes() -> int:
@@ -24,7 +23,7 @@ class MemoryBudget:
 
     @classmethod
     def of_process(cls, limit_bytes: int) -> "MemoryBudget":
-        return cls(max(limit_bytes - _IDLE_BYTES, _WORKING_BYTES_MIN))
+        return cls(max(limit_bytes - _IDLE_BYTES, limit_bytes * 55 // 100))
 
     @property
     def cache_bytes(self) -> int:

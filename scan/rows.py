@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
 from stylobate.format.ordinals import Ordinals
-from stylobate.scan.context import ScanStats
+from stylobate.scan.context import Declined, ScanStats
 from stylobate.scan.execution import Wave, waves, worker_count
 from stylobate.scan.fetching import fetch_sorted
 from stylobate.scan.opcodes import Fold, Op
@@ -22,6 +22,10 @@ from stylobate.scan.vectors import Relation, Vector
 _BATCH_ROWS_MAX = 4 * BLOCK_ROWS
 _BATCH_VALUES_MAX = 1 << 21
 _WAVE_ROWS_MAX = 1 << 23  # Bounds the row ids that wait to be fetched.
+_COPY_COUNT = (
+    3  # Collected rows are held as pieces, as columns, and once more when they are sorted.
+)
+_TOO_LARGE = "the scan's rows do not fit in memory"
 
 
 def stream_rows(
@@ -51,9 +55,14 @@ def collect_rows(
     registers = [*dict.fromkeys([*(value.register for value in values), *filter(None, flags)])]
     append_rows(scan.program, registers)
     pieces: list[Ordinals] = []
+    rows_max = scan.context.memory_bytes // (_COPY_COUNT * 8 * max(1, len(registers)))
+    if scan.keeps_all and limit is None and scan.row_count > rows_max:
+        raise Declined(_TOO_LARGE)
     for parts in [scan.parts] if limit is None else _growing(scan.parts):
         for wave in waves(scan.program, parts, scan.context):
             pieces += _run(wave, max(1, len(registers)), scan.keeps_all)
+            if limit is None and sum(map(len, pieces)) > rows_max:
+                raise Declined(_TOO_LARGE)
         if limit is not None and sum(map(len, pieces)) >= limit:
             break
     words = {

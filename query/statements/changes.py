@@ -8,7 +8,7 @@ Each of them is a query that DuckDB runs, followed by a delete and an insert. Fo
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -145,13 +145,14 @@ class Changes:
             batch = conform_batch(rows, self.table.arrow_schema)
             self._affected.setdefault("DELETE", []).append(batch)
 
-    def delete(self, query: Query, row_ids: Sequence[pa.Array], operation: str) -> int:
-        """`row_ids` are those that `query` read from the target."""
+    def delete(self, query: Query, row_ids: list[pa.Array], operation: str) -> int:
+        """`row_ids` are those that `query` read from the target. The list is emptied."""
         if not any(map(len, row_ids)):
             return 0
         relation = query.relations[f"{TARGET_SCHEMA}.{self.target.name.name.lower()}"]
         assert isinstance(relation, TableRelation)
         ids = pa.concat_arrays(row_ids)
+        row_ids.clear()
         return self.execution.transaction.delete(relation.row_id_route, ids, operation)
 
     def update(self, query: Query, operation: str) -> int:
