@@ -1,6 +1,7 @@
 """A comparison with a constant, restated in the other side's own type so that it can prune."""
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -52,9 +53,9 @@ def in_type_of(term: Term, constant: Term, constants: Constants) -> pa.Scalar | 
     return None
 
 
-def between_bounds(between: Term, constants: Constants) -> list[Term]:
-    """Bounds to compare with one at a time, though SQL brings all three to one type."""
-    bounds = list(between.args[1:])
+def between_operands(between: Term, constants: Constants) -> Sequence[Term]:
+    """The value and its bounds, fit to compare in pairs though SQL brings all to one type."""
+    value, lower, upper = between.args
 
     def family(bound: Term) -> object:
         if constants.settled(bound).kind == "string":
@@ -63,10 +64,11 @@ def between_bounds(between: Term, constants: Constants) -> list[Term]:
             return "exact"
         return "exact" if is_exact_number(type_ := constants.type_of(bound)) else str(type_)
 
-    if family(bounds[0]) == family(bounds[1]):
-        return bounds
-    common = constants.type_of(operator("coalesce", *between.args))
-    return [Term("cast", ("CAST", sql_name(common)), bound) for bound in bounds]
+    if family(lower) == family(upper) and not value.is_constant:
+        return between.args
+    target = "CAST", sql_name(constants.type_of(operator("coalesce", *between.args)))
+    value = Term("cast", target, value) if value.is_constant else value
+    return value, Term("cast", target, lower), Term("cast", target, upper)
 
 
 def _steps(type_: pa.DataType, constant: Term, constants: Constants) -> Fraction | None:

@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 import pyarrow as pa
 
 from stylobate.errors import InputError
-from stylobate.format.ordinals import to_keys
+from stylobate.format.ordinals import INT64_MAX, INT64_MIN, to_keys
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.query.rules.terms import COMPARISONS, Select, Term, columns_in
 from stylobate.query.select.templates import Lifted
@@ -88,6 +88,8 @@ class Constants:
     def exact(self, term: Term) -> Fraction | None:
         """A constant's value, if it is an integer or a decimal."""
         settled = self.settled(term)
+        if term.kind == "parameter" and type(given := self._parameters[term.name - 1]) is int:
+            return Fraction(given)
         if settled.kind == "number" and _SHORT_NUMBER.fullmatch(settled.name):
             return Fraction(settled.name) if "." in settled.name else Fraction(int(settled.name))
         if settled.kind == "string":
@@ -170,8 +172,8 @@ def _parameter(value: object) -> Term:
             return Term(kind, text)
         case None | bool():
             return Term("literal", "NULL" if value is None else str(value).lower())
-        case int():
-            return Term("number", str(value))
+        case int() if INT64_MIN <= value <= INT64_MAX:
+            return _typed(value, pa.int32() if -(1 << 31) <= value < 1 << 31 else pa.int64())
         case str() if "\0" not in value:
             return Term("string", value)
         case Decimal() if value.is_finite() and _SHORT_NUMBER.fullmatch(f"{value:f}"):

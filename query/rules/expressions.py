@@ -111,6 +111,7 @@ def _literal(literal: Node) -> Term:
 def _type_sql(node: Node) -> str:
     name, sizes = node.get("type_name", ""), node.get("children", ())
     is_plain = name.replace(" ", "").replace("_", "").isalnum() and name.isascii()
+    is_plain &= name.upper() != "GEOMETRY"  # It would come back from Arrow as a BLOB.
     if not is_plain or any(size.get("literal", {}).get("kind") != "INTEGER" for size in sizes):
         raise Declined(f"the scan has no cast to {name}")
     digits = ", ".join(size["literal"]["text"] for size in sizes)

@@ -10,6 +10,8 @@ _CONTEXTUAL = re.compile(
     r"(get_)?current_.*|.*_current|now|today|transaction_timestamp|age|getvariable"
     r"|in_search_path|alias|version|pg_.*|.*user|unnest|unlist|grouping(_id)?"
 )
+# These go by their operands' names, or by types that do not come back the same from Arrow.
+_ALTERED = re.compile(r"struct_(pack|insert|update)|union_value|array_value|row|typeof|st_.*")
 
 
 @cache
@@ -21,8 +23,7 @@ def deterministic_functions() -> frozenset[str]:
         None,
     ).to_pylist()
     names = {row["name"] for row in listed}
-    # An ARRAY would come back from Arrow as a LIST.
-    unfit = {"select", "array_value", *filter(_CONTEXTUAL.fullmatch, names)}
+    unfit = {"select", *filter(_CONTEXTUAL.fullmatch, names), *filter(_ALTERED.fullmatch, names)}
     unfit |= {row["name"] for row in listed if row["unfit"]}
     macros = [
         (row["name"], re.findall(r"\w+", row["body"].lower())) for row in listed if row["body"]

@@ -8,7 +8,7 @@ from typing import cast
 import pyarrow as pa
 
 from stylobate.format.types import VARCHAR
-from stylobate.query.rules.comparisons import between_bounds, compare_with_constant, in_type_of
+from stylobate.query.rules.comparisons import between_operands, compare_with_constant, in_type_of
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of
 from stylobate.query.rules.terms import COMPARISONS, NULL, Term, operator
@@ -110,7 +110,7 @@ class Lowering:
         if term.is_operator(*COMPARISONS):
             return self._compare(term.name, *term.args)
         if term.is_operator("between"):
-            value, (lower, upper) = term.args[0], between_bounds(term, self._constants)
+            value, lower, upper = between_operands(term, self._constants)
             tests = operator(">=", value, lower), operator("<=", value, upper)
             return And(tuple(map(self._exact, tests)))
         if term.is_operator("in"):
@@ -136,7 +136,7 @@ class Lowering:
         if term.is_constant or not all(each.is_constant for each in listed):
             return None
         operand = self.comparable(term)
-        kinds = {self._constants.settled(each).kind for each in listed if each != NULL}
+        kinds = {self._constants.settled(each).kind == "string" for each in listed if each != NULL}
         scalars = [in_type_of(term, each, self._constants) for each in listed]
         if len(kinds) > 1 or any(scalar is None for scalar in scalars):
             return None

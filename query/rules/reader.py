@@ -102,8 +102,12 @@ class _SelectReader:
         alias = self._aliases.get(parts[0].lower()) if len(parts) == 1 else None
         if column and alias and column != alias and self._clause == "groups" and not in_aggregate:
             raise Declined(f"{parts[0]} is both a column and an alias")
-        if column is None and alias and self._scope.find_outside(parts):
-            raise Declined(f"{parts[0]} is both an outer column and an alias")
+        if (
+            not column
+            and alias
+            and (self._scope.claims(parts[0]) or self._scope.find_outside(parts))
+        ):
+            raise Declined(f"{parts[0]} is an alias, and also a table or an outer column")
         found = column or alias or self._scope.find_outside(parts)
         if found is None and len(parts) == 1 and parts[0].lower().startswith("current_"):
             found = CLOCK.get(parts[0].lower())

@@ -10,7 +10,7 @@ from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.lowering import Lowering
 from stylobate.query.rules.terms import Input, Term
 from stylobate.scan import run
-from stylobate.scan.request import And, Column, Expression, Predicate, ScanRequest
+from stylobate.scan.request import ROW_ID, And, Column, Expression, Predicate, ScanRequest
 from stylobate.scan.run import ScanContext
 from stylobate.scan.vectors import Relation
 
@@ -45,7 +45,7 @@ class Derived:
         return run.sample_matches(predicate, self._sources, self._context)
 
     def collect(self, request: ScanRequest) -> Relation:
-        plain = [each.id for each in request.columns if isinstance(each, Column)]
+        plain = [c.id for c in request.columns if isinstance(c, Column) and c != ROW_ID]
         if len(plain) == len(request.columns) and request == ScanRequest(request.columns):
             return Relation(self.relation.row_count, [self.relation.vectors[i] for i in plain])
         return run.collect(request, self._sources, self._context)

@@ -61,6 +61,14 @@ QUERIES = [
     "SELECT count(*) FROM facts WHERE big BETWEEN 4611686018427387905 AND 1e30",
     "SELECT count(*) FROM facts WHERE qty IN ('1.4', 20.5)",
     "SELECT [1, 2], {'a': 1}, INTERVAL 1 DAY, NULL, id FROM regions",
+    "SELECT count(*) FROM facts WHERE '5.4' BETWEEN price AND shop",
+    "SELECT 1 FROM regions HAVING true",
+    "SELECT shop, count(*) FROM facts GROUP BY 1 HAVING 1 = 1",
+    "SELECT id AS r FROM regions r WHERE r::VARCHAR <> '1'",
+    "SELECT to_json(struct_pack(id, name))::VARCHAR FROM regions",
+    "SELECT row(id, 1)::VARCHAR, x::VARCHAR FROM (SELECT id, row(id) AS x FROM regions LIMIT 9)",
+    "SELECT typeof(x) FROM (SELECT NULL AS x FROM regions)",
+    "SELECT x::VARCHAR FROM (SELECT format('POINT(1 {})', id)::GEOMETRY x FROM regions LIMIT 9)",
     "SELECT [1, 2], count(*) FROM regions",
     "SELECT id, map([1], [2]), (SELECT names FROM ends WHERE n = 3) FROM regions",
     "SELECT '101'::BIT::VARCHAR, '101'::BIT IS NULL, id FROM regions",
@@ -118,3 +126,10 @@ def test_corner(both, queries):
                 database.run(sql)
         else:
             oracle.assert_same(database.run(sql), sql)
+
+
+def test_an_integer_parameter_keeps_its_type_as_a_literal_does_not(both):
+    database, oracle = both
+    sql = "SELECT coalesce(qty, $1) AS x FROM facts"
+    for value in (None, 1, -(2**31), 2**31, 2**63):
+        oracle.assert_same(database.run(sql, value), sql, [value], note=repr(value))

@@ -8,11 +8,37 @@ import duckdb
 import pytest
 
 from stylobate.errors import StylobateError
+from stylobate.query.rules import finish, joins
+from stylobate.scan import execution, group_tables, grouping, lookups
+from tests.query.rules import typed_fuzzing
 from tests.query.rules.fuzzing import QueryMaker, build
 from tests.support.engine import Database
 
 QUERY_COUNT = int(os.environ.get("STYLOBATE_FUZZ_QUERIES", "300"))
 FIRST_SEED = int(os.environ.get("STYLOBATE_FUZZ_SEED", "0"))
+# At zero or one, each sends a small table down a path that is meant for large ones.
+THRESHOLDS = [
+    (joins, "_CHEAP_ROWS_MAX", 0),
+    (joins, "_REDUCTION_MIN", 0),
+    (finish, "_LOOKUP_TABLE_ROWS_MIN", 0),
+    (execution, "_ROWS_PER_WORKER_MIN", 1),
+    (group_tables, "_CACHED_GROUPS_MAX", 1),
+    (group_tables, "_DENSE_GROUPS_PER_ROW_MAX", 0),
+    (group_tables, "_PARALLEL_GROUPS_MIN", 0),
+    (grouping, "_SHARED_OUT_GROUPS_MIN", 0),
+    (grouping, "_BITMAP_BITS_FREE", 0),
+    (lookups, "_BITMAP_BITS_FREE", 0),
+    (lookups, "_BITMAP_BITS_PER_KEY", 0),
+]
+
+
+@contextlib.contextmanager
+def some_thresholds_lowered(rng):
+    with pytest.MonkeyPatch.context() as patch:
+        for threshold in THRESHOLDS:
+            if rng.random() < 0.5:
+                patch.setattr(*threshold)
+        yield
 
 
 def agrees(database, oracle, sql, ordered):
@@ -46,6 +72,21 @@ def test_random_queries(tmp_path, fact_count, share):
         if fact_count > 10_000 and not ordered:  # Compare a digest, not many rows.
             sql = f"SELECT count(*) FROM ({sql})" if "GROUP" not in sql else sql
         database.run(f"SET pushdown = {'off' if seed % 10 == 9 else 'on'}")
-        answered += agrees(database, oracle, sql, ordered)
+        with some_thresholds_lowered(rng) if fact_count < 10_000 else contextlib.nullcontext():
+            answered += agrees(database, oracle, sql, ordered)
+    database.close()
+    assert answered > 0.7 * len(seeds)
+
+
+def test_random_queries_of_every_type(tmp_path):
+    database = Database(tmp_path)
+    oracle = typed_fuzzing.build(database)
+    answered = 0
+    seeds = range(FIRST_SEED, FIRST_SEED + QUERY_COUNT // 2)
+    for seed in seeds:
+        rng = random.Random(seed)
+        sql = typed_fuzzing.make_query(rng)
+        with some_thresholds_lowered(rng):
+            answered += agrees(database, oracle, sql, ordered="ORDER BY" in sql)
     database.close()
     assert answered > 0.7 * len(seeds)
