@@ -38,8 +38,11 @@ SELECT customer_id, sum(amount) AS spent, count(*) FROM sales WHERE country = '$
 GROUP BY customer_id ORDER BY spent DESC, customer_id LIMIT 10;
 
 -- name: customer_detail
+-- clickhouse: LIMIT 50 => LIMIT 50 SETTINGS optimize_read_in_order = 0
 SELECT sale_id, sold_at, product_id, category, amount FROM sales WHERE customer_id = $customer
 ORDER BY sold_at DESC, sale_id LIMIT 50;
 
 -- name: distinct_customers
+-- clickhouse: count(DISTINCT customer_id) FROM sales => count() FROM (SELECT customer_id FROM sales
+-- clickhouse: '$country' => '$country' GROUP BY customer_id)
 SELECT count(DISTINCT customer_id) FROM sales WHERE country = '$country';

@@ -63,7 +63,7 @@ def _latency(run: Run) -> None:
 def _small_files(run: Run) -> None:
     few = run.scaled(1000, 5)
     many = 10 * few
-    times = {}
+    times: dict[tuple[str, int], float] = {}
 
     def load(way: str, count: int) -> None:
         table = f"{way}_{count}"

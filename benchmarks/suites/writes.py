@@ -110,7 +110,7 @@ def _steady_inserts(run: Run) -> None:
     readings = _readings(run)
     rows = pq.read_table(readings.path)
     batches = rows.to_batches(_BATCH_ROWS)[: round(run.duration(30) * _BATCHES_A_SECOND)]
-    container_counts = []
+    container_counts: list[int] = []
 
     def insert_steadily() -> None:
         with daemon.new_client() as writer:
