@@ -31,7 +31,7 @@ def bench(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("suite", "scale", "query_count"), [("tpch", "0.01", 22), ("web", "0.001", 30)]
+    ("suite", "scale", "query_count"), [("tpch", "0.02", 22), ("web", "0.001", 30)]
 )
 def test_three_systems_agree_on_every_query(bench, suite, scale, query_count):
     status, figures = bench(suite, "--scale", scale, "--keep")
@@ -48,7 +48,7 @@ def test_a_wrong_answer_fails_the_run_and_gets_no_time(bench, monkeypatch):
         Stylobate, "query", lambda self, sql: honest(self, sql.replace("< 24", "<= 24"))
     )
     status, figures = bench(
-        "tpch", "--scale", "0.01", "--keep", "--only", "q6", "--systems", "stylobate,duckdb"
+        "tpch", "--scale", "0.02", "--keep", "--only", "q6", "--systems", "stylobate,duckdb"
     )
     assert status == 1
     [fault] = figures["faults"]
