@@ -47,6 +47,10 @@ def from_report(kind: str, message: str, details: Mapping[str, Any], sql: str) -
     message = _LOCKED_ADVICE.sub("", message)
     refined = (state for pattern, state in _BY_MESSAGE if pattern.search(message))
     sqlstate = next(refined, _BY_KIND.get(kind.lower(), "22000"))
+    if sqlstate == _BY_KIND["out of memory"]:
+        message = (
+            f"out of memory: {message.splitlines()[0]}; ask for less at a time, or raise --memory"
+        )
     position = None
     if "position" in details:
         position = len(sql.encode()[: int(details["position"])].decode(errors="ignore"))
