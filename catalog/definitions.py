@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
@@ -20,6 +20,9 @@ from stylobate.errors import InputError, suggest_nearest
 from stylobate.format.types import quote_name, sql_name
 from stylobate.scan.paths import path_column_id
 from stylobate.scan.request import Column
+
+if TYPE_CHECKING:
+    from stylobate.catalog.summaries import Summary
 
 DEFAULT_SCHEMA = "public"
 EPOCH_COLUMN_ID = -2
@@ -105,9 +108,10 @@ class ProjectionDef:
     sort_order: tuple[SortKey, ...] = ()
     segment_by: tuple[Key, ...] = ()
     encodings: Mapping[int, str] = field(default_factory=dict, hash=False)
-    kind: Literal["super", "sorted"] = "sorted"
+    kind: Literal["super", "sorted", "summary"] = "sorted"
     origin: Literal["user", "designer"] = "user"
     is_order_automatic: bool = False
+    summary: Summary | None = None  # Then `columns` are its keys and measures.
     id: int = 0  # The store assigns it.
 
     @property
@@ -127,6 +131,8 @@ class ProjectionDef:
         def survives(key: Key) -> bool:
             return all(column_id in table.columns_by_id for column_id in key_inputs(key))
 
+        if self.summary is not None and not self.summary.fits(0, table):
+            return replace(self, columns=())
         if all(map(survives, self.keys)):
             return self
         lost = (index for index, entry in enumerate(self.sort_order) if not survives(entry.key))
@@ -209,7 +215,7 @@ class TableDef:
         """A column's name, or an expression as written but for columns renamed since."""
         if isinstance(key, int):
             return self.columns_by_id[key].name
-        if key.operands:
+        if key.operands or not key.inputs:
             return key.label
 
         def present_name(token: re.Match[str]) -> str:

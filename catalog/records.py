@@ -19,6 +19,7 @@ from stylobate.catalog.definitions import (
 from stylobate.catalog.deletes import DeleteVector
 from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.state import ContainerRef, Segment
+from stylobate.catalog.summaries import Dimension, Operand, Summary
 from stylobate.catalog.wos import LoggedRows
 from stylobate.format.types import type_from_json, type_to_json
 
@@ -65,8 +66,25 @@ def parse_projection(record: dict[str, Any]) -> ProjectionDef:
         ),
         "segment_by": tuple(map(_parse_key, record.get("segment_by", ()))),
         "encodings": {int(id_): name for id_, name in record.get("encodings", {}).items()},
+        "summary": _parse_summary(record["summary"]) if "summary" in record else None,
     }
     return ProjectionDef(**record | parsed)
+
+
+def _parse_summary(record: dict[str, Any]) -> Summary:
+    def operand(part: dict[str, Any]) -> Operand:
+        type_, path = type_from_json(part["type"]), tuple(part.get("path", ()))
+        return Operand(part["table"], part["column_id"], type_, path)
+
+    def dimension(part: dict[str, Any]) -> Dimension:
+        return Dimension(**part | {"conditions": tuple(part["conditions"])})
+
+    parsers: dict[str, Any] = {
+        "operands": operand, "keys": _parse_key, "measures": _parse_key, "conditions": str,
+        "dimensions": dimension, "outputs": tuple, "group_by": str, "having": str,
+    }  # fmt: skip
+    parsed = {name: tuple(map(parse, record.get(name, ()))) for name, parse in parsers.items()}
+    return Summary(**record | parsed)
 
 
 def _parse_key(record: int | dict[str, Any]) -> Key:

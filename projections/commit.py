@@ -16,7 +16,8 @@ from stylobate.projections.constraints import KeyCheck, is_stricter
 from stylobate.projections.loading import spill
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_removals
 from stylobate.projections.rows import gather, read_all
-from stylobate.projections.secondary import derive, mirror_deletes
+from stylobate.projections.secondary import derive
+from stylobate.projections.summary_deletes import follow_deletes
 from stylobate.projections.workspace import Workspace
 
 _WOS_DELAY_SECONDS_MAX = 0.05
@@ -127,9 +128,12 @@ class _TableCommit:
             self._check_keys_again(apply_removals(table, removals, UNCOMMITTED))
         self._removals = dict(removals)
         for other in table.projections[1:] if removals else ():
-            self._removals |= mirror_deletes(
+            lost, gained = follow_deletes(
                 self._workspace, table.last_definition, table.super, removals, other
             )
+            self._removals |= lost
+            if gained:
+                self._derived.setdefault(other.definition.id, []).extend(gained)
 
     def _check_keys_again(self, table: Table) -> None:
         """Against the rows that others have committed since this transaction's were checked."""
@@ -146,11 +150,11 @@ class _TableCommit:
             raise ConflictError("a commit that this one built on has failed; retry")
         table = apply_removals(self.fitted(old, epoch), self._removals, epoch)
         projections, wos = table.projections, table.wos
-        if self._pending.refs:
+        if self._pending.refs or self._derived:
             added = {**self._derived, table.super.definition.id: self._pending.refs}
             projections = tuple(
                 projection.replacing(
-                    (), (ref.committed_at(epoch) for ref in added[projection.definition.id])
+                    (), (ref.committed_at(epoch) for ref in added.get(projection.definition.id, ()))
                 )
                 for projection in projections
             )

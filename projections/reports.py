@@ -32,7 +32,7 @@ def projection_rows(view: View) -> list[dict[str, Any]]:
             "sort_order": table.describe_order(layout),
             "segmented_by": ", ".join(map(table.label, layout.segment_by)),
             "ksafe": table.ksafe,
-            "row_count": snapshot.row_count(),
+            "row_count": projection.live_count if layout.summary else snapshot.row_count(),
             "used_bytes": sum(files.values()),
             "container_count": len(projection.refs),
             "wos_rows": sum(wos.live_count for wos in snapshot.woses),

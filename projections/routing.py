@@ -42,8 +42,10 @@ def choose(
     context: ScanContext | None,
 ) -> tuple[Projection, str]:
     main, *others = snapshot.state.projections
+    # The planner picks summaries, since it takes a query's meaning to match one.
+    others = others and [other for other in others if other.definition.summary is None]
     if not others:
-        return main, "the only projection"
+        return main, "the only projection" + " with all the rows" * (len(snapshot.state.projections) > 1)
     if snapshot.has_own_writes:
         return main, "the transaction's own writes are read from the super projection"
     if snapshot.epoch != LATEST:

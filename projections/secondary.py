@@ -24,6 +24,7 @@ from stylobate.projections.rows import (
     split_row_ids,
     with_keys,
 )
+from stylobate.projections.summary_rows import open_summariser, write_folded
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import ProjectionWriter
 from stylobate.scan.request import ROW_ID, Column, ScanRequest
@@ -43,12 +44,28 @@ def derive(
     workspace: Workspace, table: TableDef, layout: ProjectionDef, refs: Iterable[ContainerRef]
 ) -> list[ContainerRef]:
     """Write the live rows of super containers in another projection's layout."""
+    if layout.summary is not None:
+        return _summarise(workspace, table, layout, refs)
     writer = ProjectionWriter(workspace, table, layout)
     columns = input_columns(layout.keys, table.columns_by_id)
     for partition, group in by_partition(refs).items():
         for rows in gather(read_live(group, columns), workspace.storage.options.memory.run_bytes):
             writer.write_partition(rows, partition)
     return writer.refs
+
+
+def _summarise(
+    workspace: Workspace, table: TableDef, layout: ProjectionDef, refs: Iterable[ContainerRef]
+) -> list[ContainerRef]:
+    assert layout.summary is not None
+    groups = by_partition(ref for ref in refs if ref.live_count)
+    if not groups or (summariser := open_summariser(workspace, table, layout.summary)) is None:
+        return []
+    written = []
+    for partition, group in groups.items():
+        pieces = summariser.each([ref.source for ref in group])
+        written += write_folded(workspace, table, layout, pieces, partition)
+    return written
 
 
 def mirror_deletes(
@@ -69,7 +86,7 @@ def mirror_deletes(
         dying = ((ref, ref.live_among(removals[ref.id])) for ref in hit)
         pieces = (read_positions(ref, columns, at) for ref, at in dying if len(at))
         for victims in gather(pieces, run_bytes // 2):
-            found = _find(workspace, table, remaining, victims)
+            found = find_identical(workspace, table, remaining, victims)
             remaining = remaining.deleting(found, 0)
             mirrored = merge_removals(mirrored, found)
     return mirrored
@@ -86,7 +103,7 @@ def stored_columns(table: TableDef, layout: ProjectionDef) -> list[ColumnDef]:
     ]
 
 
-def _find(workspace: Workspace, table: TableDef, other: Projection, victims: pa.Table) -> Removals:
+def find_identical(workspace: Workspace, table: TableDef, other: Projection, victims: pa.Table) -> Removals:
     columns = [column.scan_column for column in stored_columns(table, other.definition)]
     victims = with_keys(victims, other.definition.keys)
     victims = victims.select([field_name(column.id) for column in columns])

@@ -1,7 +1,7 @@
 """Evaluates SQL on Arrow data in a sandboxed DuckDB, so that SQL has one implementation."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import duckdb
 import pyarrow as pa
@@ -38,18 +38,19 @@ class _Connections(threading.local):
 _connections = _Connections()
 
 
-def query_table(sql: str, rows: pa.Table | None, time_zone: str = "UTC") -> pa.Table:
+def query_table(sql: str, rows: pa.Table | None, time_zone: str = "UTC", others: Mapping[str, pa.Table] | None = None) -> pa.Table:
     """Run a SELECT that reads `rows` under that name; the result has canonical types."""
     cursor = _connections.cursor(time_zone)
-    if rows is not None:
-        cursor.register("rows", rows)
+    tables = {} if rows is None else {"rows": rows, **(others or {})}
+    for name, table in tables.items():
+        cursor.register(name, table)
     try:
         result = cursor.sql(sql).to_arrow_table()
     except duckdb.Error as error:
         raise InputError(str(error)) from error
     finally:
-        if rows is not None:
-            cursor.unregister("rows")
+        for name in tables:
+            cursor.unregister(name)
     columns = [conform(column, canonical_type(column.type)) for column in result.columns]
     return pa.table(columns, result.column_names)
 

@@ -15,6 +15,7 @@ TICK_SECONDS = 0.5
 _RETRY_SECONDS = 15.0
 _CHORE_SECONDS = 60.0
 _METRICS_SECONDS = 2.0
+_REFRESH_REST_RATIO = 9  # A dimension that never stops changing gets a tenth of one thread.
 
 _log = logging.getLogger(__name__)
 
@@ -31,10 +32,12 @@ class Background:
         self._waiting_since: dict[tuple[int, int], float] = {}  # By table and start of its WOS.
         self._tidy_as_of: dict[int, object] = {}
         self._observed_epoch = -1
+        self._refreshed_as_of: dict[int, object] = {}
         self._loops = {
             "moveout": (store.mover_wanted, self._move_out),
             "mergeout": (self._merge_wanted, self._merge_out),
             "retention": (self._retention_wanted, self._apply_retention),
+            "refresh": (threading.Event(), self._refresh_summaries),
         }
         self._threads = [
             threading.Thread(target=self._loop, args=loop, name=f"stylobate-{name}", daemon=True)
@@ -128,6 +131,26 @@ class Background:
                 elif has_worked is False:
                     tidy_as_of[table_id] = state
         self._tidy_as_of = tidy_as_of
+
+    def _refresh_summaries(self) -> None:
+        """Only a change to one of its tables can put a summary out of use, or mend it."""
+        tables, refreshed_as_of = self._store.log.current.tables, {}
+        for table_id, table in tables.items():
+            if held := [p.definition.summary for p in table.projections if p.definition.summary]:
+                joined = (tables.get(each.table_id) for one in held for each in one.dimensions)
+                state = [len(held), *(each and each.changed_epoch for each in (table, *joined))]
+                if self._refreshed_as_of.get(table_id) == state or self._attempt(
+                    ("refresh", table_id), partial(self._refresh, table_id)
+                ):
+                    refreshed_as_of[table_id] = state
+        self._refreshed_as_of = dict(refreshed_as_of)
+
+    def _refresh(self, table_id: int) -> bool:
+        started = time.monotonic()
+        self._upkeep.refresh_summaries(table_id, self._cancel)
+        now = time.monotonic()
+        self._not_before["refresh", table_id] = now + (now - started) * _REFRESH_REST_RATIO
+        return True
 
     def _apply_retention(self) -> None:
         """On a thread of its own, since it waits for table locks like any other delete."""

@@ -9,12 +9,13 @@ import numpy as np
 from stylobate.catalog import database
 from stylobate.catalog.definitions import ColumnDef, Key, TableDef
 from stylobate.catalog.files import ContainerFile, FileCopy
-from stylobate.catalog.state import Projection, Table
+from stylobate.catalog.state import Catalog, Projection, Table
 from stylobate.errors import CorruptionError, StorageError, UnsupportedError
 from stylobate.format.segment_hash import segment_hash
 from stylobate.projections.rows import input_columns, is_flat, key_values, read_live, with_keys
 from stylobate.projections.secondary import stored_columns
 from stylobate.runtime.cancel import CancelToken
+from stylobate.tuple_mover import summaries
 from stylobate.tuple_mover.mover import TupleMover
 
 
@@ -34,7 +35,7 @@ def check(
     findings = checker.check_catalog()
     with mover.store.pinned() as catalog:
         for table in catalog.tables.values():
-            findings += checker.check_table(table)
+            findings += checker.check_table(table, catalog)
     return findings
 
 
@@ -58,14 +59,14 @@ class _Checker:
         path = str(self._store.directory / database.FILE_NAME)
         return [Finding("", "", path, problem) for problem in problems]
 
-    def check_table(self, table: Table) -> list[Finding]:
+    def check_table(self, table: Table, catalog: Catalog) -> list[Finding]:
         definition = table.last_definition
         findings = list(self._check_files(definition, table.super))
         is_super_sound = _are_repaired(findings)
         for other in table.projections[1:]:
             found = list(self._check_files(definition, other))
             if is_super_sound and _are_repaired(found):
-                found += self._compare(definition, table.super, other)
+                found += self._compare(definition, table.super, other, catalog)
             if self._repairs and is_super_sound and not _are_repaired(found):
                 self._mover.upkeep.fill(definition, other.definition, "REPAIR", self._cancel)
                 found = [finding._replace(is_repaired=True) for finding in found]
@@ -95,9 +96,12 @@ class _Checker:
             return False
         return True
 
-    def _compare(self, table: TableDef, main: Projection, other: Projection) -> list[Finding]:
+    def _compare(self, table: TableDef, main: Projection, other: Projection, catalog: Catalog) -> list[Finding]:
         """Compare counts, and sums of row hashes over the flat columns."""
         layout = other.definition
+        if layout.summary is not None:
+            problem = summaries.difference(table, main, other, catalog, self._cancel)
+            return [Finding(table.name, layout.name, "", problem)] if problem else []
         keys = [key for key in layout.keys if is_flat(table.key_type(key))]
         inputs = input_columns(keys, table.columns_by_id)
         stored = [column for column in stored_columns(table, layout) if is_flat(column.type)]

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from stylobate.catalog.definitions import ProjectionDef
 from stylobate.catalog.state import ContainerRef, Operation, Projection, Table
-from stylobate.errors import ConflictError
+from stylobate.errors import ConflictError, InputError
+from stylobate.projections.summary_rows import failure_of
 from stylobate.projections.workspace import Workspace
 from stylobate.tuple_mover.publish import catch_up, publish
 
@@ -16,9 +17,9 @@ _ROUNDS_OUTSIDE_GATE = 3
 
 
 def fill(
-    workspace: Workspace, table_id: int, layout: ProjectionDef, operation: Operation, user_name: str
+    workspace: Workspace, table_id: int, layout: ProjectionDef, operation: Operation, user_name: str, replaced_id: int | None = None
 ) -> int:
-    """Add the projection, or replace the one with its id. Gives the number of rows written.
+    """Add the projection, perhaps in place of another. Gives the number of rows written.
 
     The caller keeps merges and purges of the table from running meanwhile.
     """
@@ -35,7 +36,11 @@ def fill(
 
     def build(now: Table) -> Table:
         advance(now)
-        others = (other for other in now.projections if other.definition.id != layout.id)
+        if replaced_id is not None and now.projection(replaced_id) is None:
+            raise ConflictError(f'"{layout.name}" was dropped while it was filled')
+        if replaced_id is None and (failure := failure_of(projection)) is not None:
+            raise InputError(f'"{layout.name}" cannot be computed: {failure}', "22000")
+        others = (other for other in now.projections if other.definition.id != replaced_id)
         return replace(now, projections=(*others, projection))
 
     # Each round has less to do than the last, so the one that holds up writers is short.

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from stylobate.catalog.definitions import ProjectionDef, TableDef
-from stylobate.catalog.state import Operation, Table
+from stylobate.catalog.definitions import ProjectionDef, SortKey, TableDef
+from stylobate.catalog.state import Operation, Projection, Table
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.projections.store import Store
 from stylobate.projections.validation import validate_layout
@@ -47,6 +47,7 @@ class TupleMover:
     def mergeout(self, table: TableDef | None = None, cancel: CancelToken | None = None) -> None:
         """Merge each partition and segment into one run, as far as memory allows, and purge."""
         for table_id in self._ids(table):
+            self.upkeep.refresh_summaries(table_id, cancel or CancelToken())
             self.upkeep.sweep(table_id, cancel or CancelToken(), merges_all=True)
         self.store.log.collect_files()
 
@@ -54,6 +55,7 @@ class TupleMover:
         """Remove from disk every row and column that was deleted by the AHM."""
         self.moveout(table, cancel)
         for table_id in self._ids(table):
+            self.upkeep.refresh_summaries(table_id, cancel or CancelToken())
             self.upkeep.sweep(table_id, cancel or CancelToken(), merges_all=False)
         self.store.log.collect_files()
 
@@ -69,14 +71,26 @@ class TupleMover:
         layout: ProjectionDef,
         cancel: CancelToken | None = None,
         user: str = "",
-    ) -> ProjectionDef:
+    ) -> None:
         if not layout.columns:
             raise InputError(f'projection "{layout.name}" must have at least one column', "42P16")
         validate_layout(table, layout)
-        layout = replace(layout, id=self.store.log.new_id(), kind="sorted")
+        layout = replace(layout, id=0, kind="summary" if layout.summary else "sorted")
         with self._claiming(layout.name):
             self.upkeep.fill(table, layout, "CREATE PROJECTION", cancel or CancelToken(), user)
-        return layout
+
+    def change_order(self, table: TableDef, order: tuple[SortKey, ...], cancel: CancelToken) -> None:
+        """Give the super projection another sort order, and rewrite its containers in it."""
+
+        def build(now: Table) -> Table:
+            layout = replace(now.super.definition, sort_order=order)
+            return now.with_projection(
+                Projection(layout.narrowed_to(now.last_definition), now.super.refs)
+            )
+
+        operations = [Operation(table.name, "SORT", 0)]
+        publish(Workspace(self.store, cancel), table.id, build, operations=operations)
+        self.mergeout(table, cancel)
 
     def drop_projection(self, name: str, user: str = "") -> None:
         view = self.store.view()
@@ -91,7 +105,7 @@ class TupleMover:
             raise InputError(f'"{name}" is the super projection; drop the table instead', "2BP01")
 
         def build(now: Table) -> Table:
-            kept = (other for other in now.projections if other.definition.id != layout.id)
+            kept = (other for other in now.projections if other.definition.name != layout.name)
             return replace(now, projections=tuple(kept))
 
         operations = [Operation(table.name, "DROP PROJECTION", 0)]

@@ -8,7 +8,8 @@ import numpy as np
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef, Edit, Operation, Projection, Table
 from stylobate.errors import ConflictError
-from stylobate.projections.secondary import derive, mirror_deletes
+from stylobate.projections.secondary import derive
+from stylobate.projections.summary_deletes import follow_deletes
 from stylobate.projections.workspace import Workspace
 
 
@@ -80,7 +81,6 @@ def catch_up(
             removals[old.id] = np.flatnonzero(new.hidden)
     if removals:
         before = Projection(table.super.definition, tuple(then))
-        derived = derived.deleting(
-            mirror_deletes(workspace, definition, before, removals, derived), 0
-        )
+        lost, gained = follow_deletes(workspace, definition, before, removals, derived)
+        derived = derived.deleting(lost, 0).replacing((), gained)
     return derived.replacing((), derive(workspace, definition, derived.definition, added.values()))

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -23,7 +24,7 @@ from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 from stylobate.scan.request import ROW_ID, ScanRequest
 from stylobate.scan.run import ScanContext, scan
-from stylobate.tuple_mover import policy
+from stylobate.tuple_mover import policy, summaries
 from stylobate.tuple_mover.fill import fill
 from stylobate.tuple_mover.journal import Journal
 from stylobate.tuple_mover.mergeout import (
@@ -109,6 +110,7 @@ class Upkeep:
             return any(
                 self._rewrite(table, projection, horizon_of(projection, as_of), cancel, sweep)
                 for projection in sorted(table.projections, key=lambda found: -len(found.refs))
+                if not summaries.is_out_of_use(projection, catalog)
             )
 
     def _forget(self, table: Table, catalog: Catalog, cancel: CancelToken) -> None:
@@ -137,9 +139,13 @@ class Upkeep:
         merges_all = sweep is not None and sweep.merges_all
         if (plan := policy.plan_mergeout(projection, self.store.options, merges_all)) is not None:
             inputs = [ref for run in plan.runs for ref in run.refs]
-            written = self.journal.run(
-                "mergeout", table, cancel, lambda at: rewrite(at, inputs).merge(plan)
-            )
+
+            def merge(workspace: Workspace) -> int:
+                if summaries.can_fold(projection, inputs, self.store.options.memory.run_bytes):
+                    return summaries.fold_containers(workspace, table, projection.definition, inputs)
+                return rewrite(workspace, inputs).merge(plan)
+
+            written = self.journal.run("mergeout", table, cancel, merge)
         elif (stale := _stale_ref(table, projection, horizon, sweep is not None)) is not None:
             task = "purge" if policy.is_in_order(stale, projection) else "sort"
             written = self.journal.run(task, table, cancel, lambda at: rewrite(at, [stale]).renew())
@@ -157,16 +163,33 @@ class Upkeep:
         cancel: CancelToken,
         user: str = "",
     ) -> None:
+        """A layout that the table has already is filled afresh.
+
+        That takes a new id, so that no commit under way adds what it derived for the old one.
+        """
         with self._turn(table.id, "containers", cancel), self.store.pinned() as catalog:
             if (state := catalog.tables.get(table.id)) is None:
                 raise InputError(f'table "{table.name}" must be committed first', "42P01")
+            replaced_id = layout.id or None
+            layout = replace(layout, id=self.store.log.new_id())
             logged = Operation(table.name, operation, 0)
             self.journal.run(
                 "fill",
                 state,
                 cancel,
-                lambda workspace: fill(workspace, table.id, layout, logged, user),
+                lambda workspace: fill(workspace, table.id, layout, logged, user, replaced_id),
             )
+
+    def refresh_summaries(self, table_id: int, cancel: CancelToken) -> None:
+        """Fill again those that failed, or whose dimensions have changed."""
+        with self.store.pinned() as catalog:
+            if (table := catalog.tables.get(table_id)) is None or table.definition is None:
+                return
+            for projection in table.projections:
+                if summaries.is_out_of_use(projection, catalog) and (
+                    layout := summaries.renewed(projection.definition, self.store.log.current)
+                ):
+                    self.fill(table.definition, layout, "REFRESH", cancel)
 
     def apply_retention(self, table_id: int, cancel: CancelToken) -> None:
         state = self.store.log.current.tables.get(table_id)
