@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stylobate.admin.design import DESIGN_SQL, print_changes
 from stylobate.admin.frame import DataOption, NoSpawnFlag, SocketDirOption
 from stylobate.admin.output import format_bytes, print_records
 from stylobate.admin.results import OutputFormat, run_and_print
@@ -51,6 +52,20 @@ _ONE_DAY = """
 _LAST_RUN = """
     SELECT projections, rows_scanned FROM sys.queries WHERE sql = $1 ORDER BY query_id DESC LIMIT 1
 """
+_DASHBOARD = {
+    "revenue by day": """
+        SELECT ts::DATE AS day, sum(amount) FROM sales WHERE ts >= '2026-{month:02}-03'
+        GROUP BY day ORDER BY day
+    """,
+    "best shops for a product": """
+        SELECT shop, sum(amount) AS revenue FROM sales WHERE product = '{product}'
+        GROUP BY shop ORDER BY revenue DESC LIMIT 5
+    """,
+    "product mix by month": """
+        SELECT date_trunc('month', ts) AS month, product, avg(quantity) FROM sales
+        WHERE ts >= '2026-{month:02}-10' GROUP BY ALL ORDER BY ALL
+    """,
+}
 _TIMED_RUNS = 5
 
 
@@ -84,9 +99,11 @@ def _tour(connection: "Connection", row_count: int) -> None:
     connection.execute(_show("A second sort order", _PROJECTION))
     _query(connection, "The daemon picks the projection that suits each query", _ONE_DAY)
 
+    _dashboard(connection)
     print("\n# What is stored\n")
     connection.execute("SELECT do_tm_task('moveout')")
     columns = "SELECT projection, column_name, encoding, used_bytes FROM sys.column_storage"
+    columns += " WHERE projection IN ('sales_super', 'by_time')"
     print_records(connection.records(columns))
     (table,) = connection.records("SELECT used_bytes FROM sys.projections WHERE kind = 'super'")
     stored = table["used_bytes"]
@@ -94,6 +111,36 @@ def _tour(connection: "Connection", row_count: int) -> None:
         f"\nThe table takes {format_bytes(stored)} on disk, {stored / row_count:.1f} bytes a row; "
         f"as Arrow it takes {format_bytes(sample.nbytes)}."
     )
+
+
+def _dashboard(connection: "Connection") -> None:
+    print("\n# A dashboard runs a few times, and the designer builds what pays\n", flush=True)
+    queries = [sql.format(month=1, product="tea") for sql in _DASHBOARD.values()]
+    before = [_milliseconds(connection, sql) for sql in queries]
+    print_changes(connection.records(DESIGN_SQL, [True, 0.5, None]))
+    print("# The dashboard before, and after with other dates and products\n")
+    queries = [sql.format(month=2, product="cake") for sql in _DASHBOARD.values()]
+    print_records(
+        [
+            {
+                "panel": title,
+                "ms_before": round(old, 1),
+                "ms_after": round(_milliseconds(connection, sql), 1),
+                **connection.records(_LAST_RUN, [sql.strip()])[0],
+            }
+            for title, sql, old in zip(_DASHBOARD, queries, before, strict=True)
+        ]
+    )
+
+
+def _milliseconds(connection: "Connection", sql: str) -> float:
+    """The median of a few runs through the socket."""
+    seconds = []
+    for _ in range(_TIMED_RUNS):
+        started = time.perf_counter()
+        connection.query(sql.strip())
+        seconds.append(time.perf_counter() - started)
+    return sorted(seconds)[_TIMED_RUNS // 2] * 1e3
 
 
 def _show(title: str, sql: str) -> str:
@@ -105,13 +152,9 @@ def _show(title: str, sql: str) -> str:
 def _query(connection: "Connection", title: str, sql: str) -> None:
     sql = _show(title, sql)
     run_and_print(connection, sql, OutputFormat.TABLE)
-    seconds = []
-    for _ in range(_TIMED_RUNS):
-        started = time.perf_counter()
-        connection.query(sql)
-        seconds.append(time.perf_counter() - started)
+    milliseconds = _milliseconds(connection, sql)
     (run,) = connection.records(_LAST_RUN, [sql])
     print(
-        f"({sorted(seconds)[_TIMED_RUNS // 2] * 1e3:.1f} ms through the socket, the median of "
+        f"({milliseconds:.1f} ms through the socket, the median of "
         f"{_TIMED_RUNS}; scanned {run['rows_scanned']:,} rows of {run['projections']})"
     )

@@ -9,6 +9,7 @@ import typer
 from stylobate import __version__
 from stylobate.admin import (
     demo,
+    design,
     export,
     load,
     mover,
@@ -30,6 +31,7 @@ app.command()(load.load)
 app.command()(export.export)
 app.command()(status.status)
 app.command()(demo.demo)
+app.command()(design.design)
 app.command()(upkeep.check)
 app.command()(upkeep.backup)
 app.command()(upkeep.restore)

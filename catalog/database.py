@@ -93,11 +93,12 @@ def load(database: sqlite3.Connection, files: ContainerFiles) -> Catalog:
         record = unpack(cipher, blob)
         versions[table_id].append(Version(since, record and records.parse_table(record)))
     tables = {}
-    for table_id, blob in database.execute("SELECT * FROM tables").fetchall():
+    for table_id, blob, changed_epoch in database.execute("SELECT * FROM tables").fetchall():
         layouts = map(records.parse_projection, unpack(cipher, blob))
         projections = tuple(Projection(layout, tuple(refs[layout.id])) for layout in layouts)
         wos = _load_wos(database, cipher, table_id, deletes.get(table_id, NO_DELETES))
-        tables[table_id] = Table(table_id, tuple(versions[table_id]), projections, wos, epoch)
+        changed_epoch = max([changed_epoch, *(int(chunk.epochs[-1]) for chunk in wos.chunks)])
+        tables[table_id] = Table(table_id, tuple(versions[table_id]), projections, wos, changed_epoch)
     live = (table.definition for table in tables.values() if table.definition is not None)
     table_ids = {definition.lookup_name: definition.id for definition in live}
     return Catalog(epoch, ahm, tables, table_ids, _load_objects(database, cipher))
@@ -160,11 +161,14 @@ class Changes:
     def write(self, before: Catalog, after: Catalog, edit: Edit, committed_at: float) -> None:
         for table_id in edit.tables:
             old, new = before.tables.get(table_id), after.tables.get(table_id)
-            if not (
+            is_alike = bool(
                 old and new and old.projections is new.projections and old.versions is new.versions
-            ):
+            )
+            if not is_alike:
                 self._write_definition(table_id, old, new)
                 self._write_refs(old, new)
+            if new and not (is_alike and edit.wos_rows.get(table_id)):
+                self._run("UPDATE tables SET changed_epoch = ? WHERE id = ?", new.changed_epoch, table_id)
             self._write_wos(table_id, old.wos if old else EMPTY_WOS, new.wos if new else None)
             start = old.wos.stop if old else 0
             for logged in edit.wos_rows.get(table_id, ()):
@@ -210,7 +214,7 @@ class Changes:
             return
         if old is None or _layouts(old) != _layouts(new):
             self._run(
-                "REPLACE INTO tables VALUES (?, ?)", table_id, _pack(self.cipher, _layouts(new))
+                "REPLACE INTO tables VALUES (?, ?, 0)", table_id, _pack(self.cipher, _layouts(new))
             )
         first, last = new.versions[0], new.versions[-1]
         if old is None or old.versions[-1] != last:

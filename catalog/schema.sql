@@ -7,7 +7,8 @@ BEGIN;
 -- object's name is a keyed hash.
 -- Tables, projections, container references and runs take their ids from one counter.
 CREATE TABLE store (id TEXT, epoch INT, ahm INT, last_id INT);
-CREATE TABLE tables (id INTEGER PRIMARY KEY, projections BLOB);
+-- A table's last change is at `changed_epoch`, or at its last rows in `wos` if they are later.
+CREATE TABLE tables (id INTEGER PRIMARY KEY, projections BLOB, changed_epoch INT);
 CREATE TABLE versions (table_id INT, epoch INT, definition BLOB, PRIMARY KEY (table_id, epoch))
     WITHOUT ROWID;
 CREATE TABLE refs (id INTEGER PRIMARY KEY, projection_id INT, record BLOB);

@@ -26,6 +26,7 @@ from stylobate.daemon.private import Lease
 from stylobate.daemon.server import Server
 from stylobate.daemon.tls import load_certificate
 from stylobate.errors import StylobateError
+from stylobate.query.designing.service import designer_of
 from stylobate.query.engine import Engine
 from stylobate.query.registry import EXTENSIONS
 from stylobate.runtime.kernels import warm_up
@@ -60,6 +61,7 @@ def run_service(config: Config, flags: Flags, lease: Lease | None) -> None:
         server.engine = stack.enter_context(engine)
         stack.enter_context(closing(MemoryGuard(engine, config.memory)))
         metrics.watch_engine(engine)
+        designer_of(engine).start(lambda: server.config.designer)
         gc.freeze()  # What is loaded by now stays, so no collection need walk it again.
         socket_dir = config.socket_dir or config.data_dir
         with _listeners(config, socket_dir) as listeners:

@@ -66,6 +66,16 @@ def choose(
     return chosen, _explain(best, second, snapshot.definition.name_of(rival.definition))
 
 
+def price_each(
+    snapshot: TableSnapshot, request: ScanRequest, context: ScanContext
+) -> Iterator[tuple[Price, Projection]]:
+    """The price on every sorted projection that can answer, the super projection first."""
+    main, *others = snapshot.state.projections
+    needed = set(columns_of(request))
+    able = (each for each in others if not each.definition.summary and _covers(each.definition, needed))
+    return _prices([main, *able], request, context)
+
+
 def _covers(layout: ProjectionDef, needed: set[Column]) -> bool:
     held = set(map(key_id, layout.keys))
     return all(c.id in held or (c.path and path_column_id(c) in held) for c in needed)
@@ -78,7 +88,7 @@ def _prices(
         try:
             sources = projection.sources
             row_count = (
-                0
+                projection.live_count
                 if request.predicate == TRUE
                 else estimate_rows(request.predicate, sources, context)
             )

@@ -87,6 +87,10 @@ class Summariser:
         else:
             hidden_count = 0 if source.hidden is None else int(source.hidden.sum())
             rows = pa.table({"none": pa.nulls(source.container.row_count - hidden_count)})
+        return self.of_rows(rows)
+
+    def of_rows(self, rows: pa.Table) -> pa.Table:
+        """`rows` has the operands, under their names."""
         return query_table(self._sql, rows, self.summary.time_zone or "UTC", self._dimensions)
 
     def each(self, sources: Sequence[Source], predicate: Predicate = TRUE) -> Iterator[pa.Table]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,6 +95,17 @@ class View:
                 if table.name_of(layout).lower() == name.lower():
                     return table, layout
         return None
+
+    def summaries(self) -> Iterator[tuple[TableDef, ProjectionDef]]:
+        for state in self.catalog.tables.values():
+            for projection in state.projections[1:]:
+                if projection.definition.summary and (table := self.find_by_id(state.id)):
+                    yield table, projection.definition
+
+    def find_summary(self, name: str) -> tuple[TableDef, ProjectionDef] | None:
+        return next(
+            (pair for pair in self.summaries() if pair[1].name.lower() == name.lower()), None
+        )
 
     def row_count(self, table: TableDef) -> int:
         return self.snapshot(table).row_count()

@@ -13,6 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from stylobate.catalog.options import StoreOptions
+from stylobate.designer.workload import Workload
 from stylobate.projections.store import Store
 from stylobate.query import metrics
 from stylobate.query.bridge.database import Database
@@ -43,6 +44,7 @@ class Engine:
         self.extensions = extensions
         self.started_at = time.time()
         self.history = History()
+        self.workload = Workload()
         self.statements: TextCache[Prepared] = TextCache()
         self.analyses: TextCache[Analysis] = TextCache()
         self.schemas: TextCache[pa.Schema] = TextCache()

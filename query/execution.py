@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -66,6 +68,8 @@ class Execution:
         self._is_writing = False
         self.declines: list[str] = []  # Why scans did not answer a query, for EXPLAIN.
         self.declined_texts: list[str] = []  # So that no query is tried twice.
+        self.is_recorded = False  # In the designer's workload.
+        self.passed_over: list[tuple[str, str]] = []  # Summaries not used, and why.
         self._view: View | None = None
         self._closers: list[Callable[[], object]] = []
         if timeout_ms := self.settings.statement_timeout:
@@ -140,6 +144,13 @@ class Execution:
         finally:
             self._view = present
 
+    def in_zone(self, time_zone: str) -> Execution:
+        """This statement with its snapshot and records, as if the session had another time zone."""
+        other = copy.copy(self)
+        other.settings, other._view = replace(self.settings, time_zone=time_zone), self.view
+        other.scan_context = replace(self.scan_context, time_zone=time_zone, tables={})
+        return other
+
     def refresh_view(self) -> None:
         """Let `view` show what was written or committed since it was taken."""
         self._view = None
@@ -186,6 +197,8 @@ class Execution:
             for kind in self.engine.extensions.relation_kinds:
                 if self.view.get_object(kind, name.name.lower()) is not None:
                     return kind
+            if self.view.find_summary(name.name):
+                return "materialized view"
         return None
 
     def relation_names(self) -> Iterator[str]:
@@ -193,6 +206,7 @@ class Execution:
         yield from (table.name for table in self.view.tables())
         for kind in self.engine.extensions.relation_kinds:
             yield from self.view.objects(kind)
+        yield from (layout.name for _, layout in self.view.summaries())
         yield from self.engine.extensions.system_tables
 
     def allows(self, privilege: Privilege, target: TableDef | Guarded) -> bool:

@@ -1,7 +1,8 @@
-"""`FROM check_store([repair])` and `FROM backup_store(path)`, the superuser's table functions."""
+"""`FROM check_store([repair])`, `backup_store(path)` and `design_store()`: the superuser's table functions."""
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR
 from stylobate.projections.backup import backup
+from stylobate.query.designing.tables import DESIGN_COLUMNS, design_store
 from stylobate.query.extensions import Lowered
 from stylobate.query.relations import ArrowRelation, Relation, columns_of_schema
 from stylobate.query.select.run import select
@@ -39,6 +41,7 @@ _FINDING = dict.fromkeys(("table_name", "projection", "path", "problem"), VARCHA
 _REPORT = dict.fromkeys(("epoch", "files_copied", "files_kept", "bytes_copied"), pa.int64())
 _FUNCTIONS: dict[str, tuple[Callable[..., list[Any]], pa.Schema]] = {
     "CHECK_STORE": (_check, pa.schema({**_FINDING, "is_repaired": pa.bool_()})),
+    "DESIGN_STORE": (design_store, pa.schema(DESIGN_COLUMNS)),
     "BACKUP_STORE": (_backup, pa.schema(_REPORT)),
 }
 _MENTION = re.compile("|".join(_FUNCTIONS), re.IGNORECASE)
@@ -58,8 +61,10 @@ class _Call(Relation):
         if self._rows is None:
             arguments = []
             if self._argument_sql is not None:
-                given = select(self._execution, f"SELECT ({self._argument_sql})").read_all()
-                arguments = given.column(0).to_pylist()[:1]
+                given = select(self._execution, f"SELECT {self._argument_sql}").read_all()
+                arguments = [value for column in given.columns for value in column.to_pylist()[:1]]
+            if len(arguments) >= len(inspect.signature(self._function).parameters):
+                raise InputError("the function was given too many arguments", "42883")
             records = self._function(self._execution, *arguments)
             rows = {
                 field.name: [_plain(getattr(record, field.name)) for record in records]
@@ -82,7 +87,7 @@ def lower_maintenance_call(execution: Execution, sql: str) -> Lowered | None:
             function = tokens.take()
             if tokens.accept("("):
                 execution.require_superuser(f"call {function.text}")
-                argument_sql = None if tokens.at(")") else tokens.text_until({","})
+                argument_sql = None if tokens.at(")") else tokens.text_until()
                 tokens.expect(")")
                 call = _Call(execution, function.key, argument_sql)
                 lowered = sql[: function.end] + " " + sql[tokens.previous_end :]

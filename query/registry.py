@@ -2,6 +2,8 @@
 
 from stylobate.query import functions, maintenance, system_tables
 from stylobate.query.access import grants, listings, role_statements
+from stylobate.query.designing.service import Designer, record_query
+from stylobate.query.designing.tables import SYS_DESIGNS
 from stylobate.query.extensions import Extensions
 from stylobate.query.files import (
     copy,
@@ -29,6 +31,7 @@ from stylobate.query.statements import (
     transactions,
     views,
 )
+from stylobate.query.summaries.naming import resolve_summary
 
 EXTENSIONS = Extensions(
     # By leading keywords; the longest match wins.
@@ -59,6 +62,7 @@ EXTENSIONS = Extensions(
         **listings.SYSTEM_TABLES,
         **pg_catalog.SYSTEM_TABLES,
         "sys.definitions": definitions.SYS_DEFINITIONS,
+        "sys.designs": SYS_DESIGNS,
         "sys.loads": load_history.SYS_LOADS,
         "sys.watches": watch_statements.SYS_WATCHES,
         **flex.SYSTEM_TABLES,
@@ -66,6 +70,7 @@ EXTENSIONS = Extensions(
     # Asked in order, for a name that is no system table.
     resolvers=(
         resolve_stored,  # It comes first, so that a table wins over a file of the same name.
+        resolve_summary,
         external.resolve_files,
     ),
     # Kinds of catalog object, kept by lower-case name, whose names no table may share.
@@ -75,11 +80,11 @@ EXTENSIONS = Extensions(
     # Applied in order, each to the outcome of the last.
     lowerings=(
         pg_catalog.lower_catalog_query,
-        maintenance.lower_maintenance_call,  # check_store() and backup_store()
+        maintenance.lower_maintenance_call,  # check_store() and the like
         lowering.lower,  # Paths, flex tables and FLATTEN
     ),
     # Tried in order while pushdown is on; the first that answers wins.
-    rewrites=(answer_by_scans,),
+    rewrites=(record_query, answer_by_scans,),
     functions={
         **functions.FUNCTIONS,
         **pg_catalog.FUNCTIONS,
@@ -94,5 +99,5 @@ EXTENSIONS = Extensions(
     # Run once on the new DuckDB database, before it is locked.
     setups=(udfs.define_functions,),
     # Started in order once the store is open, and closed in reverse. See `Engine.services`.
-    services={"failed_loads": load_history.FailedLoads, "watchers": watcher.Watchers},
+    services={"failed_loads": load_history.FailedLoads, "watchers": watcher.Watchers, "designer": Designer},
 )

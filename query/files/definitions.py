@@ -14,6 +14,7 @@ from stylobate.query.access.listings import access_definitions
 from stylobate.query.execution import VIEW_KIND, Execution
 from stylobate.query.files.external import EXTERNAL_KIND
 from stylobate.query.relations import SystemTable
+from stylobate.query.summaries.naming import summary_ddl, tables_of
 from stylobate.query.tokens import quote_text, tokenize
 
 
@@ -77,7 +78,7 @@ def _table_sql(table: TableDef, layout: ProjectionDef) -> str:
     return sql
 
 
-def _projection_sql(table: TableDef, layout: ProjectionDef) -> str:
+def projection_sql(table: TableDef, layout: ProjectionDef) -> str:
     names = ""
     if layout.encodings and all(isinstance(key, int) for key in layout.columns):
         hints = {key: f" ENCODING {hint}" for key, hint in layout.encodings.items()}
@@ -118,8 +119,11 @@ def _definitions(execution: Execution) -> Iterator[tuple[str, str, str]]:
                 f"ALTER TABLE {quote_name(table.name)} SET RETENTION {clause}",
             )
         for layout in others:
-            if layout.origin == "user":
-                yield "projection", layout.name, _projection_sql(table, layout)
+            if layout.origin == "user" and layout.summary is None:
+                yield "projection", layout.name, projection_sql(table, layout)
+    for table, layout in view.summaries():
+        if layout.origin == "user" and (tables := tables_of(view, table.id, layout)):
+            yield "projection", layout.name, summary_ddl(layout, tables)
     for external in view.objects(EXTERNAL_KIND).values():
         yield "external table", external["name"], external["sql"]
     views = view.objects(VIEW_KIND)

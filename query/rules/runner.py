@@ -17,6 +17,7 @@ from stylobate.query.rules.joins import NodeRun
 from stylobate.query.rules.stages import Derived, Scannable
 from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
+from stylobate.query.summaries.rewrite import from_summary
 from stylobate.scan.request import Top
 from stylobate.scan.run import Declined, ScanContext, can_filter
 from stylobate.scan.vectors import Relation
@@ -34,7 +35,7 @@ class Runner:
     ) -> None:
         self.context = context
         self.constants = Constants(parameters, context.time_zone, self._scalar)
-        self._tables = tables
+        self.tables = dict(tables)
         self._shared: dict[object, Relation] = {}
 
     def run(self, select: Select, filters: Sequence[Term] = ()) -> Relation:
@@ -55,12 +56,12 @@ class Runner:
             return None
         stage = NodeRun(self, self._tree(select, ()), select.outputs).stage()
         request = replace(stage.request(select.outputs), limit=self.constants.count(select.limit))
-        return self._tables[source].scan(request)
+        return self.tables[source].scan(request)
 
     def open(self, source: Input, conditions: list[Term]) -> Scannable:
         """A subquery takes the key filters out of `conditions`, and applies them inside."""
         if isinstance(source.source, str):
-            return self._tables[source.source]
+            return self.tables[source.source]
         outputs = source.source.outputs
         passed = [
             t
@@ -84,7 +85,7 @@ class Runner:
     def size(self, source: Input) -> int:
         """The rows of the largest table that is read for it."""
         if isinstance(source.source, str):
-            return self._tables[source.source].estimate_rows()
+            return self.tables[source.source].estimate_rows()
         return max(map(self.size, source.source.inputs))
 
     def tree_size(self, node: JoinNode) -> int:
@@ -96,7 +97,7 @@ class Runner:
         if isinstance(inner := source.source, Select):
             outputs = {inner.outputs[position] for position in positions}
             return inner.keys is not None and outputs.issuperset(inner.keys)
-        table = self._tables[inner]
+        table = self.tables[inner]
         return table.is_unique([table.columns[position] for position in positions])
 
     def _may_be_unique(self, source: Input, keys: list[Term]) -> bool:
@@ -104,7 +105,7 @@ class Runner:
             return True
         if isinstance(source.source, Select):
             return source.source.keys is None or source.source.is_cut
-        table, rows = self._tables[source.source], self.size(source)
+        table, rows = self.tables[source.source], self.size(source)
         columns = [table.columns[column.name[1]] for column in columns_in(keys)]
         is_plain = all(can_filter(column.type) for column in columns)
         return is_plain and math.prod(map(table.distinct_bound, columns)) >= rows
@@ -124,6 +125,10 @@ class Runner:
             )
 
     def _run(self, select: Select, filters: Sequence[Term]) -> Relation:
+        return from_summary(self, select, filters) or self.run_as_is(select, filters)
+
+    def run_as_is(self, select: Select, filters: Sequence[Term] = ()) -> Relation:
+        """From the very tables that it names."""
         if select.keys is None:
             terms = columns_in(select.results)
             relation = self._rows(select, self._tree(select, filters), terms)

@@ -36,6 +36,8 @@ class Drop(Statement):
             object_kind = execution.object_kind(name)
             if self.if_exists and not execution.is_name_taken(name):
                 skip_missing(execution, noun, name)
+            elif object_kind == "materialized view":
+                raise InputError(f'"{name}" is a summary; use DROP MATERIALIZED VIEW', "42809")
             elif object_kind is not None and self.is_view == (object_kind == VIEW_KIND):
                 dropped = Guarded(object_kind, name.name)
                 execution.require("OWN", dropped)

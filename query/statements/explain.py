@@ -39,6 +39,8 @@ class Explain(Statement):
         if isinstance(rewritten, Rows) and self.analyze:
             deque(rewritten.batches, maxlen=0)
         lines = [line for record in execution.scans for line in _scan_lines(record, self.analyze)]
+        passed_over = dict.fromkeys(execution.passed_over)
+        lines += [f"Summary {name} was not used, because {why}" for name, why in passed_over]
         lines += [f"Left to DuckDB, because {why}" for why in dict.fromkeys(execution.declines)]
         if not isinstance(rewritten, Rows):
             query = with_estimates(execution, rewritten)

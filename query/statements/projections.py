@@ -17,14 +17,16 @@ from stylobate.query.statements.columns import parse_encoding
 from stylobate.query.statements.create_table import NewName, parse_new_name
 from stylobate.query.statements.drop import skip_missing
 from stylobate.query.statements.keys import LAYOUT_STARTS, Layout, bare_name, bind_key
+from stylobate.query.summaries.statements import CreateSummary, parse_refresh, parse_summary
 from stylobate.query.tokens import TableName, Tokens, tokenize
 from stylobate.scan.variant_casts import ORDER_KEY
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
-_SUMMARY_WORDS = ("WHERE", "GROUP", "JOIN", "INNER", "LEFT", ",")
-_AFTER_TABLE = {*_SUMMARY_WORDS, *(start.split()[0] for start in LAYOUT_STARTS)}
+_AFTER_TABLE = {start.split()[0] for start in LAYOUT_STARTS}
+_VIEW = ("MATERIALIZED", "VIEW")
+_AGGREGATES = {"COUNT", "SUM", "MIN", "MAX", "AVG", "MEAN"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,21 @@ class CreateProjection(Statement):
         return edited(text, edits).strip()
 
 
-def _parse_create(tokens: Tokens) -> CreateProjection:
+def _is_summary(tokens: Tokens) -> bool:
+    """Whether the query that comes next does more than pick columns of one table."""
+    keys = [token.key for token in tokenize(tokens.sql, tokens.next.start)]
+    if keys[:1] != ["SELECT"] or keys[1:2] == ["DISTINCT"]:
+        return True
+    if any(name in _AGGREGATES and after == "(" for name, after in pairwise(keys)):
+        return True
+    ahead = Tokens(tokens.sql, tokens.next.start)
+    ahead.text_until({"FROM"})
+    ahead.expect("FROM")
+    source = {token.key for token in tokenize(ahead.text_until(LAYOUT_STARTS, "a table"))}
+    return not source.isdisjoint({"WHERE", "GROUP", "JOIN", ",", "("})
+
+
+def _parse_create(tokens: Tokens, *kind: str) -> CreateProjection | CreateSummary:
     def declared() -> tuple[str, str | None]:
         name = tokens.name()
         return name, parse_encoding(tokens) if tokens.accept("ENCODING") else None
@@ -104,15 +120,15 @@ def _parse_create(tokens: Tokens) -> CreateProjection:
         text = tokens.text_until({",", "AS", "FROM"})
         return text, tokens.name() if tokens.accept("AS") else None
 
-    new = parse_new_name(tokens, "PROJECTION")
+    new = parse_new_name(tokens, *kind)
     columns = tokens.parenthesized(declared) if tokens.at("(") else ()
-    tokens.expect("AS", "SELECT")
+    tokens.expect("AS")
+    if kind != ("PROJECTION",) or _is_summary(tokens):
+        return parse_summary(tokens, " ".join(("CREATE", *kind)), new, columns)
+    tokens.expect("SELECT")
     items = tokens.separated(selected)
     tokens.expect("FROM")
     target = parse_target(tokens, _AFTER_TABLE)
-    if tokens.next.key in _SUMMARY_WORDS:
-        message = "a projection holds all the rows of one table: no WHERE, GROUP BY or JOIN"
-        raise tokens.error(message, "0A000")
     layout = Layout()
     layout.parse(tokens)
     return CreateProjection(new, columns, items, target, layout)
@@ -120,12 +136,13 @@ def _parse_create(tokens: Tokens) -> CreateProjection:
 
 @dataclass(frozen=True)
 class DropProjection(Statement):
+    tag: str
     names: tuple[TableName, ...]
     if_exists: bool
     kind = "ddl"
 
     def run(self, execution: Execution) -> Result:
-        execution.session.block.step_outside("DROP PROJECTION")
+        execution.session.block.step_outside(self.tag)
         for _, name in self.names:
             found = execution.view.find_projection(name)
             if found is None and self.if_exists:
@@ -136,16 +153,19 @@ class DropProjection(Statement):
                 if found is not None:
                     execution.require("OWN", found[0])
                 execution.engine.mover.drop_projection(name, execution.session.user)
-        return Result("DROP PROJECTION")
+        return Result(self.tag)
 
 
-def _parse_drop(tokens: Tokens) -> DropProjection:
-    tokens.expect("DROP", "PROJECTION")
+def _parse_drop(tokens: Tokens, *kind: str) -> DropProjection:
+    tokens.expect("DROP", *kind)
     if_exists = tokens.accept("IF", "EXISTS")
-    return DropProjection(tokens.separated(tokens.table_name), if_exists)
+    return DropProjection(" ".join(("DROP", *kind)), tokens.separated(tokens.table_name), if_exists)
 
 
 STATEMENTS: dict[tuple[str, ...], StatementParser] = {
-    ("CREATE", "PROJECTION"): _parse_create,
-    ("DROP", "PROJECTION"): _parse_drop,
+    ("CREATE", "PROJECTION"): lambda tokens: _parse_create(tokens, "PROJECTION"),
+    ("CREATE", *_VIEW): lambda tokens: _parse_create(tokens, *_VIEW),
+    ("DROP", "PROJECTION"): lambda tokens: _parse_drop(tokens, "PROJECTION"),
+    ("DROP", *_VIEW): lambda tokens: _parse_drop(tokens, *_VIEW),
+    ("REFRESH", *_VIEW): parse_refresh,
 }

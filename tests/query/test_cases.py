@@ -1,7 +1,6 @@
 """The shared cases, written after other systems' bug reports. They live beside the checkout."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -9,16 +8,12 @@ import pytest
 CASES_FILE = Path(__file__).parents[3] / "shared" / "cases" / "sql.json"
 CASES = json.loads(CASES_FILE.read_text()) if CASES_FILE.exists() else []
 
-# Summaries cannot be stored yet, so their cases run on the other projections.
-PROJECTIONS_LEFT_OUT = re.compile(r"GROUP BY")
-
 
 def set_up(database, oracle, case):
     for sql in case["setup"]:
         if sql == "@projections":
             for definition in case.get("projections", ()):
-                if not PROJECTIONS_LEFT_OUT.search(definition):
-                    database.run(definition)
+                database.run(definition)
         elif sql.startswith("@"):
             database.task(sql[1:])
         else:

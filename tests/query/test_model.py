@@ -9,7 +9,7 @@ import random
 import pytest
 
 from stylobate.catalog.options import StoreOptions
-from stylobate.tuple_mover import fill, mergeout, moveout
+from stylobate.tuple_mover import fill, mergeout, moveout, summaries
 from tests.support.engine import Database
 
 SEEDS = range(int(os.environ.get("STYLOBATE_MODEL_SEEDS", "3")))
@@ -38,6 +38,7 @@ class Model:
         self.database, self.oracle, self.random = database, oracle, random.Random(seed)
         self.values = dict(VALUES)
         self.projections = {}
+        self.summaries = {}  # Each one's query.
         self.past = {}  # An epoch's columns. DuckDB keeps its rows in the table `past_<epoch>`.
         self.serial = 0
         self.interjection = None
@@ -106,6 +107,8 @@ class Model:
         for projection, columns in list(self.projections.items()):
             if added[0] in columns:
                 self.drop_projection(projection)
+        for summary in [name for name, sql in self.summaries.items() if added[0] in sql]:
+            self.drop_summary(summary)
         values = self.values.pop(added[0])
         if self.random.random() < 0.5:
             self.both(f"ALTER TABLE t DROP {added[0]}")
@@ -127,6 +130,27 @@ class Model:
     def drop_projection(self, name):
         self.database.run(f"DROP PROJECTION {name}")
         del self.projections[name]
+
+    def create_summary(self):
+        if len(self.summaries) == 3:
+            self.drop_summary(self.random.choice(list(self.summaries)))
+        # Either zero may stand for its group, so `x` is shown by its size.
+        keys = ["id // 10", "upper(g)", "abs(x)", *(name for name in self.values if name != "x")]
+        measures = [
+            "count(*)", "count(g)", "sum(v)", "avg(id * v)", "sum(x)", "min(g)", "max(v)",
+            "min(abs(x))", "count(DISTINCT v)", "sum(id) FILTER (v > 0)",
+        ]  # fmt: skip
+        outputs = self.random.sample(keys, self.random.randint(0, 2))
+        outputs += self.random.sample(measures, self.random.randint(1, 3))
+        named = ", ".join(f"{output} AS o{place}" for place, output in enumerate(outputs))
+        where = self.random.choice(["", "", f"WHERE {self.condition()}"])
+        name, select = self.fresh_name("s"), f"SELECT {named} FROM t {where} GROUP BY ALL"
+        self.beside_a_delete(f"CREATE PROJECTION {name} AS {select}")
+        self.summaries[name] = select
+
+    def drop_summary(self, name):
+        self.database.run(f"DROP PROJECTION {name}")
+        del self.summaries[name]
 
     def move(self):
         task = self.random.choice(["moveout", "moveout", "mergeout", "mergeout", "purge"])
@@ -164,7 +188,7 @@ class Model:
         weights = {
             self.insert: 6, self.delete: 2, self.update: 2, self.merge: 1, self.transaction: 1,
             self.alter: 2, self.create_projection: 2, self.move: 6, self.remember: 2,
-            self.forget: 0.5, self.restore: 0.5, self.database.restart: 1,
+            self.forget: 0.5, self.restore: 0.5, self.database.restart: 1, self.create_summary: 2,
         }  # fmt: skip
         self.random.choices(list(weights), list(weights.values()))[0]()
         self.check()
@@ -177,10 +201,18 @@ class Model:
             self.oracle.assert_same(found, sql, note=f"through {name}")
             if len(found) and self.database.session.status.value == "I":
                 assert self.database.engine.history.records()[-1].projections == name
+        for name, select in self.summaries.items():
+            found = self.database.run(f"SET projection = {name}; FROM {name}")
+            self.oracle.assert_same(found, select, note=f"through {name}")
+            if self.database.session.status.value == "I":
+                assert self.database.engine.history.records()[-1].projections == name
         if self.past:
             epoch = self.random.choice(list(self.past))
             found = self.database.run(f"AT EPOCH {epoch} FROM t")
             self.oracle.assert_same(found, f"FROM past_{epoch}")
+            for name, select in self.summaries.items() if self.past[epoch] == list(self.values) else ():
+                found = self.database.run(f"AT EPOCH {epoch} FROM {name}")
+                self.oracle.assert_same(found, select.replace("FROM t", f"FROM past_{epoch}"))
 
 
 @pytest.fixture
@@ -190,7 +222,7 @@ def start_model(tmp_path, oracle, monkeypatch):
 
     def start(seed):
         model, interrupted = Model(database, oracle, seed), set()
-        for task in (moveout, mergeout, fill):
+        for task in (moveout, mergeout, fill, summaries):
 
             def publish(*arguments, task=task, publish=task.publish, **options):
                 if model.interject():

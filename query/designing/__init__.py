@@ -1,0 +1,1 @@
+"""The designer in the engine: records queries, works out their needs, and builds what it picks."""

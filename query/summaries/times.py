@@ -1,0 +1,157 @@
+"""What a key such as `ts::date` knows of its column: coarser units, and most of any range."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.catalog.summaries import UNIT_SECONDS, is_time
+from stylobate.format.types import TIMESTAMPTZ, sql_name
+from stylobate.query.rules.comparisons import in_type_of
+from stylobate.query.rules.constants import Constants
+from stylobate.query.rules.terms import COMPARISONS, Term, operator
+from stylobate.scan.evaluate import query_table
+from stylobate.scan.run import Declined
+
+DAY_MICROSECONDS = 86_400 * 10**6
+UTC_ZONES = ("UTC", "Etc/UTC")
+# The coarsest unit within which each part of a time stays the same.
+_UNIT_OF_PART = {
+    **{unit: unit for unit in UNIT_SECONDS},
+    **dict.fromkeys(("decade", "century", "millennium"), "year"),
+    **dict.fromkeys(("monthname", "last_day"), "month"),
+    **dict.fromkeys(("yearweek", "weekofyear", "isoyear"), "week"),
+    **dict.fromkeys(("dow", "doy", "isodow", "weekday", "dayname"), "day"),
+    **dict.fromkeys(("dayofweek", "dayofmonth", "dayofyear"), "day"),
+}
+_BY_PART = ("date_trunc", "datetrunc", "date_part", "datepart")
+_FORMATS = {"month": "YymbB", "day": "YymbBdaAjuw", "hour": "YymbBdaAjuwHIp"}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_MONDAY = 4 * DAY_MICROSECONDS  # The first after 1970 began.
+_MOMENTS = range(-(10**16), 10**17)  # From the years 1653 to 5138.
+
+
+class Bound(NamedTuple):
+    column: Term
+    comparison: str
+    limit: Term
+
+
+def as_bound(term: Term, constants: Constants) -> Bound | None:
+    """The condition, if it bounds a time column by a constant."""
+    if term.is_operator("<", "<=", ">", ">="):
+        left, right = term.args
+        for bound in Bound(left, term.name, right), Bound(right, COMPARISONS[term.name], left):
+            if bound.column.kind == "column" and bound.limit.is_constant:
+                return bound if is_time(constants.type_of(bound.column)) else None
+    return None
+
+
+def unit_of(term: Term) -> tuple[int, str] | None:
+    """If a term reads only some unit of a column: the column's place among its arguments, and it."""
+    args, place, unit = term.args, 0, None
+    if term.kind == "cast" and term.name[1] == "DATE":
+        unit = "day"
+    elif term.kind == "call" and len(args) == 1:
+        unit = _UNIT_OF_PART.get(term.name)
+    elif term.kind == "call" and len(args) == 2:
+        if term.name in _BY_PART and args[0].kind == "string":
+            place, unit = 1, _UNIT_OF_PART.get(args[0].name.lower().removesuffix("s"))
+        elif term.name == "strftime" and args[1].kind == "string":
+            used = set(re.findall("%-?(.)", args[1].name))
+            unit = next((unit for unit, known in _FORMATS.items() if used <= set(known)), None)
+    return (place, unit) if unit and args[place].kind == "column" else None
+
+
+def divides(fine: str, coarse: str, is_local: bool) -> bool:
+    """Whether no `fine` unit straddles two `coarse` ones. A local clock may jump within an hour."""
+    if is_local and UNIT_SECONDS[coarse] < UNIT_SECONDS["day"]:
+        return False
+    if "week" in (fine, coarse):
+        return fine == coarse or (fine != "week" and UNIT_SECONDS[fine] < UNIT_SECONDS[coarse])
+    return UNIT_SECONDS[fine] <= UNIT_SECONDS[coarse]
+
+
+def interval_of(bounds: Sequence[Bound], constants: Constants) -> tuple[int | None, int | None]:
+    """Where the bounds start and end, half-open, in microseconds."""
+    starts, ends = [], []
+    for column, comparison, limit in bounds:
+        scalar = in_type_of(column, limit, constants)
+        if scalar is None or not scalar.is_valid:
+            raise Declined("a time is compared with a value of another type")
+        tick = DAY_MICROSECONDS if scalar.type == pa.date32() else 1
+        moment = (scalar.value + (comparison in (">", "<="))) * tick
+        if moment not in _MOMENTS:
+            raise Declined("a time is compared with one too far away")
+        (starts if comparison[0] == ">" else ends).append(moment)
+    return max(starts, default=None), min(ends, default=None)
+
+
+def floor_to(moment: int, unit: str) -> int:
+    """In UTC.
+
+    >>> floor_to(45 * DAY_MICROSECONDS, "month") // DAY_MICROSECONDS
+    31
+    """
+    if unit in _MONTHS:
+        month = int(np.datetime64(moment, "us").astype("datetime64[M]").astype(np.int64))
+        first = np.datetime64(month - month % _MONTHS[unit], "M")
+        return int(first.astype("datetime64[us]").astype(np.int64))
+    return moment - (moment - _MONDAY) % (UNIT_SECONDS[unit] * 10**6)
+
+
+class Split(NamedTuple):
+    whole: list[Term]  # Conditions on the key that keep the units wholly inside the range.
+    ragged: Term | None  # Which rows of the range are outside those, if any can be.
+
+
+def split(bounds: Sequence[Bound], key: Term, unit: str, constants: Constants) -> Split:
+    column = bounds[0].column
+    type_, key_type = constants.type_of(column), constants.type_of(key)
+    zone = constants.time_zone if type_ == TIMESTAMPTZ else "UTC"
+    whole, ragged, edges = [], [], []
+    for moment, is_start in zip(interval_of(bounds, constants), (True, False), strict=True):
+        if moment is not None:
+            edge, local = _edge(moment, unit, is_start, zone)
+            inside, outside = (">=", "<") if is_start else ("<", ">=")
+            limit = _literal(edge if key_type == TIMESTAMPTZ else local, key_type)
+            whole.append(operator(inside, key, limit))
+            edges.append(edge)
+            if edge != moment:
+                ragged.append(operator(outside, column, _literal(edge, type_)))
+    if len(edges) == 2 and edges[0] >= edges[1]:
+        raise Declined(f"the range holds no whole {unit}")
+    return Split(whole, operator("or", *ragged) if ragged else None)
+
+
+def _edge(moment: int, unit: str, is_upward: bool, zone: str) -> tuple[int, int]:
+    """The nearest start of a unit in that direction, in UTC and by the zone's clock."""
+    if zone in UTC_ZONES:
+        edge = floor_to(moment, unit)
+        if is_upward and edge != moment:
+            edge = floor_to(edge + UNIT_SECONDS[unit] * 10**6, unit)
+        return edge, edge
+    found = f"date_trunc('{unit}', {_literal(moment - is_upward, TIMESTAMPTZ).sql(lambda _: None)})"
+    if is_upward:
+        found = f"date_trunc('{unit}', {found} + INTERVAL 1 {unit})"
+    sql = f"""
+        SELECT epoch_us(e) AS edge, epoch_us(e::TIMESTAMP) AS local,
+               timezone(e - INTERVAL 90 MINUTE) = timezone(e + INTERVAL 90 MINUTE) AS is_steady
+        FROM (SELECT {found} AS e)
+    """
+    edge, local, is_steady = (column[0].as_py() for column in query_table(sql, None, zone).columns)
+    if not is_steady or (edge < moment if is_upward else edge > moment):
+        raise Declined("the clocks change at an end of the range")
+    return edge, local
+
+
+def _literal(moment: int, type_: pa.DataType) -> Term:
+    text = str(np.datetime64(moment // 10**6, "s")).replace("T", " ")
+    if moment % 10**6:
+        text += f".{moment % 10**6:06}"
+    text = text[:10] if type_ == pa.date32() else text + "+00" * (type_ == TIMESTAMPTZ)
+    return Term("cast", ("CAST", sql_name(type_)), Term("string", text))
