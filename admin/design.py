@@ -69,7 +69,11 @@ def _comments(change: Mapping[str, Any]) -> list[str]:
 
 def _conclusion(changes: list[dict[str, Any]], has_workload: bool) -> str:
     if not changes:
-        hint = "" if has_workload else " It knows the queries since the daemon started; see --workload."
+        hint = (
+            ""
+            if has_workload
+            else " It knows the queries since the daemon started; see --workload."
+        )
         return f"-- The designer has nothing to propose.{hint}"
     if changes[0]["state"] == "proposed":
         return f"-- {format_count(len(changes), 'proposal')}. To build them, add --apply."

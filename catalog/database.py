@@ -98,7 +98,9 @@ def load(database: sqlite3.Connection, files: ContainerFiles) -> Catalog:
         projections = tuple(Projection(layout, tuple(refs[layout.id])) for layout in layouts)
         wos = _load_wos(database, cipher, table_id, deletes.get(table_id, NO_DELETES))
         changed_epoch = max([changed_epoch, *(int(chunk.epochs[-1]) for chunk in wos.chunks)])
-        tables[table_id] = Table(table_id, tuple(versions[table_id]), projections, wos, changed_epoch)
+        tables[table_id] = Table(
+            table_id, tuple(versions[table_id]), projections, wos, changed_epoch
+        )
     live = (table.definition for table in tables.values() if table.definition is not None)
     table_ids = {definition.lookup_name: definition.id for definition in live}
     return Catalog(epoch, ahm, tables, table_ids, _load_objects(database, cipher))
@@ -168,7 +170,9 @@ class Changes:
                 self._write_definition(table_id, old, new)
                 self._write_refs(old, new)
             if new and not (is_alike and edit.wos_rows.get(table_id)):
-                self._run("UPDATE tables SET changed_epoch = ? WHERE id = ?", new.changed_epoch, table_id)
+                self._run(
+                    "UPDATE tables SET changed_epoch = ? WHERE id = ?", new.changed_epoch, table_id
+                )
             self._write_wos(table_id, old.wos if old else EMPTY_WOS, new.wos if new else None)
             start = old.wos.stop if old else 0
             for logged in edit.wos_rows.get(table_id, ()):

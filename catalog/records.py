@@ -77,14 +77,15 @@ def _parse_summary(record: dict[str, Any]) -> Summary:
         return Operand(part["table"], part["column_id"], type_, path)
 
     def dimension(part: dict[str, Any]) -> Dimension:
-        return Dimension(**part | {"conditions": tuple(part["conditions"])})
+        conditions = tuple(part["conditions"])
+        return Dimension(part["table_id"], part["is_left"], conditions, part.get("epoch", 0))
 
     parsers: dict[str, Any] = {
         "operands": operand, "keys": _parse_key, "measures": _parse_key, "conditions": str,
         "dimensions": dimension, "outputs": tuple, "group_by": str, "having": str,
     }  # fmt: skip
     parsed = {name: tuple(map(parse, record.get(name, ()))) for name, parse in parsers.items()}
-    return Summary(**record | parsed)
+    return Summary(**parsed, time_zone=record.get("time_zone"))
 
 
 def _parse_key(record: int | dict[str, Any]) -> Key:

@@ -14,16 +14,16 @@ from dataclasses import dataclass, replace
 from stylobate.catalog.definitions import Key, KeyExpression, ProjectionDef, SortKey, key_id
 from stylobate.catalog.state import Catalog, Table
 from stylobate.catalog.summaries import Summary
-from stylobate.designer.estimates import RUN_ROWS, Sample, Size, operand_of
+from stylobate.designer.estimates import Sample, Size, operand_of
 from stylobate.designer.needs import Cost, Need
 from stylobate.errors import InputError
+from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.projections.routing import price
 from stylobate.runtime.cancel import CancelToken
 
 _ESTIMATING_SECONDS_MAX = 5.0  # Then only the heavier queries' candidates are considered.
 _UNITED_ROWS_MAX = 1 << 16
 _UNIONS_MAX = 12
-_ROWS_READ_PER_RUN = 1024  # However few of a run's rows match.
 _SEGMENTED_SHARE_MAX = 1e-3  # A key with fewer values would give uneven segments.
 _SORT_KEYS_MAX = 3
 
@@ -53,7 +53,8 @@ class Candidates:
 
     def all(self, wanting: Sequence[Need]) -> list[Candidate]:
         """For the needs that are not met well enough yet."""
-        found, small = [], []
+        found: list[Candidate] = []
+        small = []
         for need in wanting:
             found += self._sorted(need)
             for way in need.groupings:
@@ -127,7 +128,9 @@ class Candidates:
         is_spread = leading.is_equality and leading.share <= _SEGMENTED_SHARE_MAX
         alike = (each for each in self._needs if _order_for(each)[:1] == order[:1])
         for columns in need.columns, tuple(dict.fromkeys(k for n in alike for k in n.columns)):
-            layout = ProjectionDef("", columns, tuple(map(SortKey, order)), tuple(order[:is_spread]))
+            layout = ProjectionDef(
+                "", columns, tuple(map(SortKey, order)), tuple(order[:is_spread])
+            )
             layout = self._named(layout, "by", map(self._table.last_definition.label, order))
             if self._is_new(layout):
                 size = self._sample.sorted_size(order, columns)
@@ -141,7 +144,9 @@ class Candidates:
         old_read = list(itertools.takewhile(columns.__contains__, old_keys))
         for order in dict.fromkeys(tuple(_order_for(need)) for need in wanting):
             if order and all(isinstance(key, int) for key in order):
-                layout = replace(old, sort_order=tuple(map(SortKey, dict.fromkeys([*order, *old_keys]))))
+                layout = replace(
+                    old, sort_order=tuple(map(SortKey, dict.fromkeys([*order, *old_keys])))
+                )
                 before = self._sample.sorted_size(old_read, columns)
                 after = self._sample.sorted_size(list(dict.fromkeys([*order, *old_read])), columns)
                 size = Size(after.row_count, max(0, after.size_bytes - before.size_bytes))
@@ -152,10 +157,7 @@ class Candidates:
             return None
         order = (entry.key for entry in layout.sort_order)
         names = {each.key: name for name, each in need.filters.items()}
-        row_count = self._sample.row_count
-        left = row_count * _pruned_share(need, map(names.get, order))
-        left += _ROWS_READ_PER_RUN * (1 + row_count // RUN_ROWS)
-        return Cost(price(layout, need.request, min(row_count, round(left))).row_count)
+        return Cost(_price(layout, need, self._sample.row_count, map(names.get, order)))
 
 
 def _order_for(need: Need) -> list[Key]:
@@ -180,6 +182,12 @@ def _pruned_share(need: Need, order: Iterable[str | None]) -> float:
     return share
 
 
+def _price(layout: ProjectionDef, need: Need, row_count: int, order: Iterable[str | None]) -> int:
+    """Pruning keeps whole blocks."""
+    left = round(row_count * _pruned_share(need, order)) + BLOCK_ROWS
+    return price(layout, need.request, min(row_count, left)).row_count
+
+
 def _filtered_keys(summary: Summary) -> dict[str, KeyExpression]:
     """By an operand's name, the key that a filter on it becomes a filter on."""
     buckets = {bucket.operand.name: bucket.key for bucket in reversed(summary.buckets)}
@@ -192,7 +200,8 @@ def _summary_cost(layout: ProjectionDef, size: Size, need: Need) -> Cost | None:
     ways = [
         way
         for way in need.groupings
-        if _has_keys(summary, way.summary) and _texts(way.summary.measures) <= _texts(summary.measures)
+        if _has_keys(summary, way.summary)
+        and _texts(way.summary.measures) <= _texts(summary.measures)
     ]
     if not ways:
         return None
@@ -200,8 +209,8 @@ def _summary_cost(layout: ProjectionDef, size: Size, need: Need) -> Cost | None:
     names: dict[Key, str] = {}
     for name, key in _filtered_keys(summary).items():
         names.setdefault(key, name)
-    left = size.row_count * _pruned_share(need, (names.get(each.key) for each in layout.sort_order))
-    return Cost(price(layout, need.request, round(left)).row_count + way.risk_rows, way.ragged_share)
+    order = (names.get(each.key) for each in layout.sort_order)
+    return Cost(_price(layout, need, size.row_count, order) + way.risk_rows, way.ragged_share)
 
 
 def _texts(columns: Iterable[KeyExpression]) -> set[str]:
@@ -213,7 +222,10 @@ def _source(summary: Summary) -> object:
 
 
 def _has_keys(summary: Summary, other: Summary) -> bool:
-    is_alike = summary.dimensions == other.dimensions and other.time_zone in (None, summary.time_zone)
+    is_alike = summary.dimensions == other.dimensions and other.time_zone in (
+        None,
+        summary.time_zone,
+    )
     return is_alike and _texts(other.keys) <= _texts(summary.keys)
 
 

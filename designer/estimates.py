@@ -137,4 +137,7 @@ class Sample:
         # Sorted keys lie closer together among more rows: a bit less for each doubling.
         density = max(1, min(row_count, RUN_ROWS * self._partition_count) / len(partitions))
         key_bits = max(key_bits - math.log2(density), key_bits / density)
-        return round((key_bits + other_bits) * row_count / 8) + sum(fixed_bytes) * self._partition_count
+        return (
+            round((key_bits + other_bits) * row_count / 8)
+            + sum(fixed_bytes) * self._partition_count
+        )

@@ -27,7 +27,9 @@ class Usage:
     def note(self, used_names: Iterable[str], catalog: Catalog, now: float) -> None:
         kept = self._last.keys() - used_names
         self._last = {
-            name: self._last[name] if name in kept else _Use(now, self._workload.query_counts[table.id])
+            name: self._last[name]
+            if name in kept
+            else _Use(now, self._workload.query_counts[table.id])
             for table in catalog.tables.values()
             for name in (each.definition.name for each in designed(table))
         }
@@ -43,4 +45,7 @@ class Usage:
                 queries = self._workload.query_counts[table.id] - last.query_count
                 is_idle = min(seconds / IDLE_SECONDS, queries / IDLE_QUERIES) >= patience(name)
                 if is_idle or seconds >= _ABANDONED_SECONDS * patience(name):
-                    yield projection, f"none of {queries:,} queries used it in {seconds / 60:,.0f} minutes"
+                    yield (
+                        projection,
+                        f"none of {queries:,} queries used it in {seconds / 60:,.0f} minutes",
+                    )

@@ -1,4 +1,4 @@
-"""The workload log: recent queries, counted by pattern. A pattern is a text without its literals."""
+"""The workload log: recent queries, counted by pattern, which is a text without its literals."""
 
 import re
 import time

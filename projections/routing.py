@@ -45,7 +45,9 @@ def choose(
     # The planner picks summaries, since it takes a query's meaning to match one.
     others = others and [other for other in others if other.definition.summary is None]
     if not others:
-        return main, "the only projection" + " with all the rows" * (len(snapshot.state.projections) > 1)
+        return main, "the only projection" + " with all the rows" * (
+            len(snapshot.state.projections) > 1
+        )
     if snapshot.has_own_writes:
         return main, "the transaction's own writes are read from the super projection"
     if snapshot.epoch != LATEST:
@@ -72,7 +74,9 @@ def price_each(
     """The price on every sorted projection that can answer, the super projection first."""
     main, *others = snapshot.state.projections
     needed = set(columns_of(request))
-    able = (each for each in others if not each.definition.summary and _covers(each.definition, needed))
+    able = (
+        each for each in others if not each.definition.summary and _covers(each.definition, needed)
+    )
     return _prices([main, *able], request, context)
 
 

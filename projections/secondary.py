@@ -103,7 +103,9 @@ def stored_columns(table: TableDef, layout: ProjectionDef) -> list[ColumnDef]:
     ]
 
 
-def find_identical(workspace: Workspace, table: TableDef, other: Projection, victims: pa.Table) -> Removals:
+def find_identical(
+    workspace: Workspace, table: TableDef, other: Projection, victims: pa.Table
+) -> Removals:
     columns = [column.scan_column for column in stored_columns(table, other.definition)]
     victims = with_keys(victims, other.definition.keys)
     victims = victims.select([field_name(column.id) for column in columns])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

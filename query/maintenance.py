@@ -1,4 +1,4 @@
-"""`FROM check_store([repair])`, `backup_store(path)` and `design_store()`: the superuser's table functions."""
+"""The superuser's table functions: `check_store`, `backup_store` and `design_store`."""
 
 from __future__ import annotations
 

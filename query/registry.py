@@ -84,7 +84,10 @@ EXTENSIONS = Extensions(
         lowering.lower,  # Paths, flex tables and FLATTEN
     ),
     # Tried in order while pushdown is on; the first that answers wins.
-    rewrites=(record_query, answer_by_scans,),
+    rewrites=(
+        record_query,
+        answer_by_scans,
+    ),
     functions={
         **functions.FUNCTIONS,
         **pg_catalog.FUNCTIONS,
@@ -99,5 +102,9 @@ EXTENSIONS = Extensions(
     # Run once on the new DuckDB database, before it is locked.
     setups=(udfs.define_functions,),
     # Started in order once the store is open, and closed in reverse. See `Engine.services`.
-    services={"failed_loads": load_history.FailedLoads, "watchers": watcher.Watchers, "designer": Designer},
+    services={
+        "failed_loads": load_history.FailedLoads,
+        "watchers": watcher.Watchers,
+        "designer": Designer,
+    },
 )

@@ -38,7 +38,12 @@ class _Connections(threading.local):
 _connections = _Connections()
 
 
-def query_table(sql: str, rows: pa.Table | None, time_zone: str = "UTC", others: Mapping[str, pa.Table] | None = None) -> pa.Table:
+def query_table(
+    sql: str,
+    rows: pa.Table | None,
+    time_zone: str = "UTC",
+    others: Mapping[str, pa.Table] | None = None,
+) -> pa.Table:
     """Run a SELECT that reads `rows` under that name; the result has canonical types."""
     cursor = _connections.cursor(time_zone)
     tables = {} if rows is None else {"rows": rows, **(others or {})}

@@ -96,7 +96,9 @@ class _Checker:
             return False
         return True
 
-    def _compare(self, table: TableDef, main: Projection, other: Projection, catalog: Catalog) -> list[Finding]:
+    def _compare(
+        self, table: TableDef, main: Projection, other: Projection, catalog: Catalog
+    ) -> list[Finding]:
         """Compare counts, and sums of row hashes over the flat columns."""
         layout = other.definition
         if layout.summary is not None:

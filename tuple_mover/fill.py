@@ -17,7 +17,12 @@ _ROUNDS_OUTSIDE_GATE = 3
 
 
 def fill(
-    workspace: Workspace, table_id: int, layout: ProjectionDef, operation: Operation, user_name: str, replaced_id: int | None = None
+    workspace: Workspace,
+    table_id: int,
+    layout: ProjectionDef,
+    operation: Operation,
+    user_name: str,
+    replaced_id: int | None = None,
 ) -> int:
     """Add the projection, perhaps in place of another. Gives the number of rows written.
 

@@ -79,7 +79,9 @@ class TupleMover:
         with self._claiming(layout.name):
             self.upkeep.fill(table, layout, "CREATE PROJECTION", cancel or CancelToken(), user)
 
-    def change_order(self, table: TableDef, order: tuple[SortKey, ...], cancel: CancelToken) -> None:
+    def change_order(
+        self, table: TableDef, order: tuple[SortKey, ...], cancel: CancelToken
+    ) -> None:
         """Give the super projection another sort order, and rewrite its containers in it."""
 
         def build(now: Table) -> Table:

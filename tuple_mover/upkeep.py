@@ -84,12 +84,18 @@ class Upkeep:
         with self._turn(table_id, "containers", cancel):
             return self._step(table_id, cancel, None)
 
-    def sweep(self, table_id: int, cancel: CancelToken, merges_all: bool) -> None:
-        """Purge all that can be purged now, and with `merges_all` merge all that can be merged."""
+    def sweep(
+        self, table_id: int, cancel: CancelToken, merges_all: bool, only: str | None = None
+    ) -> None:
+        """Purge all that can be purged now, and with `merges_all` merge all that can be merged.
+
+        `only` names the one projection to work on.
+        """
         with self._turn(table_id, "containers", cancel):
             start = self.store.log.current
             if (table := start.tables.get(table_id)) is not None:
-                sweep = _Sweep(start, {ref.file for ref in table.refs()}, merges_all)
+                swept = (p for p in table.projections if only in (None, p.definition.name))
+                sweep = _Sweep(start, {ref.file for p in swept for ref in p.refs}, merges_all)
                 while self._step(table_id, cancel, sweep):
                     self.store.log.collect_files()
 
@@ -142,7 +148,9 @@ class Upkeep:
 
             def merge(workspace: Workspace) -> int:
                 if summaries.can_fold(projection, inputs, self.store.options.memory.run_bytes):
-                    return summaries.fold_containers(workspace, table, projection.definition, inputs)
+                    return summaries.fold_containers(
+                        workspace, table, projection.definition, inputs
+                    )
                 return rewrite(workspace, inputs).merge(plan)
 
             written = self.journal.run("mergeout", table, cancel, merge)

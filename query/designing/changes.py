@@ -45,6 +45,8 @@ def carry_out(
             mover.change_order(table, layout.sort_order, cancel)
         else:
             mover.create_projection(table, layout, cancel, _USER)
+            # One run, since a lookup reads a block of each.
+            mover.upkeep.sweep(table.id, cancel, merges_all=True, only=layout.name)
             state = mover.store.log.current.tables[table.id]
             if sum(map(used_bytes, designed(state))) > budget * used_bytes(state.super):
                 mover.drop_projection(layout.name, _USER)

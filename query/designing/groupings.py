@@ -112,7 +112,9 @@ class _Deriver:
             return Term("cast", ("CAST", "DATE"), column)
         return truncated
 
-    def _grouping(self, keys: list[Term], ragged_share: float = 0.0, risk_rows: int = 0) -> Grouping:
+    def _grouping(
+        self, keys: list[Term], ragged_share: float = 0.0, risk_rows: int = 0
+    ) -> Grouping:
         definer = Definer(self._star, self._constants)
         summary = definer.summary([*keys, *self._keys], self._measures)
         return Grouping(summary, ragged_share, risk_rows)

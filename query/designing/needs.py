@@ -26,7 +26,16 @@ from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries.rewrite import options_for, rows_read, time_split
 from stylobate.query.summaries.spelling import is_plain
 from stylobate.query.summaries.statements import names_in
-from stylobate.scan.request import And, Column, Compare, In, Predicate, ScanRequest, columns_of, conjuncts
+from stylobate.scan.request import (
+    And,
+    Column,
+    Compare,
+    In,
+    Predicate,
+    ScanRequest,
+    columns_of,
+    conjuncts,
+)
 from stylobate.scan.run import Declined
 
 if TYPE_CHECKING:
@@ -54,7 +63,9 @@ def needs_of(session: Session, pattern: Pattern, weight: float, table_id: int) -
             with suppress(InputError, Declined):
                 found = list(_needs(execution, seen, table_id, pattern.first_row_count))
         for need in found:
-            yield replace(need, weight=weight / len(samples), run_count=pattern.run_count / len(samples))
+            yield replace(
+                need, weight=weight / len(samples), run_count=pattern.run_count / len(samples)
+            )
 
 
 def _needs(execution: Execution, seen: Seen, table_id: int, first_row_count: int) -> Iterator[Need]:
@@ -94,7 +105,9 @@ def _needs(execution: Execution, seen: Seen, table_id: int, first_row_count: int
             run_count=1,
             loaded_rows=max(0, snapshot.state.super.live_count - first_row_count),
             request=request,
-            columns=tuple(dict.fromkeys(_key(each, relation.table) for each in columns_of(request))),
+            columns=tuple(
+                dict.fromkeys(_key(each, relation.table) for each in columns_of(request))
+            ),
             filters=_filters(relation, request),
             groupings=groupings,
             costs=costs,

@@ -16,6 +16,7 @@ from stylobate.designer import metrics
 from stylobate.designer.design import Change, design, designed, used_bytes
 from stylobate.designer.estimates import Size
 from stylobate.designer.journal import Entry, Journal
+from stylobate.designer.needs import Need
 from stylobate.designer.usage import Usage
 from stylobate.designer.workload import Workload
 from stylobate.errors import CancelledError, StylobateError
@@ -93,7 +94,11 @@ class Designer:
                 entry
                 for table_id in list(workload.query_counts)
                 for entry in self._carry_out(
-                    table_id, self._changes(table_id, workload, 1, budget, (), cancel), budget, applies, cancel
+                    table_id,
+                    self._changes(table_id, workload, 1, budget, (), cancel),
+                    budget,
+                    applies,
+                    cancel,
                 )
             ]
 
@@ -115,7 +120,8 @@ class Designer:
         barred: Container[str],
         cancel: CancelToken,
     ) -> list[Change]:
-        started, needs = time.monotonic(), []
+        started = time.monotonic()
+        needs: list[Need] = []
         session = self._engine.open_session("designer", is_superuser=True)
         with closing(session), self._engine.store.pinned() as catalog:
             table = catalog.tables.get(table_id)
@@ -135,7 +141,12 @@ class Designer:
         return changes
 
     def _carry_out(
-        self, table_id: int, changes: list[Change], budget: float, applies: bool, cancel: CancelToken
+        self,
+        table_id: int,
+        changes: list[Change],
+        budget: float,
+        applies: bool,
+        cancel: CancelToken,
     ) -> list[Entry]:
         view = self._engine.store.view()
         table: TableDef | None = view.find_by_id(table_id)
@@ -151,7 +162,9 @@ class Designer:
             else:
                 done.append(entry._replace(state="done"))
             metrics.ACTIONS.labels("fail" if failure else change.action).inc()
-            _log.info("designer: %s %s %s: %s", entry.action, entry.name, done[-1].state, done[-1].reason)
+            _log.info(
+                "designer: %s %s %s: %s", entry.action, entry.name, done[-1].state, done[-1].reason
+            )
             self.journal.add(done[-1])
         return done
 

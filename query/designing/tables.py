@@ -25,7 +25,8 @@ from stylobate.query.tokens import split_statements
 DESIGN_COLUMNS = {
     "decided_at": TIMESTAMPTZ, "table_name": VARCHAR, "name": VARCHAR, "action": VARCHAR,
     "state": VARCHAR, "reason": VARCHAR, "ddl": VARCHAR, "estimated_rows": pa.int64(),
-    "estimated_bytes": pa.int64(), "gain": pa.float64(), "queries": canonical_type(pa.list_(VARCHAR)),
+    "estimated_bytes": pa.int64(), "gain": pa.float64(),
+    "queries": canonical_type(pa.list_(VARCHAR)),
 }  # fmt: skip
 
 
@@ -50,7 +51,8 @@ def design_store(
     is_share = isinstance(budget, int | float | Decimal) and 0 <= float(budget) < 1000
     if not (isinstance(applies, bool) and is_share and isinstance(text, str | None)):
         raise InputError(
-            "design_store takes true to build, a budget such as 0.5, and the text of queries", "22023"
+            "design_store takes true to build, a budget such as 0.5, and the text of queries",
+            "22023",
         )
     workload = None if text is None else _workload(execution, text)
     designer = designer_of(execution.engine)
@@ -70,7 +72,9 @@ def _workload(execution: Execution, text: str) -> Workload:
                     raise InputError("write a typical value in place of each parameter", "42P02")
                 output_schema(own, query)
             except InputError as error:
-                raise InputError(f"statement {number} of the workload: {error}", error.sqlstate) from None
+                raise InputError(
+                    f"statement {number} of the workload: {error}", error.sqlstate
+                ) from None
             if (seen := seen_of(own, query)) is not None:
                 workload.add(seen, own.view.catalog)
     return workload

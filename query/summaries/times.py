@@ -52,7 +52,7 @@ def as_bound(term: Term, constants: Constants) -> Bound | None:
 
 
 def unit_of(term: Term) -> tuple[int, str] | None:
-    """If a term reads only some unit of a column: the column's place among its arguments, and it."""
+    """For a term that reads only some unit of a column: which argument that is, and the unit."""
     args, place, unit = term.args, 0, None
     if term.kind == "cast" and term.name[1] == "DATE":
         unit = "day"
@@ -78,7 +78,8 @@ def divides(fine: str, coarse: str, is_local: bool) -> bool:
 
 def interval_of(bounds: Sequence[Bound], constants: Constants) -> tuple[int | None, int | None]:
     """Where the bounds start and end, half-open, in microseconds."""
-    starts, ends = [], []
+    starts: list[int] = []
+    ends: list[int] = []
     for column, comparison, limit in bounds:
         scalar = in_type_of(column, limit, constants)
         if scalar is None or not scalar.is_valid:

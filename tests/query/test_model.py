@@ -210,7 +210,9 @@ class Model:
             epoch = self.random.choice(list(self.past))
             found = self.database.run(f"AT EPOCH {epoch} FROM t")
             self.oracle.assert_same(found, f"FROM past_{epoch}")
-            for name, select in self.summaries.items() if self.past[epoch] == list(self.values) else ():
+            for name, select in (
+                self.summaries.items() if self.past[epoch] == list(self.values) else ()
+            ):
                 found = self.database.run(f"AT EPOCH {epoch} FROM {name}")
                 self.oracle.assert_same(found, select.replace("FROM t", f"FROM past_{epoch}"))
 

@@ -13,7 +13,13 @@ from stylobate.query.designing.needs import needs_of
 from tests.query.rules.fuzzing import QueryMaker, build
 from tests.query.rules.test_fuzz import FIRST_SEED, QUERY_COUNT, agrees
 
-MOMENTS = ["2024-03-09 07:12:01", "2024-03-10", "2024-03-11 05:00", "2024-03-12", "2024-03-13 01:02"]
+MOMENTS = [
+    "2024-03-09 07:12:01",
+    "2024-03-10",
+    "2024-03-11 05:00",
+    "2024-03-12",
+    "2024-03-13 01:02",
+]
 
 
 def grouping_query(rng):
@@ -23,7 +29,9 @@ def grouping_query(rng):
     if rng.random() < 0.5 and " OR " not in sql and "(SELECT" not in sql:
         column, (low, high) = rng.choice(["f.ts", "f.tz"]), sorted(rng.sample(MOMENTS, 2))
         bounds = f"{column} {rng.choice(['>', '>='])} '{low}' AND {column} < '{high}'"
-        sql = sql.replace(" GROUP BY", f" {'AND' if ' WHERE ' in sql else 'WHERE'} {bounds} GROUP BY")
+        sql = sql.replace(
+            " GROUP BY", f" {'AND' if ' WHERE ' in sql else 'WHERE'} {bounds} GROUP BY"
+        )
     return sql, ordered
 
 
@@ -32,7 +40,9 @@ def summarise_last_query(database, rng, name):
     engine, workload = database.engine, Workload()
     table = engine.store.view().table("facts")
     workload.add(engine.workload.waiting[-1], engine.store.log.current)
-    needs = (n for p in workload.patterns(table.id) for n in needs_of(database.session, p, 1, table.id))
+    needs = (
+        n for p in workload.patterns(table.id) for n in needs_of(database.session, p, 1, table.id)
+    )
     ways = [way for need in needs for way in need.groupings]
     try:
         if ways:
@@ -46,7 +56,10 @@ def test_random_queries_with_summaries(database):
     oracle = build(database, 600)
     database.run("SET result_cache = off")
     for run in (database.run, oracle.execute):
-        run("CREATE TABLE keyed (id INTEGER PRIMARY KEY, region INTEGER, name VARCHAR, size DECIMAL(6,1), tag VARCHAR)")
+        run(
+            "CREATE TABLE keyed (id INTEGER PRIMARY KEY, region INTEGER, name VARCHAR,"
+            " size DECIMAL(6,1), tag VARCHAR)"
+        )
         run("INSERT INTO keyed FROM shops")
         run("DROP TABLE shops")
         run("ALTER TABLE keyed RENAME TO shops")

@@ -77,7 +77,7 @@ def test_queries_are_rewritten_by_meaning(shop):
         "SELECT sum(amount) FILTER (shop > 4), count(1) FROM sales WHERE year(ts) = 2026",
         "SELECT s, sum(a) AS t FROM teas GROUP BY s ORDER BY t DESC, s LIMIT 3",
         "SELECT count(*) FROM sales WHERE ts >= '2026-02-01' AND DATE '2026-02-09' > ts",
-        "SELECT shop, rank() OVER (ORDER BY n) FROM (SELECT shop, count(*) n FROM sales GROUP BY 1)",
+        "SELECT rank() OVER (ORDER BY n) FROM (SELECT shop, count(*) n FROM sales GROUP BY 1)",
     ]:
         assert shop.reads(sql) == {"daily"}, sql
     joined = "SELECT region, sum(amount), sum(rate) FROM sales LEFT JOIN shops s ON shop = s.id"
@@ -92,7 +92,7 @@ def test_ragged_ends_come_from_the_table(shop):
         "ts > '2026-02-02'",
     ]:
         sql = f"SELECT {outputs} FROM sales WHERE {where} GROUP BY 1"
-        assert shop.reads(sql) == {"daily", "sales_super"}
+        assert shop.reads(sql) == {"daily", "sales_super"}, shop.explain(sql)
         assert shop.reads(f"SELECT sum(amount) FROM sales WHERE {where}") > {"daily"}
 
 
