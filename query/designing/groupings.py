@@ -16,7 +16,7 @@ from stylobate.query.summaries.defining import Definer, Star
 from stylobate.query.summaries.matching import Match, measures_of
 from stylobate.scan.run import Declined
 
-_TESTS = ("and", "or", "not", "is null", "in", *COMPARISONS)
+_TESTS = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
 _SEARCHES = ("~~", "!~~", "~~*", "!~~*", "contains", "starts_with", "regexp_matches")
 # What ragged ends cost, as a share of reading the whole range from the table.
 RAGGED_SHARES = {"day": 0.2, "hour": 0.1}

@@ -17,7 +17,7 @@ from stylobate.query.rules.joins import NodeRun
 from stylobate.query.rules.stages import Derived, Scannable
 from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
-from stylobate.query.summaries.rewrite import from_summary
+from stylobate.query.summaries.rewrite import from_summary, options_for
 from stylobate.scan.request import Top
 from stylobate.scan.run import Declined, ScanContext, can_filter
 from stylobate.scan.vectors import Relation
@@ -52,7 +52,7 @@ class Runner:
         is_filter = select.keys is None and not select.order and select.offset is None
         if not is_filter or len(select.inputs) > 1 or not isinstance(source, str):
             return None
-        if any(term.kind != "column" for term in select.outputs):
+        if any(term.kind != "column" for term in select.outputs) or any(options_for(self, select)):
             return None
         stage = NodeRun(self, self._tree(select, ()), select.outputs).stage()
         request = replace(stage.request(select.outputs), limit=self.constants.count(select.limit))

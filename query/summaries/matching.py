@@ -34,7 +34,7 @@ from stylobate.query.summaries.spelling import UNKNOWN, Speller, is_plain
 from stylobate.scan.run import Declined
 
 # These cannot tell 0.0 from -0.0, which a summary keeps in one group.
-_BLIND_TO_SIGN = ("in", "is null", *COMPARISONS)
+_BLIND_TO_SIGN = ("in", "between", "is null", *COMPARISONS)
 _numbers = itertools.count()  # Each match's input has a name of its own.
 
 
@@ -141,7 +141,7 @@ class _Restater:
         where: list[Term] = []
         bounds: list[times.Bound] = []
         for term in (term for term in self._where if not met.get(term)):
-            if (bound := self._as_bound(term)) and (not bounds or bounds[0][0] == bound[0]):
+            if (bound := self._as_bound(term)) and (not bounds or bounds[0].column == bound.column):
                 bounds.append(bound)
             else:
                 where.append(self.term(term))

@@ -79,7 +79,7 @@ def options_for(runner: Runner, select: Select, memo: _Memo | None = None) -> It
                 if summary is None or (summary.measures and select.keys is None):
                     continue
                 found = _why_not(base, projection) or _match(
-                    runner, select, fact, projection, memo or _Memo()
+                    runner, select, fact, projection, memo or _memo(select)
                 )
                 if isinstance(found, Match):
                     yield Option(fact, projection, found)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from stylobate.catalog.summaries import UNIT_SECONDS, is_time
 from stylobate.format.types import TIMESTAMPTZ, sql_name
-from stylobate.query.rules.comparisons import in_type_of
+from stylobate.query.rules.comparisons import between_bounds, in_type_of
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import COMPARISONS, Term, operator
 from stylobate.scan.evaluate import query_table
@@ -37,18 +37,26 @@ _MOMENTS = range(-(10**16), 10**17)  # From the years 1653 to 5138.
 
 class Bound(NamedTuple):
     column: Term
-    comparison: str
-    limit: Term
+    condition: Term
 
 
 def as_bound(term: Term, constants: Constants) -> Bound | None:
-    """The condition, if it bounds a time column by a constant."""
-    if term.is_operator("<", "<=", ">", ">="):
-        left, right = term.args
-        for bound in Bound(left, term.name, right), Bound(right, COMPARISONS[term.name], left):
-            if bound.column.kind == "column" and bound.limit.is_constant:
-                return bound if is_time(constants.type_of(bound.column)) else None
-    return None
+    """The condition, if it bounds a time column by constants."""
+    if not term.is_operator("<", "<=", ">", ">=", "between"):
+        return None
+    column, *limits = (
+        term.args[::-1] if len(term.args) == 2 and term.args[0].is_constant else term.args
+    )
+    is_bound = column.kind == "column" and all(limit.is_constant for limit in limits)
+    return Bound(column, term) if is_bound and is_time(constants.type_of(column)) else None
+
+
+def _limits(bound: Bound, constants: Constants) -> Iterable[tuple[str, Term]]:
+    term = bound.condition
+    if term.name == "between":
+        return zip((">=", "<="), between_bounds(term, constants), strict=True)
+    left, right = term.args
+    return [(COMPARISONS[term.name], left) if left.is_constant else (term.name, right)]
 
 
 def unit_of(term: Term) -> tuple[int, str] | None:
@@ -80,8 +88,8 @@ def interval_of(bounds: Sequence[Bound], constants: Constants) -> tuple[int | No
     """Where the bounds start and end, half-open, in microseconds."""
     starts: list[int] = []
     ends: list[int] = []
-    for column, comparison, limit in bounds:
-        scalar = in_type_of(column, limit, constants)
+    for comparison, limit in (pair for bound in bounds for pair in _limits(bound, constants)):
+        scalar = in_type_of(bounds[0].column, limit, constants)
         if scalar is None or not scalar.is_valid:
             raise Declined("a time is compared with a value of another type")
         tick = DAY_MICROSECONDS if scalar.type == pa.date32() else 1

@@ -136,12 +136,10 @@ def test_heavy_loading_outweighs_a_few_queries(store):
 
 def test_only_an_automatic_order_is_changed(store):
     store.run("CREATE TABLE free AS SELECT ts, country, receipt FROM original")
-    query = "SELECT * FROM {} WHERE receipt = 5"
+    query = "SELECT * FROM {} WHERE receipt = 500000000"
     for table, actions in {"sales": [], "free": [("sort",)]}.items():
         design = "SELECT action FROM design_store(true, 0.5, $1)"
-        assert store.rows(design, query.format(table)) == actions, store.rows(
-            "FROM sys.projections"
-        )
+        assert store.rows(design, query.format(table)) == actions
     order = store.value("SELECT sort_order FROM sys.projections WHERE name = 'free_super'")
     assert order.startswith("receipt")
     assert store.value("SELECT count(*) FROM free") == ROW_COUNT

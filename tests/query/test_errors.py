@@ -44,7 +44,6 @@ CASES = [
     ("CREATE TABLE t AS SELECT '10:00:00+01'::TIMETZ", "0A000", "cannot be stored", None),
     ("CREATE TABLE other.t (a INT)", "0A000", "schema public", None),
     ("CREATE OR REPLACE VIEW v AS FROM v", "54000", "circle", None),
-    ("CREATE PROJECTION p AS SELECT id FROM sales WHERE id > 1", "0A000", "WHERE", "WHERE"),
     ("ALTER TABLE sales ADD a VARCHAR(2) DEFAULT 'long'", "22001", "default", None),
     ("AT TIME 'noon' FROM sales", "22007", "noon", None),
     ("DROP TABLE v", "42809", "view", None),

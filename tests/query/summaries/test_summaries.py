@@ -119,6 +119,8 @@ def test_days_in_a_time_zone(shop, zone):
 def test_explain_says_why_not(shop):
     shop.summarise("teas", "SELECT shop, sum(id) FROM sales WHERE item = 'tea' GROUP BY 1")
     assert shop.reads("SELECT sum(id) FROM sales WHERE 'tea' = item") == {"teas"}
+    shop.summarise("dear", "SELECT id, amount FROM sales WHERE amount > 20.5")
+    assert shop.reads("SELECT id FROM sales WHERE amount > 20.5 AND id < 900") == {"dear"}
     for sql, reason in {
         "SELECT sum(id) FROM sales WHERE item = 'jam'": """only the rows where ("item" = 'tea')""",
         "SELECT max(amount) FROM sales": 'it does not hold max("amount")',
