@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from stylobate.catalog.summaries import UNIT_SECONDS, is_time
 from stylobate.format.types import TIMESTAMPTZ, sql_name
-from stylobate.query.rules.comparisons import between_bounds, in_type_of
+from stylobate.query.rules.comparisons import between_operands, in_type_of
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import COMPARISONS, Term, operator
 from stylobate.scan.evaluate import query_table
@@ -54,7 +54,7 @@ def as_bound(term: Term, constants: Constants) -> Bound | None:
 def _limits(bound: Bound, constants: Constants) -> Iterable[tuple[str, Term]]:
     term = bound.condition
     if term.name == "between":
-        return zip((">=", "<="), between_bounds(term, constants), strict=True)
+        return zip((">=", "<="), between_operands(term, constants)[1:], strict=True)
     left, right = term.args
     return [(COMPARISONS[term.name], left) if left.is_constant else (term.name, right)]
 
