@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
+from stylobate.catalog.definitions import TableDef
 from stylobate.ingest.watch.marks import Mark, Stamp
 from stylobate.projections.transaction import Transaction
 from stylobate.projections.view import View
@@ -29,8 +30,14 @@ class Watch:
         stored = (entry for entry in view.objects(MARK_KIND).values() if entry["watch"] == self.key)
         return [Mark(**s["mark"] | {"stamp": Stamp(*s["mark"]["stamp"])}) for s in stored]
 
-    def put_mark(self, transaction: Transaction, mark: Mark) -> None:
+    def has_filled(self, view: View, table: TableDef) -> bool:
+        """Whether it loaded into this very table, and not just into an earlier one of its name."""
+        entries = view.objects(MARK_KIND).values()
+        return any((entry["watch"], entry["table_id"]) == (self.key, table.id) for entry in entries)
+
+    def put_mark(self, transaction: Transaction, mark: Mark, table: TableDef | None) -> None:
         entry = {
+            "table_id": table and table.id,
             "watch": self.key,
             "folder": self.folder,
             "table": self.table,

@@ -31,9 +31,10 @@ class WatchedLoad(Statement):
     def run(self, execution: Execution) -> Result:
         self._load(execution, [step.file for step in self.steps if step.file is not None])
         self.marks = [step.outcome() for step in self.steps]
+        table = execution.find_table(TableName("", self.watch.table))
         for mark in self.marks:
             if mark.is_worth_keeping:
-                self.watch.put_mark(execution.transaction, mark)
+                self.watch.put_mark(execution.transaction, mark, table)
         return Result("COPY", self.outcome.row_count if self.outcome else 0)
 
     def _load(self, execution: Execution, files: Sequence[LoadFile]) -> None:

@@ -55,15 +55,20 @@ class CreateWatch(Statement):
             overlaps = os.path.commonpath([folder, other.folder]) in (folder, other.folder)
             if overlaps and other.table.lower() == watch.table.lower():
                 raise InputError(f'{other.folder} is already watched for "{other.table}"', "42710")
-        if execution.is_name_taken(self.table):
-            execution.table(self.table)
-        else:
-            execution.check_new_name(self.table)
+        if self._starts_afresh(execution, watch):
             for mark in watch.marks(execution.view):  # The rows that they stand for are gone.
                 execution.transaction.remove_object(MARK_KIND, mark.id)
         execution.transaction.put_object(WATCH_KIND, watch.key, asdict(watch))
         _commit(execution)
         return Result("CREATE WATCH")
+
+    def _starts_afresh(self, execution: Execution, watch: Watch) -> bool:
+        """Whether the table is missing, or is an empty one that has taken the name since."""
+        if not execution.is_name_taken(self.table):
+            execution.check_new_name(self.table)
+            return True
+        table, view = execution.table(self.table), execution.view
+        return not view.row_count(table) and not watch.has_filled(view, table)
 
     def _checked_folder(self, execution: Execution) -> str:
         folder = os.path.realpath(server_path(self.folder))

@@ -213,3 +213,18 @@ def test_inferred_columns_widen_if_no_value_changes(watched):
     watched.expect(1, 2)
     rows = watched.database.rows("SELECT price, day::VARCHAR, big FROM t WHERE id > 0 ORDER BY id")
     assert rows == [(2, "2026-03-14 00:00:00", 2**53 + 1), (2.6, "2026-03-15 10:30:00", None)]
+
+
+def test_a_table_made_anew_is_filled_again_but_an_emptied_one_is_not(watched):
+    watched.append("a.csv", "id\n1\n")
+    watched.start()
+    watched.expect(1)
+    watched.stop()
+    watched.database.run("DROP TABLE t; CREATE TABLE t (id INT)")
+    watched.start()
+    eventually(lambda: watched.database.rows("FROM t ORDER BY id"), [(0,), (1,)])
+    watched.stop()
+    watched.database.run("TRUNCATE t")
+    watched.append("later.csv", "id\n2\n")
+    watched.start()
+    eventually(watched.ids, [2])
