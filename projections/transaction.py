@@ -216,7 +216,7 @@ class Transaction:
         layout = view.projections(original)[0]
         # The shared files may hold columns that were added after the view's epoch.
         last_column_id = source.state.last_definition.last_column_id
-        clone = replace(original, name=name, last_column_id=last_column_id)
+        clone = replace(original, name=name, last_column_id=last_column_id, retention=None)
         pending = self._new_table(clone, layout)
         self._cloned_from.append(view)
         self._record(with_rows_of(pending, source, self._storage.log), "CLONE", source.row_count())

@@ -63,6 +63,8 @@ class Elements:
     encodings: dict[int, str] = field(default_factory=dict)
 
     def parse_element(self, tokens: Tokens) -> None:
+        if tokens.at("LIKE"):
+            raise tokens.error("LIKE is not supported; CLONE the table and TRUNCATE it", "0A000")
         if not at_constraint(tokens):
             self.parse_column(tokens)
             return

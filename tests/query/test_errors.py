@@ -27,6 +27,7 @@ CASES = [
     ("CREATE TEMP TABLE t (a INT)", "0A000", "no temporary tables", "CREATE"),
     ("CREATE OR REPLACE TEMPORARY VIEW w AS SELECT 1", "0A000", "no temporary", "CREATE"),
     ("CREATE SCHEMA s", "0A000", "the one schema public", "CREATE"),
+    ("CREATE TABLE t (LIKE sales)", "0A000", "CLONE", "LIKE"),
     ("VACUUM", "0A000", "tuple mover", "VACUUM"),
     ("ALTER TABLE sales SET RETENTION '90' ON id", "22023", "spell the unit", None),
     ("ALTER TABLE sales SET RETENTION '6 M' ON id", "22023", "spell the unit", None),

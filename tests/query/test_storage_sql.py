@@ -200,3 +200,10 @@ def test_many_values_of_one_shape_keep_their_own_literals_and_are_all_checked(da
     assert database.value("SELECT a FROM t WHERE b = 'read'") == 1
     refused = f"INSERT INTO t VALUES {rows}, (0, (SELECT min(name) FROM duckdb_settings()))"
     assert sqlstate_of(database.session, refused) == "42501"
+
+
+def test_a_clone_keeps_rows_that_its_sources_retention_removes(database):
+    database.run("CREATE TABLE t AS SELECT DATE '2001-01-01' AS day")
+    database.run("ALTER TABLE t SET RETENTION '1 day' ON day; CREATE TABLE kept CLONE t")
+    database.task("retention")
+    assert [database.value(f"SELECT count(*) FROM {name}") for name in ("t", "kept")] == [0, 1]
