@@ -265,7 +265,8 @@ def _float_math(code: Pointer, scratch: int, count: int) -> None:
             out[i] = float64(a_bits[i]) / float64(operand)
     elif op == Op.ORDINAL_TO_FLOAT:
         for i in range(count):
-            ordered = a_bits[i] + NEGATIVE_NANS
+            # This wraps for a negative NaN, and LLVM may assume that a signed sum does not.
+            ordered = int64(uint64(a_bits[i]) + uint64(NEGATIVE_NANS))
             out_bits[i] = ordered ^ ((ordered >> 63) & INT64_MAX)
     else:
         for i in range(count):
@@ -273,7 +274,7 @@ def _float_math(code: Pointer, scratch: int, count: int) -> None:
             magnitude = bits & INT64_MAX
             if operand:
                 bits = 0 if magnitude == 0 else _NAN_BITS if magnitude > _INFINITY_BITS else bits
-            out_bits[i] = (bits ^ ((bits >> 63) & INT64_MAX)) - NEGATIVE_NANS
+            out_bits[i] = uint64(bits ^ ((bits >> 63) & INT64_MAX)) - uint64(NEGATIVE_NANS)
 
 
 @helper

@@ -9,6 +9,7 @@ from tests.support.engine import Database
 
 SETUP = [
     "CREATE TABLE nothing (id INTEGER, day DATE, ts TIMESTAMP, u UHUGEINT, flag BOOLEAN)",
+    "CREATE TABLE nans AS SELECT unnest([1, 'nan', -('nan'::DOUBLE)]::DOUBLE[]) AS x",
     "CREATE TABLE ends (n BIGINT, half BIGINT, one INTEGER, ts TIMESTAMP, f REAL, d DOUBLE,"
     ' names VARCHAR[], "٣" INTEGER)',
     "INSERT INTO ends VALUES (-9223372036854775808, 0, 1, 'infinity', NULL, 0, ['a'], 1),"
@@ -62,6 +63,8 @@ QUERIES = [
     "SELECT count(*) FROM facts WHERE qty IN ('1.4', 20.5)",
     "SELECT [1, 2], {'a': 1}, INTERVAL 1 DAY, NULL, id FROM regions",
     "SELECT count(*) FROM facts WHERE '5.4' BETWEEN price AND shop",
+    "SELECT isnan(sum(x)), count(DISTINCT x), count(*) FILTER (x * 2 > 5) FROM nans WHERE x > 1",
+    "SELECT count(*) FROM nans GROUP BY x",
     "SELECT 1 FROM regions HAVING true",
     "SELECT shop, count(*) FROM facts GROUP BY 1 HAVING 1 = 1",
     "SELECT id AS r FROM regions r WHERE r::VARCHAR <> '1'",

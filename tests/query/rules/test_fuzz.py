@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 from stylobate.errors import StylobateError
+from stylobate.format import coding
 from stylobate.query.rules import finish, joins
 from stylobate.scan import execution, group_tables, grouping, lookups
 from tests.query.rules import typed_fuzzing
@@ -79,8 +80,11 @@ def test_random_queries(tmp_path, fact_count, share):
 
 
 def test_random_queries_of_every_type(tmp_path):
-    database = Database(tmp_path)
-    oracle = typed_fuzzing.build(database)
+    database, toss = Database(tmp_path), random.Random(FIRST_SEED).random
+    with pytest.MonkeyPatch.context() as patch:  # One column is coded in several ways.
+        for choice in ("_strings_repeat", "_dictionary_pays"):
+            patch.setattr(coding, choice, lambda *_: toss() < 0.5)
+        oracle = typed_fuzzing.build(database)
     answered = 0
     seeds = range(FIRST_SEED, FIRST_SEED + QUERY_COUNT // 2)
     for seed in seeds:
