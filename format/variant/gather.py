@@ -10,7 +10,6 @@ from stylobate.format.variant.tokeniser import (
     COMMA,
     END,
     ESCAPED,
-    HEX_DIGITS,
     INTEGER,
     KEY,
     KIND,
@@ -24,6 +23,7 @@ from stylobate.format.variant.tokeniser import (
     START,
     UNESCAPED,
     ZERO,
+    code_unit,
 )
 from stylobate.format.variant.writer import ESCAPE_SIZES, ESCAPES
 from stylobate.runtime.kernels import kernel
@@ -93,14 +93,6 @@ def read_integers(text: Any, kinds: Any, starts: Any, ends: Any, values: Any) ->
 
 
 @inlined
-def _code_unit(text: Any, position: int) -> int:
-    unit = 0
-    for index in range(position + 2, position + 6):
-        unit = unit << 4 | HEX_DIGITS[text[index]]
-    return unit
-
-
-@inlined
 def _put_character(code: int, as_json: bool, out: Any, at: int) -> int:
     if code < 0x80:
         size: int = ESCAPE_SIZES[code] if as_json else 1
@@ -125,9 +117,9 @@ def _recode(text: Any, position: int, end: int, as_json: bool, out: Any, at: int
         if text[position + 1] != LETTER_U:
             code, position = int(UNESCAPED[text[position + 1]]), position + 2
         else:
-            code, position = _code_unit(text, position), position + 6
+            code, position = code_unit(text, position, end), position + 6
             if 0xD800 <= code < 0xDC00:
-                code = 0x10000 + (code - 0xD800 << 10) + _code_unit(text, position) - 0xDC00
+                code = 0x10000 + (code - 0xD800 << 10) + code_unit(text, position, end) - 0xDC00
                 position += 6
         at = _put_character(code, as_json, out, at)
     return at

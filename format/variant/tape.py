@@ -5,7 +5,8 @@ A column of JSON values is a vector of token numbers, with 0 where there is no v
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple, TypeAlias
 
@@ -34,6 +35,8 @@ Tokens: TypeAlias = NDArray[np.int32]
 # Small enough that a batch's text and tokens stay in the processor's cache.
 BATCH_BYTES = 4 << 20
 _KEY_SLOTS_INITIAL = 1 << 12
+_FOUND_BYTES = 24
+_WORD = re.compile(r"\w+|[/`]+|.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +46,13 @@ class Fault:
     document: int
     position: int
     code: int
+    found: bytes = b""  # The text from there on.
 
     @property
     def reason(self) -> str:
-        return tokeniser.FAULTS[self.code]
+        reason = tokeniser.FAULTS[self.code]
+        word = _WORD.match(self.found.decode(errors="replace"))
+        return f"{reason}, found {word[0]!r}" if word and reason.startswith("expected") else reason
 
     def error(self, place: str) -> InputError:
         if self.code in (tokeniser.TOO_DEEP, tokeniser.TOO_LARGE):
@@ -96,8 +102,12 @@ class Tape:
         return finished
 
     def faults(self, among: Mask | bool = True) -> list[Fault]:
-        failed = np.flatnonzero((self._outcomes < 0) & among)
-        return [Fault(int(at), *divmod(-int(self._outcomes[at]), 16)) for at in failed]
+        faults = []
+        for document in np.flatnonzero((self._outcomes < 0) & among).tolist():
+            position, code = divmod(-int(self._outcomes[document]), 16)
+            found = self.text[position : self._ends[document]][:_FOUND_BYTES]
+            faults.append(Fault(document, position, code, found.tobytes()))
+        return faults
 
     def canonical_text(self) -> pa.Array:
         """Each document with no white space, needless escape or repeated key."""
@@ -193,7 +203,7 @@ def try_parse(documents: pa.Array) -> tuple[Tape, list[Fault]]:
     valid = valid_mask(documents)
     tape = Tape(text, offsets[:-1], np.where(valid, offsets[1:], offsets[:-1]))
     return tape, [
-        Fault(fault.document, fault.position - int(offsets[fault.document]), fault.code)
+        replace(fault, position=fault.position - int(offsets[fault.document]))
         for fault in tape.faults(valid)
     ]
 

@@ -64,7 +64,7 @@ _TRUE, _FALSE, _NULL = (int.from_bytes(word, "little") for word in (b"true", b"f
 _INT64_LIMIT = np.frombuffer(b"9223372036854775808", np.uint8)
 
 # What each byte means as a hex digit (else -1), and after a backslash (else 0).
-HEX_DIGITS = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)], np.int8)
+_HEX_DIGITS = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)], np.int8)
 UNESCAPED = np.zeros(256, np.uint8)
 UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
@@ -95,13 +95,13 @@ def _word(text: Any, position: int, size: int) -> int:
 
 
 @inlined
-def _code_unit(text: Any, position: int, end: int) -> int:
+def code_unit(text: Any, position: int, end: int) -> int:
     """The value of the \\uXXXX at `position`; negative if there is none."""
     if position + 6 > end or text[position] != BACKSLASH or text[position + 1] != LETTER_U:
         return -1
     unit = 0
     for index in range(position + 2, position + 6):
-        unit = unit << 4 | HEX_DIGITS[text[index]]
+        unit = unit << 4 | _HEX_DIGITS[text[index]]
     return unit
 
 
@@ -113,14 +113,14 @@ def _skip_escape(text: Any, position: int, end: int, state: Any) -> int:
     if UNESCAPED[text[position + 1]]:
         state[IRREGULAR] |= text[position + 1] == _SLASH
         return position + 2
-    unit = _code_unit(text, position, end)
+    unit = code_unit(text, position, end)
     if unit < 0:
         return _fault(_BAD_ESCAPE, position)
     if unit >= SPACE or unit in (8, 9, 10, 12, 13) or not text[position + 5] & _LOWER_CASE:
         state[IRREGULAR] = 1
     if not 0xD800 <= unit < 0xE000:
         return position + 6
-    if unit < 0xDC00 <= _code_unit(text, position + 6, end) < 0xE000:
+    if unit < 0xDC00 <= code_unit(text, position + 6, end) < 0xE000:
         return position + 12
     return _fault(_LONE_SURROGATE, position)
 

@@ -143,7 +143,7 @@ def test_many_different_keys_take_few_leaves(keys_each, monkeypatch):
         ('{"a":1', "ends in the middle"),
         ('"abc', "ends in the middle"),
         ("[1,]", "expected a value"),
-        ("NaN", "expected a value"),
+        ("NaN", "expected a value, found 'NaN'"),
         ("tru", "expected a value"),
         ('{"a":1,}', "expected a key"),
         ('{"a" 1}', "expected ':'"),

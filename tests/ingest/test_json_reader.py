@@ -79,7 +79,7 @@ def test_a_bad_line_is_a_fault_with_its_place():
     assert [line for chunk in chunks for line in chunk.lines] == [2, 6]
     assert faults(chunks) == [
         (1, "column 7: invalid JSON: the text ends in the middle of a value"),
-        (4, "column 6: invalid JSON: expected a value"),
+        (4, "column 6: invalid JSON: expected a value, found 'x'"),
         (5, "column 7: invalid JSON: the text is not UTF-8"),
     ]
 

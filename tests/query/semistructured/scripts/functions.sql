@@ -1,5 +1,5 @@
 SELECT parse_json(' {"a": 1.10, "b": "\u00e9", "a": [ 1e400 ]} '), parse_json(NULL), try_parse_json('{'), check_json('[1]'), check_json('[1,]');
-> {"b":"é","a":[1e400]}|NULL|NULL|NULL|byte 4: invalid JSON: expected a value
+> {"b":"é","a":[1e400]}|NULL|NULL|NULL|byte 4: invalid JSON: expected a value, found ']'
 SELECT parse_json('nope');
 ! invalid JSON
 SELECT [typeof(1), typeof('{}'::json)], string_agg(typeof(f.value), ' ' ORDER BY index) FROM FLATTEN('[1, 1.5, 1e3, "s", true, null, [], {}]') f;
