@@ -53,7 +53,7 @@ class Execution:
         self.engine: Engine = session.engine
         # Whose privileges count: the session's, or inside a view its owner's.
         self.user = session.user
-        self.is_superuser = session.is_superuser
+        self.is_superuser: bool = session.is_superuser
         self.view_depth = 0
         self.opened_views: dict[tuple[str, str], Relation | ViewText] = {}
         self.settings = settings or session.settings
