@@ -52,9 +52,14 @@ def _refuse_if_used(execution: Execution, table: TableDef, column: ColumnDef) ->
     if table.retention is not None:
         users["the retention rule"] = (table.retention.column_id,)
     for layout in execution.view.projections(table):
-        if layout.origin == "user":
+        if layout.origin == "user" and layout.summary is None:
             declared = replace(layout, sort_order=()) if layout.is_order_automatic else layout
             users[f'projection "{table.name_of(layout)}"'] = declared.keys
+    for owner, layout in execution.view.summaries():
+        if layout.origin == "user" and (summary := layout.summary):
+            ids = [owner.id, *(joined.table_id for joined in summary.dimensions)]
+            used = (each.column_id for each in summary.operands if ids[each.table] == table.id)
+            users[f'projection "{layout.name}"'] = tuple(used)
     for user, keys in users.items():
         if any(column.id in key_inputs(key) for key in keys):
             raise InputError(

@@ -50,3 +50,15 @@ def test_a_concurrent_insert_is_never_half_kept(stock, is_insert_first):
     other.run(f"BEGIN; {first}")
     stock.run(second)
     assert sqlstate_of(other, "COMMIT") == "40001"
+
+
+def test_a_summary_holds_the_types_of_all_its_tables(stock):
+    stock.run("CREATE TABLE d (id INT, label VARCHAR, spare INT)")
+    stock.run("CREATE PROJECTION s AS SELECT label, sum(n) FROM t JOIN d ON t.id = d.id GROUP BY 1")
+    for change in ("t ALTER n TYPE DOUBLE", "d ALTER label TYPE INT"):
+        assert sqlstate_of(stock.session, f"ALTER TABLE {change}") == "2BP01"
+    stock.run("ALTER TABLE d ALTER spare TYPE DOUBLE")
+    stock.run("INSERT INTO d VALUES (1, 'one', 0.5)")
+    assert stock.rows("SELECT label, sum(n)::INT FROM t JOIN d ON t.id = d.id GROUP BY 1") == [
+        ("one", 10)
+    ]
