@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.types import canonical_type, conform
 
-_SANDBOX = {
+_SANDBOX: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

@@ -20,6 +20,7 @@ _ROWS_PER_VALUE_MIN = 4
 def tabulate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> Vector:
     """The result for each id, NULL's included if it occurs."""
     key = apply.sql, str(ids.form.type), ids.form.low, ids.size, ids.step, ids.nullable
+    table: Vector | None
     entries, table = context.tables.get(key, (None, None))
     if table is None or entries is not ids.form.entries:
         table = _evaluate(apply, ids, row_count, context)

@@ -24,7 +24,7 @@ def with_threshold(
         return predicate
     if isinstance(top.key, Column) and holds_ordinals(top.key, probe.parts):
         column = top.key
-        blocks.sort(key=lambda each: _best_possible(*each, column, top.descending))
+        blocks.sort(key=lambda each: _best_possible(each[0], each[1], column, top.descending))
     chosen = blocks[: len(blocks) // _BLOCKS_PER_PROBED + 1]
     for part in probe.parts:
         part.blocks = sorted(block for owner, block in chosen if owner is part)

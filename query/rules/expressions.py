@@ -115,4 +115,4 @@ def _type_sql(node: Node) -> str:
     if not is_plain or any(size.get("literal", {}).get("kind") != "INTEGER" for size in sizes):
         raise Declined(f"the scan has no cast to {name}")
     digits = ", ".join(size["literal"]["text"] for size in sizes)
-    return name.upper() + (f"({digits})" if sizes else "")
+    return str(name).upper() + (f"({digits})" if sizes else "")

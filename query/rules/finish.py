@@ -109,6 +109,7 @@ class Finish:
         """DuckDB divides exact sums in long doubles, so the same bits come out here."""
         sums, counts = (self._vectors[part].comparable() for part in average_parts(measure))
         divisors = np.maximum(counts.values, 1)
+        averages: np.ndarray
         if pa.types.is_floating(sums.form.type):
             averages = ordinals_to_floats(sums.values) / divisors
         else:

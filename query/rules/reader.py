@@ -164,7 +164,7 @@ class _SelectReader:
         else:
             raise Declined(f"{name} is not a stored table")
         terms = self._join(source, len(names), is_outer)
-        self._scope.add(node.get("alias", name), _renamed(names, renamed), terms)
+        self._scope.add(str(node.get("alias", name)), _renamed(names, renamed), terms)
 
     def _join(self, source: Input | Select, width: int, is_outer: bool) -> list[Term]:
         if isinstance(source, Select):
