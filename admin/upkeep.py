@@ -15,6 +15,7 @@ from stylobate.admin.output import (
     say,
 )
 from stylobate.admin.serve import KeyFileOption, OldKeyFileOption
+from stylobate.client.s3_url import S3Url, is_url
 from stylobate.daemon.claim import is_claimed
 from stylobate.daemon.config import load_config
 from stylobate.errors import StylobateError
@@ -49,12 +50,21 @@ def check(
 def backup(
     connection: "Connection",
     destination: Annotated[
-        Path, typer.Argument(metavar="DEST", help="A new folder, or an earlier backup to update.")
+        str,
+        typer.Argument(
+            metavar="DEST",
+            help="A new folder or s3://BUCKET/PREFIX, or an earlier backup to update.",
+        ),
     ],
     as_json: JsonFlag = False,
 ) -> None:
     """Copy the database as of now, while reads and writes go on. The daemon writes the copy."""
-    (report,) = connection.records("SELECT * FROM backup_store($1)", [str(destination.absolute())])
+    if is_url(destination):
+        url = S3Url.parse(destination).with_environment()
+        destination, address = str(url), url.in_full()
+    else:
+        address = str(Path(destination).absolute())
+    (report,) = connection.records("SELECT * FROM backup_store($1)", [address])
     if as_json:
         print_json(report)
         return
@@ -68,7 +78,7 @@ def backup(
 
 
 def restore(
-    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="A backup's folder.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A backup's folder or S3 URL.")],
     data: DataOption = None,
     socket_dir: SocketDirOption = None,
     key_file: KeyFileOption = None,
@@ -85,8 +95,13 @@ def restore(
         )
 
     from stylobate.daemon.service import store_options
-    from stylobate.projections import backup
+    from stylobate.projections import backup, remote_backup
+    from stylobate.runtime.folders import Folder
 
     config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    backup.restore(source, config.data_dir, store_options(config))
-    print(f"Restored {source} to {config.data_dir}")
+    folder, options = Folder.at(source), store_options(config)
+    if is_url(source):
+        remote_backup.restore(folder, config.data_dir, options)
+    else:
+        backup.restore(Path(source), config.data_dir, options)
+    print(f"Restored {folder} to {config.data_dir}")

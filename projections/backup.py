@@ -72,14 +72,19 @@ def backup(storage: Storage, dest: Path, cancel: CancelToken | None = None) -> B
     return BackupReport(catalog.epoch, len(missing), len(files) - len(missing), copied_bytes)
 
 
-def restore(source: Path, data_dir: Path, options: StoreOptions | None = None) -> BackupReport:
+def restore(
+    source: Path,
+    data_dir: Path,
+    options: StoreOptions | None = None,
+    source_disk: Disk | None = None,
+) -> BackupReport:
     """Make a new store from a backup, in a directory that holds none.
 
     It gets a new id, so that it cannot disturb the original's buddy copies or backups. With a key
     file it is encrypted under a new data key. Either key file may open the backup.
     """
     source, data_dir, disk = source.absolute(), data_dir.absolute(), Disk()
-    options, source_disk = options or StoreOptions(), Disk()
+    options, source_disk = options or StoreOptions(), source_disk or Disk()
     source_catalog = source / database.FILE_NAME
     if not ((source / BACKUP_MARK_NAME).is_file() and source_catalog.is_file()):
         raise InputError(f"{source} does not hold a finished Stylobate backup")

@@ -79,6 +79,8 @@ class _TableCommit:
             (pending.refs, pending.removals, pending.picked_order, pending.definition.unique_keys)
         )
         self._derived: dict[int, list[ContainerRef]] = {}
+        if pending.derived and pending.derived.refs is pending.refs and not pending.is_redefined:
+            self._derived.update(pending.derived.by_projection)
         self._removals: Removals = {}
         self._prepared_for: Table | None = None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from stylobate.catalog.definitions import ProjectionDef, SortKey, TableDef
 from stylobate.catalog.deletes import LATEST
@@ -16,6 +17,13 @@ OWN_WOS_ID = -1
 UNCOMMITTED = 0  # The epoch of a transaction's own changes: every snapshot of it sees them.
 
 
+class Derived(NamedTuple):
+    """Other projections' containers, by projection id, that hold just the rows of `refs`."""
+
+    refs: tuple[ContainerRef, ...]
+    by_projection: dict[int, list[ContainerRef]]
+
+
 @dataclass(frozen=True, eq=False)
 class PendingTable:
     """Immutable, so that a savepoint is just a reference to it."""
@@ -26,6 +34,7 @@ class PendingTable:
     is_dropped: bool = False
     picked_order: tuple[SortKey, ...] = ()
     refs: tuple[ContainerRef, ...] = ()  # New containers, in the super projection's layout.
+    derived: Derived | None = None
     wos: Wos = EMPTY_WOS  # New rows that are too few for a container.
     spills: tuple[Relocation, ...] = ()  # From `wos` to `refs`.
     removals: Removals = field(default_factory=dict)  # Of committed rows.

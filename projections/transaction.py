@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,17 +22,19 @@ from stylobate.catalog.state import Edit, Operation, Removals
 from stylobate.catalog.storage import Storage
 from stylobate.errors import ConflictError, InputError
 from stylobate.projections import removals
+from stylobate.projections.adoption import Shipped, add_containers
 from stylobate.projections.cloning import restored, with_rows_of
 from stylobate.projections.commit import commit
 from stylobate.projections.constraints import check_stored_rows, newly_required
 from stylobate.projections.loading import add_rows
-from stylobate.projections.pending import PendingTable
+from stylobate.projections.pending import PendingTable, TableSnapshot
 from stylobate.projections.validation import validate_change, validate_layout, validate_table
 from stylobate.projections.view import Route, View
 from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 
 Isolation: TypeAlias = Literal["read committed", "repeatable read"]
+Rows = TypeVar("Rows")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +106,19 @@ class Transaction:
         self, table: TableDef, batches: Iterable[pa.RecordBatch], operation: str = "INSERT"
     ) -> int:
         """Add rows that have all the table's columns, in order. Gives their number."""
+        return self._add(table, add_rows, batches, operation)
+
+    def adopt(self, table: TableDef, containers: Iterable[Shipped]) -> int:
+        """Add containers that were written elsewhere. Gives the number of rows."""
+        return self._add(table, add_containers, containers, "COPY")
+
+    def _add(
+        self,
+        table: TableDef,
+        add: Callable[[Workspace, PendingTable, TableSnapshot, Rows], tuple[PendingTable, int]],
+        rows: Rows,
+        operation: str,
+    ) -> int:
         view = self._latest_view()
         file_count = len(self._workspace.written)
         try:
@@ -112,8 +127,8 @@ class Transaction:
                 pending = replace(pending, keys_checked_epoch=view.epoch)
             seen = view.snapshot(table)
             before = self._changes.tables.get(table.id)
-            pending, row_count = add_rows(self._workspace, pending, seen, batches)
-            assert self._changes.tables.get(table.id) is before, "`batches` changed the table"
+            pending, row_count = add(self._workspace, pending, seen, rows)
+            assert self._changes.tables.get(table.id) is before, "`rows` changed the table"
         except BaseException:
             self._workspace.discard(file_count)
             raise

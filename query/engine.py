@@ -27,6 +27,7 @@ from stylobate.query.select.analysis import Analysis
 from stylobate.query.select.result_cache import ResultCache
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
+from stylobate.runtime.disk import Disk
 from stylobate.runtime.scratch import ScratchSpace
 from stylobate.tuple_mover.mover import TupleMover
 
@@ -37,7 +38,13 @@ _RECURSION_DEPTH = 5_000
 class Engine:
     """Thread-safe. Make one with `open`."""
 
-    def __init__(self, data_dir: Path, options: StoreOptions, extensions: Extensions) -> None:
+    def __init__(
+        self,
+        data_dir: Path,
+        options: StoreOptions,
+        extensions: Extensions,
+        disk: Disk | None = None,
+    ) -> None:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_DEPTH))
         self.data_dir = data_dir
         self.options = options
@@ -55,7 +62,7 @@ class Engine:
         self.services: dict[str, Service] = {}
         self._session_ids = itertools.count(1)
         with ExitStack() as parts:
-            self.store: Store = Store.open(data_dir, options)
+            self.store: Store = Store.open(data_dir, options, disk)
             parts.callback(self.store.close)
             self.mover: TupleMover = TupleMover(self.store)
             parts.callback(self.mover.stop)

@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from stylobate.client.s3_url import is_url
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR
+from stylobate.projections import remote_backup
 from stylobate.projections.backup import backup
 from stylobate.query.designing.tables import DESIGN_COLUMNS, design_store
 from stylobate.query.extensions import Lowered
 from stylobate.query.relations import ArrowRelation, Relation, columns_of_schema
 from stylobate.query.select.run import select
 from stylobate.query.tokens import TableName, Tokens
+from stylobate.runtime.folders import Folder
 from stylobate.scan.request import Column, Predicate
 from stylobate.tuple_mover.check import check
 
@@ -32,8 +35,10 @@ def _check(execution: Execution, repair: object = False) -> list[Any]:
 
 
 def _backup(execution: Execution, path: object = None) -> list[Any]:
+    if isinstance(path, str) and is_url(path):
+        return [remote_backup.backup(execution.engine.store, Folder.at(path), execution.cancel)]
     if not isinstance(path, str) or not Path(path).is_absolute():
-        raise InputError("backup_store takes the absolute path of a directory", "22023")
+        raise InputError("backup_store takes a directory's absolute path, or an S3 URL", "22023")
     return [backup(execution.engine.store, Path(path))]
 
 

@@ -14,3 +14,4 @@ BYTES_READ = Counter("stylobate_query_read_bytes", "Bytes that queries read from
 BLOCKS = Counter("stylobate_query_blocks", "Blocks of the projections that queries chose")
 BLOCKS_PRUNED = Counter("stylobate_query_blocks_pruned", "Blocks that queries skipped unread")
 SESSIONS = Gauge("stylobate_sessions", "Open sessions")
+LEASES = Gauge("stylobate_leases", "Snapshots that are leased")

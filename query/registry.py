@@ -2,6 +2,7 @@
 
 from stylobate.query import functions, maintenance, system_tables
 from stylobate.query.access import grants, listings, role_statements
+from stylobate.query.cluster import containers, lease_statements, leases
 from stylobate.query.designing.service import Designer, record_query
 from stylobate.query.designing.tables import SYS_DESIGNS
 from stylobate.query.extensions import Extensions
@@ -37,6 +38,7 @@ EXTENSIONS = Extensions(
     # By leading keywords; the longest match wins.
     statements={
         **alter_table.STATEMENTS,
+        **containers.STATEMENTS,
         **copy.STATEMENTS,
         **create_table.STATEMENTS,
         **cursors.STATEMENTS,
@@ -45,6 +47,7 @@ EXTENSIONS = Extensions(
         **explain.STATEMENTS,
         **external.STATEMENTS,
         **grants.STATEMENTS,
+        **lease_statements.STATEMENTS,
         **pg_catalog.STATEMENTS,
         **flex.STATEMENTS,
         **prepared.STATEMENTS,
@@ -63,6 +66,7 @@ EXTENSIONS = Extensions(
         **pg_catalog.SYSTEM_TABLES,
         "sys.definitions": definitions.SYS_DEFINITIONS,
         "sys.designs": SYS_DESIGNS,
+        "sys.leases": lease_statements.SYS_LEASES,
         "sys.loads": load_history.SYS_LOADS,
         "sys.watches": watch_statements.SYS_WATCHES,
         **flex.SYSTEM_TABLES,
@@ -106,5 +110,6 @@ EXTENSIONS = Extensions(
         "failed_loads": load_history.FailedLoads,
         "watchers": watcher.Watchers,
         "designer": Designer,
+        "leases": leases.Leases,
     },
 )
