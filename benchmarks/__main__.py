@@ -24,6 +24,7 @@ SUITES = (
     "loading",
     "dashboard",
 )
+ON_REQUEST = ("spark",)  # It needs Java, and ten times the data.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"by default all: {', '.join(SUITES)}")
+    add("suites", nargs="*", metavar="SUITE", help=f"by default {', '.join(SUITES)}; or spark")
     add("--scale", type=float, default=1.0, help="multiplies every size; targets are for 1")
     add("--only", type=_names, default=(), metavar="QUERY,...", help="queries or parts to run")
     add("--systems", type=_names, default=tuple(SYSTEMS), metavar=",".join(SYSTEMS))
@@ -64,7 +65,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--seed", type=int, default=random.randrange(10**6), help="repeats a run's literals")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
     options = parser.parse_args(arguments)
-    for given, known in ((options.suites, SUITES), (options.systems, SYSTEMS)):
+    for given, known in ((options.suites, SUITES + ON_REQUEST), (options.systems, SYSTEMS)):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"unknown name {unknown[0]}; choose from {', '.join(known)}")
     return options

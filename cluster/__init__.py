@@ -5,6 +5,7 @@ Workers import this package for every task, so each entry point imports what it 
 
 from __future__ import annotations
 
+import atexit
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -31,10 +32,11 @@ def sql(
     keep its meaning on Spark raises `UnsupportedError`.
     """
     from stylobate.cluster.frames import query_frame
-    from stylobate.cluster.snapshots import Snapshot, take
+    from stylobate.cluster.snapshots import Snapshot, release, take
 
     if not isinstance(source, Snapshot):
         source = take(source, query, params, lease_seconds)
+        atexit.register(release, source.place)
     return query_frame(spark, source, query, params, time_zone)
 
 

@@ -1,6 +1,5 @@
 """Snapshots: a catalog, and the place of the containers that it names."""
 
-import atexit
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -33,7 +32,7 @@ def take(
     params: Sequence[object] = (),
     seconds: int | None = None,
 ) -> Snapshot:
-    """A backup as it is now, or a lease on what the query reads, until this process ends."""
+    """A backup as it is now, or a lease on what the query reads."""
     from stylobate.catalog.directory import BACKUP_MARK_NAME
     from stylobate.projections.remote_backup import read_catalog
 
@@ -47,7 +46,6 @@ def take(
         socket_dir = os.path.abspath(connection.socket_dir)
     directory = granted["directory"] and Folder.at(granted["directory"])
     place = Leased(directory, socket_dir, granted["lease_id"])
-    atexit.register(_tell, place, "DROP LEASE {}")
     return Snapshot(place, granted["catalog"])
 
 
@@ -68,6 +66,11 @@ def held(source: Location) -> Iterator[Snapshot]:
         yield snapshot
     finally:
         ended.set()
+        release(place)
+
+
+def release(place: Place) -> None:
+    if isinstance(place, Leased):
         _tell(place, "DROP LEASE {}")
 
 

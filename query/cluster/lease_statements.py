@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, cast
 import pyarrow as pa
 
 from stylobate.catalog.excerpt import excerpt, readable_refs
-from stylobate.errors import InputError, UnsupportedError
+from stylobate.errors import DeniedError, InputError, UnsupportedError
 from stylobate.format.types import BLOB, TIMESTAMPTZ, VARCHAR
+from stylobate.query.access.views import SealedView
 from stylobate.query.cluster.leases import Lease, Leases
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.relations import SystemTable
@@ -71,9 +72,10 @@ class CreateLease(Statement):
             return {table.id for table in tables if execution.allows("SELECT", table)}
         table_ids = set()
         for name, relation in bind(execution, self.query).relations.items():
+            if isinstance(relation, SealedView):
+                raise DeniedError(f'a lease on view "{name}" needs SELECT on its tables')
             if not isinstance(relation, TableRelation):
                 raise UnsupportedError(f'"{name}" is not a stored table, so no snapshot holds it')
-            # A right to read a view is none to the files of its tables.
             execution.require("SELECT", relation.table)
             table_ids.add(relation.table.id)
         return table_ids
