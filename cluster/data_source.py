@@ -22,7 +22,10 @@ from stylobate.errors import InputError, suggest_nearest
 if TYPE_CHECKING:
     from stylobate.cluster.reading import TableRead
 
-_OPTIONS = ("path", "source", "table", "columns", "epoch", "tasks", "lease_seconds", "staging")
+_OPTIONS = (
+    "path", "source", "table", "columns", "where", "push_filters", "epoch", "tasks",
+    "lease_seconds", "staging",
+)  # fmt: skip
 
 
 class StylobateDataSource(DataSource):
@@ -36,7 +39,10 @@ class StylobateDataSource(DataSource):
     def reader(self, schema: StructType) -> DataSourceReader:
         if schema != self.schema():
             raise InputError('a table has its own schema; choose columns with the option "columns"')
-        return _Reader(self)
+        pushes = self.options.get("push_filters", "false").lower()
+        if pushes not in ("true", "false"):
+            raise InputError(f'the option "push_filters" must be true or false, not "{pushes}"')
+        return _FilteringReader(self) if pushes == "true" else _Reader(self)
 
     def writer(self, schema: StructType, overwrite: bool) -> DataSourceWriter:
         from stylobate.cluster.writing import TableWriter
@@ -61,7 +67,9 @@ class StylobateDataSource(DataSource):
     def _query(self) -> str:
         epoch = _count(self.options, "epoch")
         moment = "" if epoch is None else f"AT EPOCH {epoch} "
-        return f"{moment}SELECT {self.options.get('columns', '*')}\nFROM {self._table}"
+        columns, where = self.options.get("columns", "*"), self.options.get("where")
+        condition = "" if where is None else f" WHERE ({where}\n)"
+        return f"{moment}SELECT {columns}\nFROM {self._table}{condition}"
 
     @cached_property
     def _snapshot(self) -> Any:
@@ -79,16 +87,24 @@ class _Reader(DataSourceReader):
         self._source = source
         self._filters: list[Filter] = []
 
-    def pushFilters(self, filters: list[Filter]) -> Iterable[Filter]:
-        self._filters = self._source._read().exact_filters(filters)
-        return [each for each in filters if not any(each is own for own in self._filters)]
-
     def partitions(self) -> list[InputPartition]:
         tasks = self._source._read().tasks(self._filters, _count(self._source.options, "tasks"))
         return [InputPartition(task) for task in tasks]
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
         return iter(()) if partition.value is None else partition.value.run()
+
+
+class _FilteringReader(_Reader):
+    """Only on request: Spark keeps one set of tasks per `load`, made for the last filters it saw.
+
+    So after `rows.where(...).count()`, `rows.count()` would count the filtered rows, and nothing
+    in Python can tell that it does.
+    """
+
+    def pushFilters(self, filters: list[Filter]) -> Iterable[Filter]:
+        self._filters = self._source._read().exact_filters(filters)
+        return [each for each in filters if not any(each is own for own in self._filters)]
 
 
 def _count(options: Mapping[str, str], name: str) -> int | None:

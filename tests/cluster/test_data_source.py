@@ -10,18 +10,25 @@ def read(spark, shop, table, **options):
     return spark.read.format("stylobate").options(table=table, **options).load(str(shop.data_dir))
 
 
-def test_filters_are_pushed_down_and_do_not_stick(spark, shop):
-    sales = read(spark, shop, "sales", columns="id, day, amount, note", tasks=3)
-    some = sales.where("day >= '2026-04-25' AND amount < 99.5 AND note LIKE 'n{1%' AND id % 2 = 0")
-    expected = """SELECT id, day, amount, note FROM sales
-        WHERE day >= '2026-04-25' AND amount < 99.5 AND note LIKE 'n{1%' AND id % 2 = 0"""
-    assert_same(some, shop.sql.query(expected))
+CONDITION = "day >= '2026-04-25' AND amount < 99.5 AND note LIKE 'n{1%' AND id % 2 = 0"
+COLUMNS = "id, day, amount, note"
+
+
+def test_sparks_filters_are_pushed_down_on_request(spark, shop):
+    sales = read(spark, shop, "sales", columns=COLUMNS, tasks=100, push_filters=True)
+    task_count, some = sales.rdd.getNumPartitions(), sales.where(CONDITION)
+    assert_same(some, shop.sql.query(f"SELECT {COLUMNS} FROM sales WHERE {CONDITION}"))
     plan = some._jdf.queryExecution().executedPlan().toString()
     (left_to_spark,) = (line for line in plan.splitlines() if "Filter (" in line)
     assert "id" in left_to_spark
     assert "amount" not in left_to_spark
-    assert some.rdd.getNumPartitions() < sales.rdd.getNumPartitions() == 3
-    assert sales.count() == shop.sql.query("SELECT count(*) FROM sales")[0][0].as_py()
+    assert some.rdd.getNumPartitions() < task_count
+
+
+def test_one_querys_filter_does_not_reach_the_next(spark, shop):
+    some = read(spark, shop, "sales", columns=COLUMNS, where=CONDITION)
+    assert some.where("id < 0").count() == 0
+    assert_same(some, shop.sql.query(f"SELECT {COLUMNS} FROM sales WHERE {CONDITION}"))
 
 
 def test_nested_variant_and_widened_types(spark, shop):
@@ -35,8 +42,8 @@ def test_nested_variant_and_widened_types(spark, shop):
           (NULL, {zip: 8}, NULL, NULL, NULL, NULL, NULL),
           ([], NULL, MAP {}, '1'::JSON, 0, NULL, '')"""
     )
-    rows = read(spark, shop, "kinds").where("place.zip IN (7, 8)").orderBy("place").toArrow()
-    full, empty = rows.to_pylist()
+    rows = read(spark, shop, "kinds", push_filters=True).where("place.zip IN (7, 8)")
+    full, empty = rows.orderBy("place").toArrow().to_pylist()
     assert full == {
         "menu": [{"item": "tea", "price": Decimal(2**64 - 1)}, None],
         "place": {"zip": 7},
