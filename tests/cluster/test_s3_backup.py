@@ -32,7 +32,7 @@ def test_backups_are_incremental_and_restore(s3, tmp_path):
         connection.execute("SELECT do_tm_task('mergeout')")
         back_up()
         assert replaced < s3.names("nightly/containers")  # A query may still be reading them.
-        add_sales(connection, -10, 0)
+        add_sales(connection, 60_000, 60_010)
         back_up()
         assert replaced.isdisjoint(s3.names("nightly/containers"))
         expected = connection.records(TOTALS)
