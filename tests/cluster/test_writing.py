@@ -17,7 +17,8 @@ def test_a_retried_write_is_one_epoch_in_every_projection(spark, shop, tmp_path)
     shop.sql.execute(
         """CREATE TABLE events (id BIGINT PRIMARY KEY, kind INT, doc VARIANT,
           origin TEXT DEFAULT 'spark') ORDER BY id PARTITION BY kind % 2;
-        CREATE PROJECTION events_by_kind AS SELECT kind, id FROM events ORDER BY kind"""
+        CREATE PROJECTION events_by_kind AS SELECT kind, id FROM events ORDER BY kind;
+        CREATE PROJECTION event_counts AS SELECT kind, count(*) AS n FROM events GROUP BY 1"""
     )
 
     def fail_once(batches):
@@ -36,7 +37,8 @@ def test_a_retried_write_is_one_epoch_in_every_projection(spark, shop, tmp_path)
     assert rows(shop, loads) == [(50_000,)]
     totals = "SELECT count(DISTINCT id), count(*), sum(doc:n::int)::int, min(origin) FROM events"
     assert rows(shop, totals) == [(50_000, 50_000, 49_999, "spark")]
-    counts = "SELECT row_count, wos_rows FROM sys.projections WHERE table_name = 'events'"
+    assert rows(shop, "SELECT DISTINCT count(*) FROM events GROUP BY kind") == [(5_000,)]
+    counts = "SELECT row_count, wos_rows FROM sys.projections WHERE name LIKE 'events%'"
     assert rows(shop, counts) == [(50_000, 0)] * 2
     assert rows(shop, "FROM check_store()") == []
     assert list(tmp_path.iterdir()) == []

@@ -28,9 +28,11 @@ def test_files_stay_until_the_lease_ends_or_expires(database, ending):
     database.run("DELETE FROM t WHERE range > 9; SELECT make_ahm_now(); SELECT purge_table('t')")
     assert leased < stored_files(database)
     database.run(ending.format(lease_id))
-    while database.value("SELECT count(*) FROM sys.leases"):
+    deadline = time.monotonic() + 20
+    while leased & stored_files(database):
+        assert time.monotonic() < deadline
         time.sleep(0.05)
-    assert leased.isdisjoint(stored_files(database))
+    assert database.rows("FROM sys.leases") == []
     assert sqlstate_of(database.session, f"RENEW LEASE '{lease_id}'") == "42704"
 
 
