@@ -97,6 +97,8 @@ class Protocol:
         fields = {}
         if isinstance(error, MemoryError):
             error = StylobateError("out of memory", "53200")
+        elif isinstance(error, RecursionError):
+            error = LimitError("the statement is nested too deeply", "54001")
         elif not isinstance(error, StylobateError):
             _log.error("internal error in session %d", self._session.id, exc_info=error)
             error = StylobateError(f"internal error: {type(error).__name__}: {error}")

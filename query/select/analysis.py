@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from stylobate.errors import DeniedError, LimitError, UnsupportedError
@@ -18,6 +19,9 @@ Node: TypeAlias = dict[str, Any]
 
 _SERIALIZE = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)"
 _FILLER = b" IN (0)"
+# Parsing and planning cannot be cancelled, so their work is bounded instead.
+TOKENS_MAX = 250_000
+JOINS_MAX = 200
 _NOWHERE = 2**64 - 1
 _QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 _TABLE_FUNCTIONS = {
@@ -46,6 +50,9 @@ class Analysis:
 
 def parse(database: Database, sql: str) -> tuple[Node, list[int]]:
     """DuckDB's tree, and the byte offsets at which filler went into the text that it describes."""
+    if len(sql) > TOKENS_MAX and next(islice(tokenize(sql), TOKENS_MAX, None), None):
+        advice = "send long lists as an array parameter, or load them into a table"
+        raise LimitError(f"a query has at most {TOKENS_MAX:,} words and symbols; {advice}", "54001")
     encoded = sql.encode()
     gaps = _pivot_gaps(sql) if "PIVOT" in sql.upper() else []
     pieces = [encoded[start:end] for start, end in zip([0, *gaps], [*gaps, None], strict=True)]
@@ -111,6 +118,7 @@ class _Walker:
         self.found = Analysis()
         self._encoded = sql.encode()
         self._gaps = gaps
+        self._join_count = 0
 
     def visit(self, root: Node, ctes: frozenset[str]) -> None:
         pending: list[Any] = [root]
@@ -148,6 +156,10 @@ class _Walker:
             name = TableName(node.get("schema_name", "").lower(), node.get("table_name", ""))
             if _folded(name.name) not in ctes or name.schema not in ("", "recurring"):
                 self.found.tables.append(TableReference(name, self._place(node), "alias" in node))
+        elif kind == "JOIN":
+            self._join_count += 1
+            if self._join_count > JOINS_MAX:
+                raise LimitError(f"a query has at most {JOINS_MAX} joins", "54001")
         elif kind == "TABLE_FUNCTION":
             function = node["function"].get("function_name", "").lower()
             if function == "flatten":  # A lowering replaces it wherever it is allowed.

@@ -35,15 +35,24 @@ class ColumnType(NamedTuple):
 
 
 def parse_column_type(tokens: Tokens, depth: int = 0) -> ColumnType:
-    if depth > _DEPTH_MAX:
-        raise tokens.error(f"a type may nest at most {_DEPTH_MAX} deep", "54001")
+    _check_depth(tokens, depth)
     parsed = _parse_base(tokens, depth)
     while tokens.at("[") or tokens.at("ARRAY"):
         tokens.accept("ARRAY")
         if tokens.accept("[") and not tokens.accept("]"):
             raise tokens.error("arrays of a fixed length are not supported; write []", "0A000")
         parsed = ColumnType(pa.list_(_inner(tokens, parsed)))
+        _check_depth(tokens, depth + _depth_of(parsed.type))
     return parsed
+
+
+def _check_depth(tokens: Tokens, depth: int) -> None:
+    if depth > _DEPTH_MAX:
+        raise tokens.error(f"a type may nest at most {_DEPTH_MAX} deep", "54001")
+
+
+def _depth_of(type_: pa.DataType) -> int:
+    return max((1 + _depth_of(type_.field(i).type) for i in range(type_.num_fields)), default=0)
 
 
 def _inner(tokens: Tokens, parsed: ColumnType) -> pa.DataType:
