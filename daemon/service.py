@@ -93,7 +93,11 @@ def _serve(
     server: Server, listeners: list[socket.socket], signals: int, flags: Flags, lease: Lease | None
 ) -> None:
     events = select.poll()
-    for descriptor in (*listeners, signals, *([lease.descriptor] if lease else [])):
+    for descriptor in (
+        *map(socket.socket.fileno, listeners),
+        signals,
+        *([lease.descriptor] if lease else []),
+    ):
         events.register(descriptor, select.POLLIN)
     timeout, next_round = _WATCHDOG_SECONDS, 0.0
     while True:

@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
+import pyarrow as pa
 from duckdb.func import FunctionNullHandling
 
+from stylobate.errors import LimitError
 from stylobate.format.types import quote_name
 from stylobate.query.bridge.failures import translate
 from stylobate.query.bridge.source import RelationSource
@@ -183,6 +185,10 @@ class Database:
             if connection.failures:
                 raise connection.failures[0] from None
             raise translate(error, sql) from None
+        except pa.ArrowInvalid as error:
+            if "Recursion level" not in str(error):
+                raise
+            raise LimitError("a type in the query is nested too deeply", "54001") from None
         finally:
             del self._busy[connection.id]
             if connection.reset() and len(instance.idle) < _IDLE_CONNECTIONS_MAX:

@@ -11,7 +11,7 @@ from stylobate.query.errors import SqlError
 from stylobate.query.tokens import Tokens
 from stylobate.scan.evaluate import query_table
 
-_DEPTH_MAX = 64
+_DEPTH_MAX = 60  # Arrow passes at most 64 levels to DuckDB, and a query may add some.
 _TEXT_NAMES = {"VARCHAR", "CHAR", "CHARACTER", "NVARCHAR", "NCHAR", "BPCHAR", "TEXT", "STRING"}
 # DuckDB's bare FLOAT has 24 bits, and its bare NUMERIC three decimals.
 _BARE_TYPES = {

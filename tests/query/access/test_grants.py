@@ -3,7 +3,7 @@
 import pytest
 
 from stylobate.errors import StylobateError
-from tests.support.engine import rows_of, sqlstate_of
+from tests.support.engine import Database, rows_of, sqlstate_of
 
 DENIED = "42501"
 
@@ -241,3 +241,35 @@ def test_odd_names_stay_names(database):
     assert session.run(f'FROM {quoted}v"').to_pylist() == [{odd + "c": 1}]
     grants = session.run("SELECT name, grantee FROM sys.grants WHERE privilege = 'SELECT'")
     assert rows_of(grants) == [(odd + "v", odd)]
+
+
+def test_definitions_make_the_same_roles_and_grants_again(database, ann, tmp_path):
+    database.run("""
+        CREATE ROLE "a""b"; GRANT "a""b" TO ann; GRANT CREATE ON SCHEMA public TO bob;
+        GRANT SELECT, INSERT ON payroll TO PUBLIC; ALTER VIEW every_salary OWNER TO bob
+    """)
+    copy = Database(tmp_path / "copy")
+    for (sql,) in database.rows("SELECT sql FROM sys.definitions ORDER BY position"):
+        copy.run(sql)
+    for listing in ("FROM sys.roles", "FROM sys.grants ORDER BY ALL"):
+        assert copy.rows(listing) == database.rows(listing)
+    copy.close()
+    owner = "SELECT viewowner FROM pg_views WHERE viewname = 'every_salary'"
+    assert database.value(owner) == "bob"
+
+
+def test_a_flex_table_keeps_its_keys_to_its_readers(database, ann):
+    database.run("""
+        CREATE FLEX TABLE docs (); INSERT INTO docs VALUES ('{"hidden_key": 1, "shown": 2}');
+        CREATE VIEW part AS SELECT shown FROM docs;
+        GRANT SELECT ON part TO ann; GRANT INSERT ON docs TO ann
+    """)
+    assert database.value("SELECT hidden_key FROM docs") == 1
+    for sql in (
+        "SELECT hidden_key FROM docs",
+        "DESCRIBE docs",
+        "SELECT compute_flextable_keys('docs')",
+    ):
+        assert sqlstate_of(ann, sql) == DENIED
+    assert rows_of(ann.run("FROM sys.paths")) == []
+    assert rows_of(ann.run("FROM part")) == [(2,)]
