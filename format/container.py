@@ -159,7 +159,8 @@ class _StoredContainer(Container):
         if column_id not in self._metadata:
             extent = self._entries[column_id]["metadata"]
             with _naming_damage(self._place(column_id)):
-                self._metadata[column_id] = framing.read_metadata(self._source, extent)
+                stored = framing.read_metadata(self._source, extent)
+                self._metadata[column_id] = {key: stored[key] for key in ("layout", "leaves")}
         return self._metadata[column_id]
 
     def _place(self, column_id: int) -> str:

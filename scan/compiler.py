@@ -40,8 +40,6 @@ from stylobate.scan.vectors import Form, Relation, Vector
 
 Known = TypeVar("Known")
 
-_QUOTIENT_MAX = 1 << 50
-
 
 class Compiler:
     def __init__(self, parts: Sequence[Part], finder: RangeFinder, context: ScanContext) -> None:
@@ -244,12 +242,13 @@ class Compiler:
     def _grain_ids(self, value: Value, grain: int) -> Ids:
         low = value.form.low // grain * grain
         size = (value.form.high - low) // grain + 1
-        if size > _QUOTIENT_MAX or size * grain >= -INT64_MIN or low < INT64_MIN:
+        if size * grain >= -INT64_MIN or low < INT64_MIN:
             raise Declined("times span too many units")
         if value.form.high == INT64_MAX:
             raise Declined("infinity lies in no unit of time")
         program = self.program
-        units = program.emit(Op.DIVIDE, program.affine(value.register, 1, -low), grain)
+        ticks = program.affine(value.register, 1, -low)
+        units = numbers.quotient(program, ticks, 0, size * grain, grain)
         register = program.or_else(units, value.valid, size)
         return Ids(replace(value.form, low=low), register, size, value.valid is not None, grain)
 

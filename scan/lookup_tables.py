@@ -33,18 +33,28 @@ def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> V
         raise Declined(f"{apply.sql} would be evaluated for {ids.size} values")
     numbers = np.arange(ids.size + ids.nullable)
     valid = numbers < ids.size if ids.nullable else None
-    operands = Vector(ids.form, numbers * signed(ids.step) + ids.form.low, valid)
+    starts = numbers * signed(ids.step) + ids.form.low
+    results = _results(apply, Vector(ids.form, starts, valid), context)
+    if apply.grain > 1 and ids.form.type.tz is not None:
+        ends = _results(apply, Vector(ids.form, starts + (apply.grain - 1), valid), context)
+        if not ends.equals(results):
+            raise Declined("the time zone changes at an odd minute")
+    return Vector.of_arrow(results)
 
+
+def _results(apply: Apply, operands: Vector, context: ScanContext) -> pa.Array:
     def run(start: int) -> pa.Array:
         context.cancel.check()
         values = operands.take(slice(start, start + _CHUNK_VALUES)).to_arrow()
         return contiguous(evaluate([apply.sql], pa.table({"x": values}), context.time_zone)[0])
 
     try:
-        results = pa.concat_arrays(parallel_map(run, range(0, len(numbers) or 1, _CHUNK_VALUES)))
+        results = pa.concat_arrays(
+            parallel_map(run, range(0, len(operands.values) or 1, _CHUNK_VALUES))
+        )
     except InputError as error:
         # The value at fault may be one that no row has, or that a filter would have removed.
         raise Declined(f"{apply.sql} fails for some value") from error
     if results.type != apply.type or pa.types.is_nested(results.type):
         raise Declined(f"{apply.sql} gives {results.type}")
-    return Vector.of_arrow(results)
+    return results

@@ -236,6 +236,10 @@ def _integer_math(code: Pointer, scratch: int, count: int) -> None:
         b = _at(scratch + first, int64)
         for i in range(count):
             out[i] = a[i] * b[i]
+    elif op == Op.DIVIDE and not second:
+        for i in range(count):
+            quotient = int64(uint64(abs(a[i])) // uint64(first))
+            out[i] = -quotient if a[i] < 0 else quotient
     elif op == Op.DIVIDE:
         reciprocal = 1.0 / first  # Integer division has no vector form; this is off by one at most.
         for i in range(count):

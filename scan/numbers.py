@@ -18,6 +18,7 @@ from stylobate.scan.request import Comparison
 from stylobate.scan.vectors import Form
 
 _EXACT_IN_DOUBLE = 1 << 53
+_QUICK_QUOTIENT_MAX = 1 << 50
 
 
 def is_exact_number(type_: pa.DataType) -> bool:
@@ -88,6 +89,8 @@ def calculate(
         operands = (float_bits(program, side).register for side in (left, right))
         register = program.emit(Op.FLOAT_MATH, *operands, "+-*/".index(operator))
         return Value(Form(type_, INT64_MIN, INT64_MAX), register, valid, True)
+    if operator in ("//", "%"):
+        return _divide(program, operator, exact_number(program, left, 0), right, type_)
     scales = [scale_of(side.form.type) for side in (left, right)]
     if operator != "*":
         scales = [scale_of(type_)] * 2
@@ -133,6 +136,27 @@ def _add(program: Program, left: Value, right: Value, sign: int) -> tuple[Regist
 def _multiply(program: Program, left: Value, right: Value) -> tuple[Register, list[int]]:
     ends = [a * b for a in _ends(left) for b in _ends(right)]
     return program.emit(Op.MULTIPLY, left.register, right.register), ends
+
+
+def _divide(
+    program: Program, operator: str, left: Value, right: Value, type_: pa.DataType
+) -> Value:
+    divisor, (low, high) = exact_number(program, right, 0).constant, _ends(left)
+    assert divisor is not None and divisor > 0
+    _checked(type_, low, high)  # SQL converts the dividend first.
+    register = quotient(program, left.register, low, high, divisor)
+    if operator == "%":
+        register = program.emit(Op.SCALE_ADD, register, -divisor, left.register)
+        low, high = min(0, max(low, 1 - divisor)), max(0, min(high, divisor - 1))
+    else:
+        low, high = (end // divisor if end >= 0 else -(-end // divisor) for end in (low, high))
+    return Value(Form(type_, low, high), register, left.valid)
+
+
+def quotient(program: Program, dividend: Register, low: int, high: int, divisor: int) -> Register:
+    return program.emit(
+        Op.DIVIDE, dividend, divisor, low >= 0 and high // divisor < _QUICK_QUOTIENT_MAX
+    )
 
 
 def _ends(value: Value) -> tuple[int, int]:

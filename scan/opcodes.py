@@ -26,7 +26,7 @@ class Op(IntEnum):
     AFFINE = 8  # a, factor, offset
     SCALE_ADD = 9  # a, factor, b
     MULTIPLY = 10  # a, b
-    DIVIDE = 11  # a, divisor: rounds down; a >= 0 and the quotient is below 2**50
+    DIVIDE = 11  # a, divisor > 0, whether a >= 0 and the quotient is below 2**50: truncates
     BITS = 12  # a, shift, mask
     FLOAT_MATH = 13  # a, b, index in "+-*/"
     TO_FLOAT = 14  # a, divisor

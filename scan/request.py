@@ -45,9 +45,12 @@ class Constant:
 
 @dataclass(frozen=True, slots=True)
 class Arithmetic:
-    """On integers and decimals, or with a DOUBLE result on any numbers; only that may divide."""
+    """On integers and decimals, or with a DOUBLE result on any numbers; only that has `/`.
 
-    operator: Literal["+", "-", "*", "/"]
+    `//` and `%` take an integer and a positive constant.
+    """
+
+    operator: Literal["+", "-", "*", "/", "//", "%"]
     left: Expression
     right: Expression
     type: pa.DataType = field(hash=False)
@@ -66,7 +69,7 @@ class Apply:
     """Deterministic SQL of one value, which it calls `x`; run once per distinct value.
 
     A `grain` promises that the result is the same from one multiple of that many stored units up
-    to the next, as the hour of a timestamp is.
+    to the next, as the hour of a timestamp is. In a time zone, it is checked at both ends.
     """
 
     sql: str

@@ -7,6 +7,7 @@ import pyarrow as pa
 from stylobate.query.rules.terms import Term
 
 _DAY = 86_400
+_ZONE_STEP = 900  # Today's zones are offset by quarters of an hour; the scan checks the others.
 _DAY_UNITS = [
     "day", "week", "month", "quarter", "year", "decade", "century", "millennium", "dow", "doy",
     "isodow", "isoyear", "yearweek", "dayofweek", "dayofmonth", "dayofyear", "weekday",
@@ -23,7 +24,7 @@ def grain_of(term: Term, moment: Term, type_: pa.DataType, time_zone: str) -> in
         return 1
     seconds = _seconds(term, moment)
     if seconds and type_.tz is not None and time_zone not in ("UTC", "Etc/UTC"):
-        seconds = 1  # Zones have been offset by odd seconds.
+        seconds = math.gcd(seconds, _ZONE_STEP)
     return (seconds or 0) * _TICKS_PER_SECOND[type_.unit] or 1
 
 

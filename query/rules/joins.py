@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from stylobate.query.rules.join_tree import JoinNode
-from stylobate.query.rules.stages import Derived, Stage, as_condition, parts_within
+from stylobate.query.rules.stages import Stage, as_condition, parts_within
 from stylobate.query.rules.terms import Term, columns_in
 from stylobate.scan.lookups import require_unique
 from stylobate.scan.request import FALSE, Attribute, IsNull, Lookup, Matches
@@ -77,8 +77,7 @@ class NodeRun:
 
     def _pass_keys(self, stage: Stage, child: JoinNode) -> Stage:
         terms = parts_within(self._still_needed(), self._joined)
-        rows = stage.collect(terms)
-        stage = Stage(Derived(rows, self._runner.context), terms, self._runner.constants)
+        stage = stage.set_aside(terms, self._runner.context)
         for own, outer in child.pairs:
             child.conditions.append(Term("member", stage.collect([outer]), own))
         return stage

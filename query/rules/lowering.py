@@ -163,6 +163,8 @@ class Lowering:
         type_, args = self._constants.type_of(term), term.args
         if term.is_operator("case", "coalesce"):
             return self._choose(term, type_)
+        if term.kind == "call" and term.name in ("//", "%"):
+            return self._divide(term, type_)
         is_arithmetic = term.kind == "call" and term.name in ("+", "-", "*", "/") and len(args) == 2
         if not (is_arithmetic or term.kind == "cast") or not _is_number(type_):
             return None
@@ -173,6 +175,14 @@ class Lowering:
         if pa.types.is_float64(type_):
             return Arithmetic("*", self.value(args[0]), Constant(pa.scalar(1.0)), type_)
         return Arithmetic("+", self.value(args[0]), Constant(pa.scalar(0)), type_)
+
+    def _divide(self, term: Term, type_: pa.DataType) -> Expression | None:
+        dividend, divisor = term.args
+        is_whole = all(map(pa.types.is_integer, (type_, self._constants.type_of(dividend))))
+        number = self._constants.exact(divisor) if is_whole and divisor.is_constant else None
+        if number is None or not 0 < number < 1 << 31:
+            return None
+        return Arithmetic(term.name, self.value(dividend), Constant(pa.scalar(int(number))), type_)
 
     def _choose(self, term: Term, type_: pa.DataType) -> Expression | None:
         def arm(part: Term) -> Expression | None:

@@ -14,15 +14,17 @@ from stylobate.query.rules.eager_grouping import group_below_joins
 from stylobate.query.rules.finish import Finish
 from stylobate.query.rules.join_tree import JoinNode, arrange
 from stylobate.query.rules.joins import NodeRun
-from stylobate.query.rules.stages import Derived, Scannable
+from stylobate.query.rules.stages import Derived, Scannable, Stage
 from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries.rewrite import from_summary, options_for
+from stylobate.scan.context import TooManyValues
 from stylobate.scan.request import Top
 from stylobate.scan.run import Declined, ScanContext, can_filter
 from stylobate.scan.vectors import Relation
 
 _UNGROUPED_VALUES_MAX = 1 << 24  # DuckDB streams a larger result, and can spill its sort.
+_SET_ASIDE_SHARE = 20
 _SMALL_TABLE_ROWS = 1000  # A filter may leave unique keys in a table; a small one is tried.
 
 
@@ -136,9 +138,18 @@ class Runner:
             select = group_below_joins(select)
             tree = self._tree(select, filters)
             grouping = Grouping(select, tree, self.constants)
-            relation = grouping.run(NodeRun(self, tree, grouping.needed).stage())
+            relation = self._groups(grouping, NodeRun(self, tree, grouping.needed).stage())
             terms = grouping.terms
         return Finish(relation, terms, self.constants, self.context).run(select)
+
+    def _groups(self, grouping: Grouping, stage: Stage) -> Relation:
+        """Text without a dictionary is given one, if the filter leaves little of it."""
+        try:
+            return grouping.run(stage)
+        except TooManyValues:
+            if stage.estimate_matches() * _SET_ASIDE_SHARE > stage.source.estimate_rows():
+                raise
+        return grouping.run(stage.set_aside(stage.known_parts(grouping.needed), self.context))
 
     def _rows(self, select: Select, tree: JoinNode, terms: list[Term]) -> Relation:
         stage = NodeRun(self, tree, terms).stage()

@@ -65,6 +65,7 @@ class Stage:
         self.known: dict[Term, Expression] = {}
         if not isinstance(terms, Input):
             self.known.update(zip(terms, source.columns, strict=True))
+        self._constants = constants
         self.lowering = Lowering(self._find, constants, tables)
         self._filters: list[tuple[float, Predicate]] = []
 
@@ -91,6 +92,16 @@ class Stage:
 
     def collect(self, terms: Iterable[Term]) -> Relation:
         return self.source.collect(self.request(terms))
+
+    def set_aside(self, terms: Sequence[Term], context: ScanContext) -> Stage:
+        """A stage over these terms of the rows that pass, which are then no longer scanned for."""
+        return Stage(Derived(self.collect(terms), context), terms, self._constants)
+
+    def known_parts(self, terms: Iterable[Term]) -> list[Term]:
+        """The columns that the terms are computed from, and what is computed already."""
+        wanted = [*terms, *self.known]
+        parts = (part for term in wanted for part in term.outermost(lambda t: bool(self._find(t))))
+        return list(dict.fromkeys(parts))
 
 
 def as_condition(term: Term) -> Term:

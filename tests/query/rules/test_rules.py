@@ -16,6 +16,7 @@ FIRES = [
     ("SELECT count(*) FROM facts WHERE note LIKE '%e 77%'", "note LIKE '%e 77%'"),
     ("SELECT count(*) FROM facts WHERE regexp_matches(tag, '^a')", "for x = tag]"),
     ("SELECT hour(ts), count(*) FROM facts GROUP BY 1", "for x = ts]"),
+    ("SELECT big % 7, qty // 40, count(*) FROM facts GROUP BY ALL", "(big % 7), (qty // 40)"),
     ("SELECT count(*) FROM facts WHERE day <= DATE '2024-03-01' - INTERVAL 1 DAY", "'2024-02-29'"),
     ("SELECT shop, shop + 1, 5, count(*) FROM facts GROUP BY 1, 2, 3", "grouped by: shop\n"),
     ("SELECT id, note FROM facts ORDER BY id DESC, note LIMIT 3", "first by id DESC"),
@@ -119,6 +120,14 @@ def test_one_plan_serves_all_literals(both):
 
 def spying(get, misses):
     return lambda key, make: get(key, lambda: misses.append(key) or make())
+
+
+def test_unique_text_is_grouped_where_few_rows_pass(both, monkeypatch):
+    monkeypatch.setattr("stylobate.scan.columns._PLAIN_ROWS_MAX", 1000)
+    database, oracle = both
+    sql = "SELECT left(note, 7), min(note), count(*) FROM facts WHERE qty = 3 GROUP BY 1"
+    assert "Left to DuckDB" not in explain(database, sql)
+    oracle.assert_same(database.run(sql), sql)
 
 
 def test_the_clock_is_read_on_each_run(both):
