@@ -72,6 +72,7 @@ class Extensions:
     row_hooks: tuple[RowHook, ...]
     lowerings: tuple[Lowering, ...]
     rewrites: tuple[Rewrite, ...]
+    recall_hooks: tuple[Callable[[Execution, Query], None], ...]
     functions: Mapping[str, SessionFunction]
     macros: Mapping[str, str]
     setups: tuple[Callable[[DuckDBPyConnection], None], ...]

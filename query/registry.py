@@ -92,6 +92,8 @@ EXTENSIONS = Extensions(
         record_query,
         answer_by_scans,
     ),
+    # Told of a query that the result cache answers, which no rewrite sees.
+    recall_hooks=(record_query,),
     functions={
         **functions.FUNCTIONS,
         **pg_catalog.FUNCTIONS,

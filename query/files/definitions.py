@@ -122,7 +122,8 @@ def _definitions(execution: Execution) -> Iterator[tuple[str, str, str]]:
             if layout.origin == "user" and layout.summary is None:
                 yield "projection", layout.name, projection_sql(table, layout)
     for table, layout in view.summaries():
-        if layout.origin == "user" and (tables := tables_of(view, table.id, layout)):
+        tables = tables_of(view, table.id, layout) if layout.origin == "user" else None
+        if tables and all(execution.allows("SELECT", each) for each in tables):
             yield "projection", layout.name, summary_ddl(layout, tables)
     for external in view.objects(EXTERNAL_KIND).values():
         yield "external table", external["name"], external["sql"]

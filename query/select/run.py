@@ -58,6 +58,8 @@ def _run_or_recall(execution: Execution, query: Query, given: Sequence[object]) 
         return run(execution, query)
     if (cached := results.get(key)) is not None:
         execution.cached_from = cached.projections
+        for hook in execution.engine.extensions.recall_hooks:
+            hook(execution, query)
         return Rows(cached.schema, iter(cached.batches))
     rows = run(execution, query)
     return Rows(rows.schema, results.recording(key, execution, rows.schema, rows.batches))

@@ -273,3 +273,21 @@ def test_a_flex_table_keeps_its_keys_to_its_readers(database, ann):
         assert sqlstate_of(ann, sql) == DENIED
     assert rows_of(ann.run("FROM sys.paths")) == []
     assert rows_of(ann.run("FROM part")) == [(2,)]
+
+
+def test_a_summary_needs_each_of_its_tables(database, ann):
+    database.run("""
+        CREATE TABLE teams (who VARCHAR PRIMARY KEY, team VARCHAR);
+        INSERT INTO teams VALUES ('ann', 'red');
+        CREATE PROJECTION sizes AS
+            SELECT team, count(*) AS n FROM payroll JOIN teams ON payroll.who = teams.who GROUP BY 1
+    """)
+    for table in ("payroll", "teams"):
+        assert sqlstate_of(ann, "FROM sizes") in (DENIED, "42P01")
+        assert "teams" not in str(rows_of(ann.run("FROM sys.definitions")))
+        database.run(f"GRANT SELECT ON {table} TO ann")
+    assert rows_of(ann.run("FROM sizes")) == [("red", 1)]
+    for sql in ("DROP PROJECTION sizes", "DROP MATERIALIZED VIEW sizes", "FROM design_store()"):
+        assert sqlstate_of(ann, sql) == DENIED
+    database.run("REVOKE SELECT ON teams FROM ann")
+    assert sqlstate_of(ann, "FROM sizes") == DENIED

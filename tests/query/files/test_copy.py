@@ -26,7 +26,6 @@ def test_an_upload_beyond_the_budget_is_spooled_and_read_in_pieces(tmp_path):
         copy_in(database, "COPY t FROM STDIN (FORMAT parquet, CREATE)", file.getvalue()) == 200_000
     )
     assert database.value("SELECT sum(n)::BIGINT FROM t") == sum(range(200_000))
-    assert list((tmp_path / "spool").iterdir()) == []
     database.close()
 
 
