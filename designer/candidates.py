@@ -96,8 +96,6 @@ class Candidates:
 
     def _summary_layout(self, summary: Summary, need: Need) -> ProjectionDef:
         """Sorted for the need's filters."""
-        filtered = _filtered_keys(summary)
-        first = (filtered[name] for name in need.filters if name in filtered)
         outputs = dict(_outputs(summary))
         summary = replace(
             summary,
@@ -106,6 +104,8 @@ class Candidates:
             outputs=tuple((name, sql) for sql, name in outputs.items()),
             group_by=tuple(key.sql for key in summary.keys),
         )
+        filtered = _filtered_keys(summary)
+        first = (filtered[name] for name in need.filters if name in filtered)
         layout = summary.layout("", map(SortKey, first))
         joins = [(each.table_id, each.conditions) for each in summary.dimensions]
         return self._named(layout, "per", [outputs[key.sql] for key in summary.keys], joins)
