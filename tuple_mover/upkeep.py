@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -35,7 +35,7 @@ from stylobate.tuple_mover.mergeout import (
 from stylobate.tuple_mover.moveout import move_out, settle_order
 from stylobate.tuple_mover.publish import publish
 
-Turn = Literal["moveout", "containers"]
+Turn = Literal["moveout", "containers", "refresh"]
 
 
 class _Sweep(NamedTuple):
@@ -127,8 +127,8 @@ class Upkeep:
         if table.id not in self.store.log.current.tables:
             self.journal.forget(table.id)
             self.store.gates.pop(table.id, None)
-            self._turns.pop((table.id, "moveout"), None)
-            self._turns.pop((table.id, "containers"), None)
+            for turn in get_args(Turn):
+                self._turns.pop((table.id, turn), None)
 
     def _rewrite(
         self,
@@ -190,7 +190,7 @@ class Upkeep:
 
     def refresh_summaries(self, table_id: int, cancel: CancelToken) -> None:
         """Fill again those that failed, or whose dimensions have changed."""
-        with self.store.pinned() as catalog:
+        with self._turn(table_id, "refresh", cancel), self.store.pinned() as catalog:
             if (table := catalog.tables.get(table_id)) is None or table.definition is None:
                 return
             for projection in table.projections:

@@ -14,6 +14,7 @@ from stylobate.designer.needs import Cost, Filter, Grouping, Need
 from stylobate.designer.workload import Pattern, Seen
 from stylobate.errors import InputError
 from stylobate.projections.routing import price_each
+from stylobate.query.cache import TEXT_LENGTH_MAX
 from stylobate.query.designing.groupings import RAGGED_SHARES, groupings_of
 from stylobate.query.execution import Execution
 from stylobate.query.rules.reader import read_select
@@ -50,7 +51,11 @@ def seen_of(execution: Execution, query: Query) -> Seen | None:
             return None
         relations[name] = relation.table, relation.columns
     sql, zone = query.original or query.sql, execution.settings.time_zone
-    return Seen(sql, execution.parameters, zone, relations) if relations else None
+    return (
+        Seen(sql, execution.parameters, zone, relations)
+        if relations and len(sql) <= TEXT_LENGTH_MAX
+        else None
+    )
 
 
 def needs_of(session: Session, pattern: Pattern, weight: float, table_id: int) -> Iterator[Need]:

@@ -14,7 +14,7 @@ def test_the_command_and_the_background_designer(tmp_path):
     with Daemon(tmp_path) as daemon, daemon.connect() as connection:
         connection.execute(
             "CREATE TABLE events ORDER BY n AS"
-            " SELECT hash(i) AS n, i % 7 AS kind, i % 11 AS place FROM range(100000) AS t(i)"
+            " SELECT hash(i) >> 24 AS n, i % 7 AS kind, i % 11 AS place FROM range(100000) AS t(i)"
         )
         report = daemon.run("design", "--workload", workload).stdout
         assert "CREATE PROJECTION" in report and f"Helps: {BY_PLACE}" in report

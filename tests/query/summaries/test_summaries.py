@@ -1,7 +1,12 @@
 """Summaries give DuckDB's rows through every kind of write, and are used when they should be."""
 
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from stylobate.projections import commit
+from tests.support.daemon import wait_until
 from tests.support.engine import sqlstate_of
 
 SALES = """
@@ -221,6 +226,34 @@ def test_a_failing_expression_fails_no_write(shop):
     assert shop.reads("FROM squares") == {"squares"}
 
 
+def test_check_finds_and_repairs_a_wrong_summary(shop, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(commit, "follow_deletes", lambda *arguments: ({}, []))
+        shop.both("DELETE FROM sales WHERE id = 7")
+    assert shop.database.rows("SELECT projection FROM check_store(true)") == [("daily",)]
+    assert shop.reads("FROM daily") == {"daily"}
+    shop.assert_sound()
+
+
+def test_writers_and_the_mover_run_beside_each_other(shop):
+    database = shop.database
+    shop.summarise("regions", BY_REGION)
+    database.engine.mover.start()
+    streams = [
+        [f"INSERT INTO sales {SALES.format(n, n + 300)}" for n in range(3000, 4800, 300)],
+        [f"DELETE FROM sales WHERE id < 3000 AND id % 9 = {n}" for n in range(6)],
+        [f"UPDATE shops SET rate = {n} WHERE id = {n}" for n in range(6)],
+    ]
+    tasks = ["SELECT do_tm_task('moveout'), do_tm_task('mergeout')"] * 4
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda sql: database.connect().run(sql), map(";".join, [*streams, tasks])))
+    for sql in itertools.chain(*streams):
+        shop.oracle.execute(sql)
+    assert shop.reads("FROM daily") == {"daily"}
+    wait_until(lambda: shop.reads("FROM regions") == {"regions"})
+    shop.assert_sound()
+
+
 def test_paths_are_keys(database):
     database.run("CREATE TABLE e (doc VARIANT)")
     database.run(
@@ -237,6 +270,7 @@ def test_paths_are_keys(database):
 
 def test_definitions_can_be_run_again(shop):
     shop.summarise("regions", BY_REGION)
+    assert [row[0] for row in shop.database.rows("DESCRIBE regions")] == ["region", "tax", "n"]
     for name, sql in shop.database.rows(
         "SELECT name, sql FROM sys.definitions WHERE kind = 'projection'"
     ):
