@@ -194,7 +194,9 @@ def _answer(runner: Runner, select: Select, option: Option) -> Relation:
     if ragged is None:
         groups = _groups(runner, stored, measures)
     else:
-        ends = Select(select.inputs, [*select.where, ragged], keys, [], measures)
+        replaced = {bound.condition for bound in match.bounds}
+        where = [term for term in select.where if term not in replaced]
+        ends = Select(select.inputs, [*where, ragged], keys, [], measures)
         groups = _combined(runner, [stored, ends], measures)
     return Finish(groups, [*keys, *measures], runner.constants, runner.context).run(select)
 

@@ -89,7 +89,7 @@ def interval_of(bounds: Sequence[Bound], constants: Constants) -> tuple[int | No
     starts: list[int] = []
     ends: list[int] = []
     for comparison, limit in (pair for bound in bounds for pair in _limits(bound, constants)):
-        scalar = in_type_of(bounds[0].column, limit, constants)
+        scalar = _limit_of(bounds[0].column, limit, constants)
         if scalar is None or not scalar.is_valid:
             raise Declined("a time is compared with a value of another type")
         tick = DAY_MICROSECONDS if scalar.type == pa.date32() else 1
@@ -98,6 +98,14 @@ def interval_of(bounds: Sequence[Bound], constants: Constants) -> tuple[int | No
             raise Declined("a time is compared with one too far away")
         (starts if comparison[0] == ">" else ends).append(moment)
     return max(starts, default=None), min(ends, default=None)
+
+
+def _limit_of(column: Term, limit: Term, constants: Constants) -> pa.Scalar | None:
+    """In UTC a plain timestamp compares with a zoned one, such as `now()`, by the same number."""
+    is_alike = constants.time_zone in UTC_ZONES and pa.types.is_timestamp(constants.type_of(column))
+    if is_alike and constants.type_of(limit) == TIMESTAMPTZ:
+        return constants.value(limit)
+    return in_type_of(column, limit, constants)
 
 
 def floor_to(moment: int, unit: str) -> int:
@@ -115,7 +123,7 @@ def floor_to(moment: int, unit: str) -> int:
 
 class Split(NamedTuple):
     whole: list[Term]  # Conditions on the key that keep the units wholly inside the range.
-    ragged: Term | None  # Which rows of the range are outside those, if any can be.
+    ragged: Term | None  # A condition on the column that keeps the rest, if there is any.
 
 
 def split(bounds: Sequence[Bound], key: Term, unit: str, constants: Constants) -> Split:
@@ -126,12 +134,13 @@ def split(bounds: Sequence[Bound], key: Term, unit: str, constants: Constants) -
     for moment, is_start in zip(interval_of(bounds, constants), (True, False), strict=True):
         if moment is not None:
             edge, local = _edge(moment, unit, is_start, zone)
-            inside, outside = (">=", "<") if is_start else ("<", ">=")
             limit = _literal(edge if key_type == TIMESTAMPTZ else local, key_type)
-            whole.append(operator(inside, key, limit))
+            whole.append(operator(">=" if is_start else "<", key, limit))
             edges.append(edge)
             if edge != moment:
-                ragged.append(operator(outside, column, _literal(edge, type_)))
+                start, end = (_literal(each, type_) for each in sorted((moment, edge)))
+                tests = operator(">=", column, start), operator("<", column, end)
+                ragged.append(operator("and", *tests))
     if len(edges) == 2 and edges[0] >= edges[1]:
         raise Declined(f"the range holds no whole {unit}")
     return Split(whole, operator("or", *ragged) if ragged else None)

@@ -95,6 +95,7 @@ def test_ragged_ends_come_from_the_table(shop):
         "ts >= '2026-01-28 10:30' AND ts < '2026-03-18 07:00'",
         "ts BETWEEN '2026-01-28' AND '2026-02-07' AND shop < 5",
         "ts > '2026-02-02'",
+        "ts >= TIMESTAMPTZ '2026-02-02 12:00+02' AND ts < now() + INTERVAL 99 YEAR",
     ]:
         sql = f"SELECT {outputs} FROM sales WHERE {where} GROUP BY 1"
         assert shop.reads(sql) == {"daily", "sales_super"}, shop.explain(sql)
