@@ -117,6 +117,11 @@ class Execution:
             turns.take(self.turn)
         return self.engine.options.memory.query_bytes // turns.sharers()
 
+    def admit_write(self, size_bytes: int) -> None:
+        """Wait for a turn if writing this much is heavy."""
+        if size_bytes >= self.engine.options.memory.run_bytes // 4:
+            self.engine.store.turns.take(self.turn)
+
     def stand_aside(self) -> None:
         """Call it before waiting for a lock, whose holder may be waiting for a turn."""
         self.engine.store.turns.leave(self.turn)

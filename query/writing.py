@@ -66,8 +66,7 @@ def table_rows(
         execution.cancel.check()
         if batch.num_rows > 1:
             size_bytes += batch.nbytes
-            if size_bytes >= execution.engine.options.memory.run_bytes // 4:
-                execution.engine.store.turns.take(execution.turn)
+            execution.admit_write(size_bytes)
         check_width(table, columns, batch.num_columns)
         if batch.num_rows:
             if columns is not table.columns or batch.schema != table.arrow_schema:

@@ -119,6 +119,8 @@ class Loader:
         else:
             table = add_new_columns(execution, old, load.schema)
         faults = FaultLog(execution, options.rejects_max) if options.rejects else None
+        # Before reading, or each load in the queue would hold the chunks that it has read ahead.
+        execution.admit_write(sum(file.source.size_bytes for file in load.files))
         with closing(load.read(execution.cancel)) as chunks:
             parts = self._good_rows(load, chunks, faults)
             row_count = add_rows(execution, table, parts, options.on_conflict == "skip")
