@@ -55,7 +55,7 @@ class Execution:
         self.user = session.user
         self.is_superuser: bool = session.is_superuser
         self.view_depth = 0
-        self.opened_views: dict[tuple[str, str], Relation | ViewText] = {}
+        self.opened_views: dict[tuple[str, str, int], Relation | ViewText] = {}
         self.settings = settings or session.settings
         self.parameters = parameters
         self.channel = channel

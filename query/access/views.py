@@ -48,7 +48,7 @@ def open_view(execution: Execution, view: Guarded, text: ViewText) -> Relation |
     owner = access_list(execution.view, view)["owner"]
     if owner == execution.user or (owner is None and execution.is_superuser):
         return text
-    key = (view.key, execution.user)
+    key = (view.key, execution.user, execution.view.epoch)
     if key not in execution.opened_views:  # Or nested views would be bound exponentially often.
         execution.opened_views[key] = _open_anothers(execution, view, text, owner)
     return execution.opened_views[key]

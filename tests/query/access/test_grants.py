@@ -156,6 +156,10 @@ def test_a_view_shows_its_rows_and_no_others(database, ann, pushdown):
     assert rows_of(ann.run("SELECT count(*) FROM own a JOIN own b USING (n)")) == [(1,)]
     assert "hush" not in str(rows_of(ann.run("EXPLAIN ANALYZE FROM own WHERE pay::INT = 7")))
     assert sqlstate_of(ann, "FROM own, payroll") == DENIED
+    epoch = database.value("SELECT last_epoch()")
+    database.run("UPDATE payroll SET secret = '8'")
+    ann.run(f"PREPARE past AS AT EPOCH {epoch} SELECT pay, $1 FROM own")
+    assert rows_of(ann.run("EXECUTE past((SELECT pay FROM own))")) == [("7", "8")]
 
 
 def test_what_a_user_defines_does_not_borrow_the_superusers_rights(database, ann):
