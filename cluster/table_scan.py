@@ -129,7 +129,7 @@ class TableScan:
     def _sql(self, filters: list[Term]) -> str:
         def spell(term: Term) -> str | None:
             column = self._column(term)
-            return column and f"c{self._plain[0].columns.index(column)}"
+            return None if column is None else f"c{self._plain[0].columns.index(column)}"
 
         def text(term: Term) -> str:
             sql = self.constants.sql(term, spell)
@@ -145,10 +145,9 @@ class TableScan:
     def _pieces(self) -> list[tuple[Piece, Source, int]]:
         """What pruning leaves something of, with how many rows that is."""
         relation, plain = self.relation, self._plain[0]
-        if self._levels:  # The super projection, whose rows the workers unnest.
-            route, predicate = relation.row_id_route, scanning.TRUE
-        else:
-            route, predicate = relation.route(plain), plain.predicate
+        # The workers unnest, so the driver knows only the super projection's whole rows.
+        route = relation.row_id_route if self._levels else relation.route(plain)
+        predicate = scanning.TRUE if self._levels else plain.predicate
         refs = {str(ref.file.path): ref for ref in route.snapshot.state.refs()}
         needed = {column.id for column in scanning.columns_of(plain)}
         needed |= {level.arrays.id for level in self._levels}

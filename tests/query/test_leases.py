@@ -1,3 +1,4 @@
+import gc
 import time
 
 import pytest
@@ -16,6 +17,7 @@ SETUP = """CREATE TABLE open AS FROM range(40000) AS t(n); INSERT INTO open VALU
 
 
 def stored_files(database):
+    gc.collect()  # A finished DELETE may still pin its snapshot, from a reference cycle.
     database.engine.store.log.collect_files()
     return {path.name for path in (database.directory / "containers").iterdir()}
 
