@@ -34,10 +34,16 @@ def sql(
     from stylobate.cluster.frames import query_frame
     from stylobate.cluster.snapshots import Snapshot, release, take
 
-    if not isinstance(source, Snapshot):
-        source = take(source, query, params, lease_seconds)
-        atexit.register(release, source.place)
-    return query_frame(spark, source, query, params, time_zone)
+    if isinstance(source, Snapshot):
+        return query_frame(spark, source, query, params, time_zone)
+    taken = take(source, query, params, lease_seconds)
+    try:
+        frame = query_frame(spark, taken, query, params, time_zone)
+    except BaseException:
+        release(taken.place)
+        raise
+    atexit.register(release, taken.place)
+    return frame
 
 
 def snapshot(source: str | os.PathLike[str] | None = None) -> AbstractContextManager[Snapshot]:

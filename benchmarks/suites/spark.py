@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from benchmarks.answers import difference
 from benchmarks.databases import databases
@@ -72,12 +73,19 @@ def _time_all(
             for system, plan in planners.items():
                 progress(f"{system}: {name}, workers: {worker_count}")
                 seconds, answer = _median(run, plan, text)
-                if (found := difference(answer, expected)) is None:
+                wanted = expected if system == OURS else _as_spark_rounds(expected)
+                if (found := difference(answer, wanted)) is None:
                     times[name][system] = seconds
                 else:
                     say = run.report.fault if system == OURS else run.report.note
                     say(f"{name}: {system} differs from the daemon: {found}")
     return times
+
+
+def _as_spark_rounds(rows: pa.Table) -> pa.Table:
+    """Spark's own averages and quotients of these decimals keep six places."""
+    columns = [pc.round(c, 6) if pa.types.is_floating(c.type) else c for c in rows.columns]
+    return pa.table(columns, rows.column_names)
 
 
 def _median(run: Run, plan: Callable, text: str) -> tuple[float, pa.Table]:
