@@ -1,7 +1,7 @@
 """Part of the catalog as a catalog of its own, for a reader that may see only some tables."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 
 from stylobate.catalog import database
@@ -20,10 +20,13 @@ def excerpt(
     reader: sqlite3.Connection,
     cipher: Cipher,
     tables: Sequence[Table],
-    object_kinds: Sequence[str] = (),
+    objects: Collection[tuple[str, str]] = (),
     with_rows: bool = True,
 ) -> bytes:
-    """A SQLite file, not encrypted. `reader` sees the catalog that the tables come from."""
+    """A SQLite file, not encrypted. `reader` sees the catalog that the tables come from.
+
+    `objects` go by kind and name.
+    """
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
 
         def take(name: str, column: str, wanted: Iterable[object]) -> None:
@@ -40,7 +43,10 @@ def excerpt(
         take("store", "true", [True])
         take("tables", "id", table_ids)
         take("versions", "table_id", table_ids)
-        take("objects", "kind", object_kinds)
+        for kind in {kind for kind, _ in objects}:
+            for row in reader.execute("SELECT * FROM objects WHERE kind = ?", (kind,)):
+                if (kind, database.unpack(cipher, row[2])[0]) in objects:
+                    copy.execute("INSERT INTO objects VALUES (?, ?, ?)", row)
         if with_rows:
             ref_ids = [ref.id for table in tables for ref in readable_refs(table)]
             take("refs", "id", ref_ids)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 
+from stylobate.catalog.definitions import TableDef
 from stylobate.catalog.excerpt import excerpt, readable_refs
 from stylobate.errors import DeniedError, InputError, UnsupportedError
 from stylobate.format.types import BLOB, TIMESTAMPTZ, VARCHAR
@@ -44,6 +45,13 @@ def _own_lease(execution: Execution, lease_id: str) -> Lease:
     return _leases(execution).find(lease_id, _holder(execution))
 
 
+def _usable_lease(execution: Execution, lease_id: str) -> Lease:
+    lease = _own_lease(execution, lease_id)
+    for table in lease.tables:
+        execution.require("SELECT", table)
+    return lease
+
+
 @dataclass(frozen=True)
 class CreateLease(Statement):
     """On the tables that a query reads, or on all that the user may read."""
@@ -52,12 +60,16 @@ class CreateLease(Statement):
     query: str | None
 
     def run(self, execution: Execution) -> Result:
-        store, table_ids = execution.engine.store, self._table_ids(execution)
+        store, covered = execution.engine.store, self._tables(execution)
+        table_ids = {table.id for table in covered}
+        views = {(VIEW_KIND, name) for name in execution.view.objects(VIEW_KIND)}
         with store.log.reading() as (reader, pin):
             tables = [table for id_, table in pin.catalog.tables.items() if id_ in table_ids]
-            catalog = excerpt(reader, store.disk.cipher, tables, [VIEW_KIND])
+            catalog = excerpt(reader, store.disk.cipher, tables, views)
             files = {ref.file.name: ref.file for table in tables for ref in readable_refs(table)}
-            lease = _leases(execution).grant(execution.session.user, pin, files, self.seconds)
+            lease = _leases(execution).grant(
+                execution.session.user, pin, covered, files, self.seconds
+            )
         # Only the daemon has the key to encrypted files.
         directory = None if store.disk.cipher.is_on else str(store.directory)
         row = [[lease.id], [pin.catalog.epoch], [directory], [catalog]]
@@ -66,19 +78,19 @@ class CreateLease(Statement):
     def describe(self, execution: Execution) -> Description:
         return Description(schema=_GRANTED)
 
-    def _table_ids(self, execution: Execution) -> set[int]:
+    def _tables(self, execution: Execution) -> list[TableDef]:
         if self.query is None:
             tables = execution.view.tables()
-            return {table.id for table in tables if execution.allows("SELECT", table)}
-        table_ids = set()
+            return [table for table in tables if execution.allows("SELECT", table)]
+        tables = []
         for name, relation in bind(execution, self.query).relations.items():
             if isinstance(relation, SealedView):
                 raise DeniedError(f'a lease on view "{name}" needs SELECT on its tables')
             if not isinstance(relation, TableRelation):
                 raise UnsupportedError(f'"{name}" is not a stored table, so no snapshot holds it')
             execution.require("SELECT", relation.table)
-            table_ids.add(relation.table.id)
-        return table_ids
+            tables.append(relation.table)
+        return tables
 
 
 @dataclass(frozen=True)
@@ -87,7 +99,7 @@ class RenewLease(Statement):
     seconds: int
 
     def run(self, execution: Execution) -> Result:
-        _leases(execution).renew(_own_lease(execution, self.lease_id), self.seconds)
+        _leases(execution).renew(_usable_lease(execution, self.lease_id), self.seconds)
         return Result("RENEW LEASE")
 
 
@@ -110,7 +122,7 @@ class ReadLease(Statement):
     size_bytes: int
 
     def run(self, execution: Execution) -> Result:
-        file = _own_lease(execution, self.lease_id).files.get(self.file_name)
+        file = _usable_lease(execution, self.lease_id).files.get(self.file_name)
         if file is None or self.offset + self.size_bytes > file.size_bytes:
             raise InputError(f"the lease covers no such part of {self.file_name}", "22023")
         source = file.copies[0] if file.stripe_sums is None else file

@@ -5,10 +5,11 @@ from __future__ import annotations
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from stylobate.catalog.definitions import TableDef
 from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.log import Pin
 from stylobate.errors import InputError, LimitError
@@ -25,6 +26,7 @@ class Lease:
     id: str
     user: str
     pin: Pin
+    tables: Sequence[TableDef]
     files: Mapping[str, ContainerFile]
     expires_at: float  # Unix time.
 
@@ -40,7 +42,12 @@ class Leases:
         self._expiry = threading.Thread(target=self._expire, name="stylobate-leases", daemon=True)
 
     def grant(
-        self, user: str, held: Pin, files: Mapping[str, ContainerFile], seconds: int
+        self,
+        user: str,
+        held: Pin,
+        tables: Sequence[TableDef],
+        files: Mapping[str, ContainerFile],
+        seconds: int,
     ) -> Lease:
         """`held` is the caller's pin, which must last until this returns."""
         with self._changed:
@@ -49,7 +56,7 @@ class Leases:
             pin = self._store.log.pin()
             # Only the epoch keeps files; the tables would keep their WOS in memory too.
             pin.catalog = replace(held.catalog, tables={}, objects={})
-            lease = Lease(secrets.token_hex(16), user, pin, files, time.time() + seconds)
+            lease = Lease(secrets.token_hex(16), user, pin, tables, files, time.time() + seconds)
             self._leases[lease.id] = lease
             metrics.LEASES.inc()
             if self._expiry.ident is None:

@@ -4,9 +4,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from stylobate import cluster
+from stylobate.errors import UnsupportedError
 from tests.cluster.conftest import SHOP, add_sales
-from tests.support.daemon import Daemon
+from tests.support.daemon import Daemon, run_command
 from tests.support.spark import LOOPBACK, assert_same, descendants, driver_id, listening_addresses
 
 TOTALS = "SELECT shop, count(*) AS n, sum(amount) AS total, max(note) AS last FROM sales GROUP BY 1"
@@ -87,3 +90,18 @@ def test_the_answer_survives_a_killed_worker(spark, shop, tmp_path):
         for process_id in (executor, python_worker):
             os.kill(process_id, signal.SIGKILL)
         checking.result()
+
+
+def test_an_encrypted_store_is_read_through_its_daemon_only(spark, s3, tmp_path):
+    key_file, url = tmp_path / "key", s3.url("sealed")
+    key_file.touch(0o600)
+    key_file.write_text("k" * 64)
+    with Daemon(tmp_path, "--key-file", key_file) as daemon, daemon.connect() as connection:
+        connection.execute(SHOP)
+        add_sales(connection, 0, 40_000)
+        assert_same(cluster.sql(spark, TOTALS, daemon.data_dir), connection.query(TOTALS))
+        daemon.run("backup", url)
+    with pytest.raises(UnsupportedError, match="encrypted"):
+        cluster.sql(spark, TOTALS, url)
+    run_command(tmp_path / "restored", "restore", url, "--key-file", key_file)
+    assert len(list((tmp_path / "restored/containers").iterdir())) == 2

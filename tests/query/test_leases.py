@@ -12,7 +12,8 @@ from tests.support.engine import Database, rows_of, sqlstate_of
 
 SETUP = """CREATE TABLE open AS FROM range(40000) AS t(n); INSERT INTO open VALUES (-1);
     DELETE FROM open WHERE n > 99; CREATE TABLE hidden AS FROM range(40000) AS t(n);
-    CREATE VIEW few AS FROM hidden LIMIT 1; CREATE USER ann; CREATE USER bob;
+    CREATE VIEW few AS FROM hidden LIMIT 1; CREATE VIEW secret AS SELECT 1;
+    CREATE USER ann; CREATE USER bob;
     GRANT SELECT ON open TO ann; GRANT SELECT ON few TO ann"""
 
 
@@ -58,6 +59,7 @@ def test_a_lease_has_only_what_its_holder_may_read(tmp_path, monkeypatch, is_enc
     monkeypatch.setattr("stylobate.cluster.places._connection", lambda _: ann)
     with planning(Snapshot(Leased(None, "", lease_id), catalog)) as execution:
         assert [table.name for table in execution.view.tables()] == ["open"]
+        assert list(execution.view.objects("view")) == ["few"]
         found = select(execution, "SELECT count(*), min(n), max(n) FROM open").read_all()
     assert rows_of(found) == [(101, -1, 99)]
     path = database.value("SELECT path FROM sys.containers WHERE projection = 'hidden_super'")
@@ -65,4 +67,6 @@ def test_a_lease_has_only_what_its_holder_may_read(tmp_path, monkeypatch, is_enc
     assert sqlstate_of(ann, read) == "22023"
     assert sqlstate_of(bob, f"DROP LEASE '{lease_id}'") == "42704"
     assert rows_of(bob.run("FROM sys.leases")) == []
+    database.run("REVOKE SELECT ON open FROM ann")
+    assert sqlstate_of(ann, f"RENEW LEASE '{lease_id}'") == sqlstate_of(ann, read) == "42501"
     database.close()
