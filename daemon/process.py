@@ -1,5 +1,6 @@
 """Gets the process ready to be a daemon. Heavy imports wait until the directories are ours."""
 
+import ctypes
 import logging
 import os
 import resource
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # A kernel's thread that wants the GIL back waits this long behind a busy Python thread.
 _SWITCH_INTERVAL_SECONDS = 0.0002
 _OPEN_FILES_WANTED = 1 << 20
+# From malloc.h: M_TRIM_THRESHOLD, M_MMAP_MAX and M_ARENA_MAX. All threads share one heap.
+_MALLOC_OPTIONS = {-1: 1 << 30, -4: 0, -8: 1}
 
 
 def serve(flags: Flags, lease: "Lease | None" = None) -> None:
@@ -54,7 +57,18 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
     # Arrow's default, mimalloc, cannot be made to give back what other threads have freed.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
+    _keep_freed_memory()
     sys.meta_path.insert(0, _WithoutPandas())
+
+
+def _keep_freed_memory() -> None:
+    """A query's arrays then reuse the last one's pages. Fresh ones cost more than its kernels do.
+
+    The memory guard hands them back when the process nears its limit.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # Only glibc has it.
+        for option, value in _MALLOC_OPTIONS.items():
+            mallopt(option, value)
 
 
 class _WithoutPandas:

@@ -48,12 +48,18 @@ def count_of(row_count: int, unit_rows: int) -> int:
 class Codes:
     """A coded leaf's rows, and the least and greatest code of each vector, NULL's included."""
 
-    def __init__(self, row_count: int, code_max: int) -> None:
-        self.array = np.empty(row_count, np.min_scalar_type(code_max))
+    def __init__(self, array: NDArray[np.unsignedinteger[Any]], *, is_filled: bool) -> None:
+        """What is filled already has no zones."""
+        self.array, row_count = array, 0 if is_filled else len(array)
         self.zones = np.empty(2 * count_of(row_count, VECTOR_ROWS), np.uint64)
         self.missing = set(range(count_of(row_count, BLOCK_ROWS)))
-        self.nbytes = self.array.nbytes + self.zones.nbytes
-        self.address, self.zones_address = self.array.ctypes.data, self.zones.ctypes.data
+        self.nbytes = array.nbytes + self.zones.nbytes
+        self.address = array.ctypes.data
+        self.zones_address = 0 if is_filled else self.zones.ctypes.data
+
+    @staticmethod
+    def empty(row_count: int, code_max: int) -> "Codes":
+        return Codes(np.empty(row_count, np.min_scalar_type(max(0, code_max))), is_filled=False)
 
     def fill(self, block: int, codes: Words) -> None:
         start = block * BLOCK_ROWS
@@ -79,6 +85,8 @@ class CodedLeaf:
         self.linear = coding if isinstance(coding, Linear) else None
         self.blocks = blocks
         self.null_count = sum(nulls for _, _, nulls in blocks)
+        # No block can be pruned by a range from at most the second of these to at least the first.
+        self.core = max((b[0] for b in blocks), default=0), min((b[1] for b in blocks), default=0)
         self.read_block = read_block
         self.shelf = Shelf(cache)
         self.serial = next(_serials)  # Names this leaf in cache keys.
@@ -88,10 +96,26 @@ class CodedLeaf:
     def in_memory(cls, type_: pa.DataType, coding: Coding) -> "CodedLeaf":
         blocks = block_statistics(coding)
         has_nulls = any(nulls for _, _, nulls in blocks)
-        row_count, dictionary = len(coding.codes), coding.dictionary
-        codes = Codes(row_count, max(0, coding.code_count - 1 + has_nulls))
+        codes = Codes.empty(len(coding.codes), coding.code_count - 1 + has_nulls)
         for block in range(len(blocks)):
             codes.fill(block, coding.codes[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS])
+        return cls._over(type_, coding, blocks, codes)
+
+    @classmethod
+    def for_one_scan(cls, type_: pa.DataType, coding: Coding, has_nulls: bool) -> "CodedLeaf":
+        """The codes as they are, since narrowing and measuring them would cost more than it saves.
+
+        Its statistics only say what each block may hold.
+        """
+        block = 0, max(0, coding.code_count - 1), int(has_nulls)
+        blocks = [block] * count_of(len(coding.codes), BLOCK_ROWS)
+        return cls._over(type_, coding, blocks, Codes(coding.codes, is_filled=True))
+
+    @classmethod
+    def _over(
+        cls, type_: pa.DataType, coding: Coding, blocks: list[BlockStats], codes: Codes
+    ) -> "CodedLeaf":
+        row_count, dictionary = len(coding.codes), coding.dictionary
 
         def read_block(block: int) -> Words:
             return codes.array[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS].astype(np.uint64)
@@ -155,7 +179,7 @@ class CodedLeaf:
         return self.decode(codes[start - first * BLOCK_ROWS : stop - first * BLOCK_ROWS])
 
     def _allocate(self) -> Codes:
-        return Codes(self.row_count, max(0, self.code_count - 1 + bool(self.null_count)))
+        return Codes.empty(self.row_count, self.code_count - 1 + bool(self.null_count))
 
 
 class Strings:

@@ -206,4 +206,5 @@ class Session:
             metrics.BLOCKS.inc(scan.stats.blocks_total)
             metrics.BLOCKS_PRUNED.inc(scan.stats.blocks_pruned)
         usage = execution.usage()
+        execution.scans.clear()  # Their lookups are large, and a cycle may keep the execution.
         self.engine.history.add(prepared.sql, kind, self.user, seconds, error, usage, row_count)

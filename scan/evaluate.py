@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import cache
 from typing import Any
 
 import duckdb
@@ -9,34 +11,80 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.types import canonical_type, conform
+from stylobate.scan import duckdb_private as private
 
+_NAMES_MAX = 61
 _SANDBOX: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "arrow_large_buffer_size": True,
     "arrow_lossless_conversion": True,
     "temp_directory": "",  # It would spill into the working directory.
     "threads": 1,
 }
 
 
-class _Connections(threading.local):
-    """One cursor per thread and time zone, since a cursor runs one query at a time."""
+class _Rows(private.ArrowScanSource):
+    """Stays registered, which is slow to do, and serves one table of its schema at a time."""
 
-    database = duckdb.connect(config=dict(_SANDBOX))
+    schema_is_stable = True
+
+    def __init__(self, schema: pa.Schema) -> None:
+        super().__init__(None)
+        self.schema = schema
+        self.table: pa.Table | None = None
+
+    def __arrow_c_schema__(self) -> object:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.stream(None, ())[0]
+
+    def rows(self) -> int | None:
+        return None if self.table is None else len(self.table)
+
+    def stream(self, columns: Sequence[int] | None, filters: object) -> tuple[object, bool]:
+        assert self.table is not None
+        table = self.table if columns is None else self.table.select(columns)
+        return table.__arrow_c_stream__(), True
+
+
+class _Cursor:
+    def __init__(self, time_zone: str) -> None:
+        self._cursor = _database.cursor()
+        self._cursor.execute("SET TimeZone = ?", [time_zone])
+        self._sources: dict[str, _Rows] = {}
+
+    def run(self, sql: str, tables: Mapping[str, pa.Table]) -> pa.Table:
+        sources = [self._attach(name, table) for name, table in tables.items()]
+        try:
+            with closing(private.stream(self._cursor, sql, None)) as reader:
+                return reader.read_all()
+        except (duckdb.Error, OSError) as error:
+            raise InputError(str(error)) from error
+        finally:
+            for source in sources:
+                source.table = None
+
+    def _attach(self, name: str, table: pa.Table) -> _Rows:
+        source = self._sources.get(name)
+        if source is None or source.schema != table.schema:
+            source = self._sources[name] = _Rows(table.schema)
+            self._cursor.register(name, source)
+        source.table = table
+        return source
+
+
+class _Cursors(threading.local):
+    """One for each thread and time zone, since a cursor runs one query at a time."""
 
     def __init__(self) -> None:
-        self._by_zone: dict[str, duckdb.DuckDBPyConnection] = {}
-
-    def cursor(self, time_zone: str) -> duckdb.DuckDBPyConnection:
-        if time_zone not in self._by_zone:
-            cursor = self.database.cursor()
-            cursor.execute("SET TimeZone = ?", [time_zone])
-            self._by_zone[time_zone] = cursor
-        return self._by_zone[time_zone]
+        self.get = cache(_Cursor)
 
 
-_connections = _Connections()
+_database = duckdb.connect(config=_SANDBOX)
+_cursors = _Cursors()
 
 
 def query_table(
@@ -46,17 +94,8 @@ def query_table(
     others: Mapping[str, pa.Table] | None = None,
 ) -> pa.Table:
     """Run a SELECT that reads `rows` under that name; the result has canonical types."""
-    cursor = _connections.cursor(time_zone)
-    tables = {} if rows is None else {"rows": rows, **(others or {})}
-    for name, table in tables.items():
-        cursor.register(name, table)
-    try:
-        result = cursor.sql(sql).to_arrow_table()
-    except duckdb.Error as error:
-        raise InputError(str(error)) from error
-    finally:
-        for name in tables:
-            cursor.unregister(name)
+    tables = {**({} if rows is None else {"rows": rows}), **(others or {})}
+    result = _cursors.get(time_zone).run(sql, tables)
     columns = [conform(column, canonical_type(column.type)) for column in result.columns]
     return pa.table(columns, result.column_names)
 
@@ -65,5 +104,7 @@ def evaluate(
     expressions: Sequence[str], rows: pa.Table, time_zone: str = "UTC"
 ) -> list[pa.ChunkedArray]:
     """One column per SQL expression over the columns of `rows`, in the rows' order."""
-    result = query_table(f'SELECT {", ".join(expressions)} FROM "rows"', rows, time_zone)
-    return list(result.columns)
+    # Tables of different shapes mostly get different names, and so stay registered.
+    name = f"rows {hash(tuple(map(str, rows.schema.types))) % _NAMES_MAX}"
+    sql = f'SELECT {", ".join(expressions)} FROM "{name}" AS "rows"'
+    return list(query_table(sql, None, time_zone, {name: rows}).columns)

@@ -13,7 +13,7 @@ from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.opcodes import INSTRUCTION_WORDS, REGISTER_BYTES, State
 from stylobate.scan.parts import Loader, Part
 from stylobate.scan.program import Program
-from stylobate.scan.tables import Table
+from stylobate.scan.tables import Output
 
 _ROWS_PER_WORKER_MIN = 2 * BLOCK_ROWS  # Fewer are done before another thread has woken.
 _SAMPLE_VECTORS = 48
@@ -30,11 +30,12 @@ class Wave:
 
     programs: Ordinals
     items: Ordinals  # Program, start row, stop row.
+    row_count: int
     register_count: int
     context: ScanContext
     loader: Loader
 
-    def run(self, tables: Sequence[Table], *, each_reads_all: bool = False) -> None:
+    def run(self, tables: Sequence[Output], *, each_reads_all: bool = False) -> None:
         """Each table's worker takes a run of the items, in order."""
         count, items = len(tables), self.items
 
@@ -45,7 +46,7 @@ class Wave:
 
         parallel_map(work, range(count))
 
-    def sample(self, table: Table) -> int:
+    def sample(self, table: Output) -> int:
         """Run on a few vectors from all over the wave, and give how many rows those have."""
         vectors = np.linspace(0, len(self.items) * _BLOCK_VECTORS - 1, _SAMPLE_VECTORS)
         blocks, offsets = np.divmod(vectors.astype(np.int64), _BLOCK_VECTORS)
@@ -56,7 +57,7 @@ class Wave:
         self._fill(table, items, 1)
         return int((items[:, 2] - items[:, 1]).sum())
 
-    def _fill(self, table: Table, items: Ordinals, table_count: int) -> None:
+    def _fill(self, table: Output, items: Ordinals, table_count: int) -> None:
         registers = np.empty((self.register_count + 1) * REGISTER_BYTES, np.uint8)
         cancel = self.context.cancel
         while not machine.run(self.programs, items, table.state, registers, cancel.flag):
@@ -83,4 +84,7 @@ def waves(
                 break
         loader.load()
         programs = np.array(words, np.int64).reshape(len(words), -1, INSTRUCTION_WORDS)
-        yield Wave(programs, np.array(items, np.int64), program.register_count, context, loader)
+        row_count = sum(stop - start for _, start, stop in items)
+        yield Wave(
+            programs, np.array(items, np.int64), row_count, program.register_count, context, loader
+        )

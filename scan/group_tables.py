@@ -94,7 +94,7 @@ class RunTable(GroupTable):
         scan, count = self._scan, worker_count(self._scan.row_count)
         pieces = []
         for wave in waves(scan.program, scan.parts, scan.context):
-            share = self._expected_groups * len(wave.items) // (count * _block_count(scan))
+            share = self._expected_groups * wave.row_count // (count * scan.row_count)
             tables = [Table(1 + len(merges), share * 5 // 4) for _ in range(count)]
             wave.run(tables)
             pieces += [table.rows for table in tables if len(table.rows)]
@@ -159,10 +159,6 @@ def fits_dense(scan: PreparedScan, group_count: int, row_count: int, row_words: 
         group_count <= row_count * _DENSE_GROUPS_PER_ROW_MAX
         and size_bytes <= scan.context.memory_bytes
     )
-
-
-def _block_count(scan: PreparedScan) -> int:
-    return sum(len(part.blocks) for part in scan.parts)
 
 
 def _stack(pieces: list[Ordinals]) -> Ordinals:

@@ -12,7 +12,7 @@ from stylobate.scan.program import Ids, signed
 from stylobate.scan.request import Apply
 from stylobate.scan.vectors import Vector
 
-_CHUNK_VALUES = 1 << 15
+_CHUNK_VALUES = 1 << 16
 _FREE_VALUES = 1 << 16  # A range may always have this many; more only if rows outnumber them.
 _ROWS_PER_VALUE_MIN = 4
 

@@ -69,10 +69,6 @@ class KeyIndex:
             self.key_count = len(self._table.rows)
         self._order: Rows | slice | None = None
 
-    @property
-    def _is_ranked(self) -> bool:
-        return self._table is None and self.key_count > 1
-
     def require_unique(self) -> None:
         if self.key_count != len(self._keys):
             raise Declined("a join key repeats on both sides")
@@ -82,8 +78,9 @@ class KeyIndex:
         self.require_unique()
         if self._order is None:
             self._order = self._rows
-            order = sort_codes([self._keys.view(np.uint64)]) if self._is_ranked else None
-            if order is not None:
+            if self._table is None and not (self._keys[1:] > self._keys[:-1]).all():
+                order = sort_codes([self._keys.view(np.uint64)])
+                assert order is not None
                 self._order = order if isinstance(self._rows, slice) else self._rows[order]
         return vector.take(self._order)
 

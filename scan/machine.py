@@ -65,12 +65,37 @@ def _prefetch(_: Any, address: Any) -> Any:
         pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(2), word(1)])
 
     return types.void(types.int64), generate
 
 
 # Reading columns. `rows` is the address of the selected rows, or 0 when all are selected.
+
+
+@helper
+def _read_ahead(address: int, width: int, count: int) -> None:
+    """Ask for the next vector's codes now, if most of this one's cache lines are needed.
+
+    The processor's own prefetcher stops while the other instructions run.
+    """
+    size_bytes = VECTOR_ROWS * width
+    if count * 64 >= size_bytes:
+        for line in range(address + size_bytes, address + 2 * size_bytes, 64):
+            _prefetch(line)
+
+
+@helper
+def _read_selected(program: int, end: int, start: int, rows: int, count: int) -> None:
+    """Ask for all that the next loads will read of a few rows, so that their misses overlap."""
+    selected = _at(rows, uint16)
+    for address in range(program, end, 64):
+        code = _at(address, int64)
+        if code[0] == Op.NARROW:
+            return
+        if code[0] == Op.LOAD and count < 16 * code[3]:
+            for i in range(count):
+                _prefetch(code[2] + (start + int64(selected[i])) * code[3])
 
 
 @helper
@@ -120,6 +145,7 @@ def _test(code: Pointer, scratch: int, start: int, rows: int, count: int) -> Non
         return
     found = mask if how == Merge.SET else _at(scratch + REGISTER_BYTES, uint8)
     address = code[2] + start * width
+    _read_ahead(address, width, count)
     if width == 1:
         _test_codes(_at(address, uint8), low, span, uint8, rows, count, found)
     elif width == 2:
@@ -147,6 +173,7 @@ def _widen(codes: Pointer, factor: int, offset: int, rows: int, count: int, out:
 def _load(code: Pointer, out: Pointer, start: int, rows: int, count: int) -> None:
     width, factor, offset = code[3], code[4], code[5]
     address = code[2] + start * width
+    _read_ahead(address, width, count)
     if width == 1:
         _widen(_at(address, uint8), factor, offset, rows, count, out)
     elif width == 2:
@@ -408,10 +435,6 @@ def _find_slots(code: Pointer, scratch: int, count: int, state: Pointer, pending
             if pending and not passes[i]:
                 group = discarded
             slots[i] = (group * replicas + (i & (replicas - 1))) * row_words
-    elif op == Op.NEW_SLOTS:
-        for i in range(count):
-            slots[i] = (row_count + i) * row_words
-        state[State.ROW_COUNT] += count
     elif op == Op.RUN_SLOTS:
         table, row = _at(state[State.TABLE], int64), row_count - 1
         previous = table[row * row_words] if row_count else ~a[0]
@@ -438,12 +461,9 @@ def _accumulate(fold: int, target: int, slots: Pointer, source: int, count: int)
         sums, floats = _at(target, float64), _at(source, float64)
         for i in range(count):
             sums[slots[i]] += floats[i]
-    elif fold == Fold.MAX_UNSIGNED:
-        for i in range(count):
-            words[slots[i]] = max(words[slots[i]], values[i])
     else:
         for i in range(count):
-            words[slots[i]] = values[i]
+            words[slots[i]] = max(words[slots[i]], values[i])
 
 
 @helper
@@ -496,6 +516,9 @@ def _run_vector(
             elif passed < count:
                 _select(a, scratch, rows, count, passed)
                 rows, count = scratch, passed
+                _read_selected(
+                    program + position * 64 + 64, program + length * 64, start, rows, count
+                )
         elif op == Op.LOAD:
             _load(code, _at(target, int64), start, rows, count)
         elif op == Op.ROW_IDS:
@@ -512,6 +535,13 @@ def _run_vector(
             _look_up(code, scratch, count, state)
         elif op <= Op.HASH_SLOTS:
             _find_slots(code, scratch, count, state, pending)
+        elif op == Op.ADD_ROWS:
+            state[State.ROW_COUNT] += count
+        elif op == Op.APPEND:
+            place = code[3] * state[State.CAPACITY] + state[State.ROW_COUNT]
+            out, values = _at(state[State.TABLE] + 8 * place, int64), _at(a, int64)
+            for i in range(count):
+                out[i] = values[i]
         elif op == Op.SET_BIT:
             words, bits = _at(state[State.BITMAPS + code[3]], uint64), _at(a, uint64)
             for i in range(count):

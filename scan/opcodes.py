@@ -44,11 +44,12 @@ class Op(IntEnum):
     FIND_KEY = 26  # a, index, index bits, keys, miss
     OWN_SHARE = 27  # a: whether the value hashes to this worker
     DENSE_SLOTS = 28  # a, replicas, the slot for discarded rows
-    NEW_SLOTS = 29
-    RUN_SLOTS = 30  # a
-    HASH_SLOTS = 31  # the first of consecutive key registers, their count
-    ACCUMULATE = 32  # slots (-1: the first row), a, word in the row, Fold
-    SET_BIT = 33  # a, which of the worker's bitmaps
+    RUN_SLOTS = 29  # a
+    HASH_SLOTS = 30  # the first of consecutive key registers, their count
+    ACCUMULATE = 31  # slots (-1: the first row), a, word in the row, Fold
+    SET_BIT = 32  # a, which of the worker's bitmaps
+    APPEND = 33  # a, column: to a table that is laid out by column
+    ADD_ROWS = 34  # Count the rows that were appended.
 
 
 class Merge(IntEnum):
@@ -65,7 +66,6 @@ class Fold(IntEnum):
     ADD = 1
     ADD_FLOAT = 2
     MAX_UNSIGNED = 3
-    STORE = 4
 
 
 class _State(NamedTuple):

@@ -98,6 +98,12 @@ def _judge_codes(ranges: CodeRanges, leaf: CodedLeaf) -> tuple[int, int]:
             continue
         if first == leaf.code_count:
             return _bits([nulls > 0 for _, _, nulls in leaf.blocks]), 0
+        if (
+            first <= leaf.core[1]
+            and end > leaf.core[0]
+            and end - first <= leaf.core[1] - leaf.core[0]
+        ):
+            return _ALL, 0  # Narrower than any block, and in them all.
         for block, (low, high, nulls) in enumerate(leaf.blocks):
             if low < end and high >= first:
                 might |= 1 << block

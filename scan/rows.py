@@ -11,12 +11,12 @@ from stylobate.format.ordinals import Ordinals
 from stylobate.scan.context import Declined, ScanStats
 from stylobate.scan.execution import Wave, waves, worker_count
 from stylobate.scan.fetching import fetch_sorted
-from stylobate.scan.opcodes import Fold, Op
+from stylobate.scan.opcodes import Op
 from stylobate.scan.parts import Part
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.program import Program, Register
 from stylobate.scan.request import ROW_ID, Column, Expression
-from stylobate.scan.tables import Table
+from stylobate.scan.tables import Appended
 from stylobate.scan.vectors import Relation, Vector
 
 _BATCH_ROWS_MAX = 4 * BLOCK_ROWS
@@ -55,50 +55,52 @@ def collect_rows(
     registers = [*dict.fromkeys([*(value.register for value in values), *filter(None, flags)])]
     append_rows(scan.program, registers)
     pieces: list[Ordinals] = []
-    rows_max = scan.context.memory_bytes // (_COPY_COUNT * 8 * max(1, len(registers)))
+    row_count, rows_max = 0, scan.context.memory_bytes // (_COPY_COUNT * 8 * max(1, len(registers)))
     if scan.keeps_all and limit is None and scan.row_count > rows_max:
         raise Declined(_TOO_LARGE)
     for parts in [scan.parts] if limit is None else _growing(scan.parts):
         for wave in waves(scan.program, parts, scan.context):
-            pieces += _run(wave, max(1, len(registers)), scan.keeps_all)
-            if limit is None and sum(map(len, pieces)) > rows_max:
+            pieces += _run(wave, len(registers), scan.keeps_all)
+            row_count = sum(piece.shape[1] for piece in pieces)
+            if limit is None and row_count > rows_max:
                 raise Declined(_TOO_LARGE)
-        if limit is not None and sum(map(len, pieces)) >= limit:
+        if limit is not None and row_count >= limit:
             break
-    words = {
-        register: np.concatenate([piece[:, word] for piece in pieces])
-        for word, register in enumerate(registers)
-    }
+    words = dict(zip(registers, _joined(pieces), strict=True))
     vectors = [
         Vector(value.form, words[value.register], words[flag] != 0 if flag else None)
         for value, flag in zip(values, flags, strict=True)
     ]
-    return Relation(sum(map(len, pieces)), vectors)
+    return Relation(row_count, vectors)
 
 
 def sample_rows(scan: PreparedScan, registers: Sequence[Register]) -> tuple[Ordinals, float]:
     """The registers' values for a few rows that pass, and how many rows each stands for."""
-    program, table = scan.program.copy(), Table(max(1, len(registers)), 0)
+    program, table = scan.program.copy(), Appended(len(registers), BLOCK_ROWS)
     append_rows(program, registers)
     context = replace(scan.context, stats=ScanStats())
     sampled = next(waves(program, scan.parts, context)).sample(table)
-    return table.rows, scan.row_count / sampled
+    return _joined(table.pieces).T, scan.row_count / sampled
 
 
 def append_rows(program: Program, registers: Sequence[Register]) -> None:
     """End the program by adding the registers to the worker's table, as one row for each row."""
-    slots = program.emit(Op.NEW_SLOTS)
-    for word, register in enumerate(registers):
-        program.emit(Op.ACCUMULATE, slots, register, word, Fold.STORE, target=0)
+    for column, register in enumerate(registers):
+        program.emit(Op.APPEND, register, column, target=0)
+    program.emit(Op.ADD_ROWS, target=0)
 
 
-def _run(wave: Wave, row_words: int, keeps_all: bool = False) -> list[Ordinals]:
-    row_count = len(wave.items) * BLOCK_ROWS
+def _run(wave: Wave, column_count: int, keeps_all: bool = False) -> list[Ordinals]:
+    row_count = wave.row_count
     count = worker_count(row_count)
-    capacity = row_count // count + BLOCK_ROWS if keeps_all else min(row_count // 64, BLOCK_ROWS)
-    tables = [Table(row_words, capacity) for _ in range(count)]
+    capacity = row_count // count + BLOCK_ROWS * (count > 1) if keeps_all else row_count // 128
+    tables = [Appended(column_count, capacity) for _ in range(count)]
     wave.run(tables)
-    return [table.rows for table in tables]
+    return [piece for table in tables for piece in table.pieces]
+
+
+def _joined(pieces: list[Ordinals]) -> Ordinals:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
 
 
 def _row_ids(scan: PreparedScan, limit: int | None) -> Iterator[Ordinals]:
@@ -114,8 +116,7 @@ def _row_ids(scan: PreparedScan, limit: int | None) -> Iterator[Ordinals]:
     append_rows(scan.program, [scan.compiler.value(ROW_ID).register])
     for parts in [scan.parts] if limit is None else _growing(scan.parts):
         for wave in waves(scan.program, parts, scan.context, _WAVE_ROWS_MAX):
-            pieces = _run(wave, 1)
-            yield pieces[0][:, 0] if len(pieces) == 1 else np.concatenate(pieces)[:, 0]
+            yield _joined(_run(wave, 1))[0]
 
 
 def _growing(parts: Sequence[Part]) -> Iterator[Sequence[Part]]:

@@ -1,4 +1,4 @@
-"""A worker's output: rows of int64 words that grow as it goes, with a hash index if need be."""
+"""A worker's output: int64 words that grow as it goes."""
 
 import numpy as np
 
@@ -10,7 +10,48 @@ from stylobate.scan.opcodes import REGISTER_BYTES, RESERVED_REGISTERS, State
 _GROWTH = 4
 
 
-class Table:
+class Output:
+    """What a worker writes to."""
+
+    state: Ordinals
+
+    @property
+    def grown_bytes(self) -> int:
+        """What it would hold after growing once more."""
+        raise NotImplementedError
+
+    def grow(self) -> None:
+        raise NotImplementedError
+
+
+class Appended(Output):
+    """Rows as they come, by column, in pieces that are never copied to grow."""
+
+    def __init__(self, column_count: int, capacity: int) -> None:
+        self.state = np.zeros(State.BITMAPS, np.int64)
+        self._full: list[Ordinals] = []
+        self._start(column_count, capacity + VECTOR_ROWS)
+
+    @property
+    def pieces(self) -> list[Ordinals]:
+        return [*self._full, self._columns[:, : self.state[State.ROW_COUNT]]]
+
+    @property
+    def grown_bytes(self) -> int:
+        return (_GROWTH + 1) * self._columns.nbytes
+
+    def grow(self) -> None:
+        self._full = self.pieces
+        self._start(len(self._columns), _GROWTH * self._columns.shape[1])
+
+    def _start(self, column_count: int, capacity: int) -> None:
+        self._columns = np.empty((column_count, capacity), np.int64)
+        self.state[: State.CAPACITY + 1] = self._columns.ctypes.data, 1, 0, capacity
+
+
+class Table(Output):
+    """Groups, one to a row of zeroed words, with a hash index if need be."""
+
     def __init__(self, row_words: int, capacity: int, *, indexed: bool = False) -> None:
         self.state = np.zeros(State.BITMAPS, np.int64)
         self.state[State.ROW_WORDS] = row_words
@@ -25,7 +66,6 @@ class Table:
 
     @property
     def grown_bytes(self) -> int:
-        """What the table would hold after growing once more."""
         return _GROWTH * (self.words.nbytes + (0 if self.index is None else self.index.nbytes))
 
     def grow(self) -> None:

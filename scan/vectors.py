@@ -1,7 +1,7 @@
 """A scan's output before it is decoded, which can be joined to, cut down or scanned again."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ from stylobate.format.types import BLOB
 from stylobate.scan.context import Declined, Source
 
 Rows = NDArray[np.integer[Any]]
+
+_LEAST_SHARE_IGNORED = 16  # Values that start this near zero are their own codes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,23 +131,24 @@ class RelationContainer(Container):
         return None
 
     def leaf(self, column_id: int, index: int = 0) -> Leaf:
-        vector = self.vectors[column_id]
-        return self.shelf.get(
-            column_id, lambda: CodedLeaf.in_memory(vector.form.type, _coding(vector))
-        )
+        return self.shelf.get(column_id, lambda: _as_leaf(self.vectors[column_id]))
 
     def read(self, column_id: int, start: int = 0, stop: int | None = None) -> pa.Array:
         return self.vectors[column_id].take(slice(start, stop)).to_arrow()
 
 
-def _coding(vector: Vector) -> Coding:
+def _as_leaf(vector: Vector) -> CodedLeaf:
     form = vector.form
     code_count = form.high - form.low + 1 if form.entries is None else len(form.entries)
     if form.fetch is not None or code_count >= 1 << 63:
-        return order_codes(vector.to_arrow())
-    base = form.low if form.entries is None else 0
-    codes = (vector.values - base).view(np.uint64)
-    if vector.valid is not None:
-        codes[~vector.valid] = code_count
-    coding = Coding(codes, code_count, dictionary=form.entries)
-    return replace(coding, linear=Linear(base, 1)) if form.entries is None else coding
+        return CodedLeaf.in_memory(form.type, order_codes(vector.to_arrow()))
+    base = form.low
+    if form.entries is not None or 0 < base * _LEAST_SHARE_IGNORED < code_count:
+        base, code_count = 0, code_count + base * (form.entries is None)
+    codes = vector.values - base if base else np.ascontiguousarray(vector.values)
+    has_nulls = vector.valid is not None and not vector.valid.all()
+    if vector.valid is not None and has_nulls:
+        codes = np.where(vector.valid, codes, code_count)
+    linear = Linear(base, 1) if form.entries is None else None
+    coding = Coding(codes.view(np.uint64), code_count, linear, form.entries)
+    return CodedLeaf.for_one_scan(form.type, coding, has_nulls)

@@ -6,10 +6,10 @@ from typing import cast
 import pyarrow as pa
 
 from stylobate.format.types import engine_type
-from stylobate.query.bridge.private import ArrowScanSource, nodes
 from stylobate.query.bridge.types import conform_batch
 from stylobate.query.relations import Relation
 from stylobate.scan import request
+from stylobate.scan.duckdb_private import ArrowScanSource, nodes
 from stylobate.scan.request import Column, Predicate
 
 _COMPARISONS = {"=": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}

@@ -187,7 +187,7 @@ def _replace_parts(node: Node, names: Names, plan: Plan, database: Database) -> 
 def _inner_queries(node: Node, names: Names) -> Iterator[tuple[Node, Names]]:
     inside = names.within(node)
     for entry in node["cte_map"].get("map", ()):
-        cte, visible = inside.ctes[entry["key"].lower()]
+        cte, visible, _ = inside.ctes[entry["key"].lower()]
         yield cte["query_node"], visible
     pending: list[Any] = [part for key, part in node.items() if key != "cte_map"]
     while pending:

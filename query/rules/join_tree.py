@@ -19,7 +19,6 @@ MayBeUnique = Callable[[Input, list[Term]], bool]
 @dataclass(eq=False, slots=True)
 class JoinNode:
     input: Input
-    parent: JoinNode | None = None
     pairs: list[Pair] = field(default_factory=list)
     children: list[JoinNode] = field(default_factory=list)
     conditions: list[Term] = field(default_factory=list)
@@ -42,7 +41,7 @@ class JoinNode:
 
     def attach(self, joined: Input, pairs: list[Pair]) -> JoinNode:
         parent = self.home(frozenset().union(*(outer.inputs for _, outer in pairs)))
-        parent.children.append(child := JoinNode(joined, parent, pairs))
+        parent.children.append(child := JoinNode(joined, pairs))
         return child
 
 

@@ -23,7 +23,7 @@ _CHEAP_ROWS_MAX = 50_000  # A scan of this many is not worth a filter of keys.
 _REDUCTION_MIN = 2
 _TINY_SHARE = 100
 # Filters are ranked by the share of rows that they keep; conditions come before or after joins.
-_OWN_CONDITION, _JOINED_CONDITION = -1.0, 2.0
+_PASSED_KEYS, _OWN_CONDITION, _JOINED_CONDITION = -2.0, -1.0, 2.0
 
 
 class NodeRun:
@@ -58,7 +58,8 @@ class NodeRun:
     def _apply_conditions(self, stage: Stage, rank: float) -> None:
         for term in self._conditions:
             if term.inputs <= self._joined:
-                stage.filter(stage.lowering.predicate(term), rank)
+                is_keys = term.kind == "member"
+                stage.filter(stage.lowering.predicate(term), _PASSED_KEYS if is_keys else rank)
         self._conditions = [term for term in self._conditions if not term.inputs <= self._joined]
 
     def _still_needed(self) -> list[Term]:

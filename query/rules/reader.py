@@ -12,7 +12,7 @@ from stylobate.query.rules import subqueries
 from stylobate.query.rules.conditions import simplified
 from stylobate.query.rules.expressions import CLOCK, ExpressionReader
 from stylobate.query.rules.scope import Scope
-from stylobate.query.rules.terms import Input, Ordering, Select, Term, operator
+from stylobate.query.rules.terms import Input, Ordering, Origin, Select, Term, operator
 from stylobate.query.select.analysis import Node
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.run import Declined
@@ -45,14 +45,14 @@ class Names:
 
     relations: Mapping[str, Relation]
     redefined: Container[str]
-    ctes: Mapping[str, tuple[Node, Names]] = field(default_factory=dict)
+    ctes: Mapping[str, tuple[Node, Names, Origin]] = field(default_factory=dict)
     selects_read: Iterator[int] = field(default_factory=itertools.count)
 
     def within(self, node: Node) -> Names:
         names = self
         for entry in node.get("cte_map", {}).get("map", ()):
             names = replace(
-                names, ctes={**names.ctes, entry["key"].lower(): (entry["value"], names)}
+                names, ctes={**names.ctes, entry["key"].lower(): (entry["value"], names, Origin())}
             )
         return names
 
@@ -154,9 +154,10 @@ class _SelectReader:
             source = read_select(node["subquery"]["node"], self._names, self._scope)
             names = source.names
         elif name.lower() in self._names.ctes:
-            cte, visible = self._names.ctes[name.lower()]
+            cte, visible, origin = self._names.ctes[name.lower()]
             source = read_select(cte["query_node"], visible, self._scope.outer)
-            source.origin = id(cte)
+            source.origin = origin
+            origin.reference_count += 1
             names = _renamed(source.names, cte.get("aliases", []))
         elif isinstance(table := self._names.relations.get(name.lower()), TableRelation):
             source = Input(name.lower(), [column.type for column in table.columns])

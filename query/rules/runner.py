@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from stylobate.query.rules.finish import Finish
 from stylobate.query.rules.join_tree import JoinNode, arrange
 from stylobate.query.rules.joins import NodeRun
 from stylobate.query.rules.stages import Derived, Scannable, Stage
-from stylobate.query.rules.terms import Input, Select, Term, columns_in
+from stylobate.query.rules.terms import Input, Origin, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries.rewrite import from_summary, options_for
 from stylobate.scan.context import TooManyValues
@@ -36,9 +37,10 @@ class Runner:
         context: ScanContext,
     ) -> None:
         self.context = context
-        self.constants = Constants(parameters, context.time_zone, self._scalar)
+        this = weakref.proxy(self)  # With no cycle, the statement's arrays go as soon as it ends.
+        self.constants = Constants(parameters, context.time_zone, lambda inner: this._scalar(inner))
         self.tables = dict(tables)
-        self._shared: dict[object, Relation] = {}
+        self._shared: dict[Origin, Relation] = {}
 
     def run(self, select: Select, filters: Sequence[Term] = ()) -> Relation:
         """The select's outputs, for the rows that also pass `filters`."""
@@ -79,7 +81,7 @@ class Runner:
         (source,) = key.inputs
         if isinstance(inner := source.source, str):
             return True
-        if key.kind != "column" or inner.is_cut or inner.origin in self._shared:
+        if key.kind != "column" or inner.is_cut or (inner.origin and inner.origin.is_shared):
             return False
         output = inner.outputs[key.name[1]]
         return bool(output.inputs) and (inner.keys is None or output in inner.keys)

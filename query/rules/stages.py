@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from stylobate.query.rules.constants import Constants
@@ -61,18 +62,14 @@ class Stage:
     ) -> None:
         """`terms` says what the source's columns are: an input's own, or these, in order."""
         self.source = source
-        self._input = terms if isinstance(terms, Input) else None
         self.known: dict[Term, Expression] = {}
         if not isinstance(terms, Input):
             self.known.update(zip(terms, source.columns, strict=True))
+        # Not a method: a reference cycle would hold the scans' large arrays past the statement.
+        self._find = partial(_find, source.columns, terms, self.known)
         self._constants = constants
         self.lowering = Lowering(self._find, constants, tables)
         self._filters: list[tuple[float, Predicate]] = []
-
-    def _find(self, term: Term) -> Expression | None:
-        if term.kind == "column" and term.name[0] is self._input:
-            return self.source.columns[term.name[1]]  # type: ignore[no-any-return]
-        return self.known.get(term)
 
     def filter(self, predicate: Predicate, rank: float) -> None:
         """Lower ranks are tested first."""
@@ -102,6 +99,14 @@ class Stage:
         wanted = [*terms, *self.known]
         parts = (part for term in wanted for part in term.outermost(lambda t: bool(self._find(t))))
         return list(dict.fromkeys(parts))
+
+
+def _find(
+    columns: Sequence[Column], own: object, known: Mapping[Term, Expression], term: Term
+) -> Expression | None:
+    if term.kind == "column" and term.name[0] is own:
+        return columns[term.name[1]]  # type: ignore[no-any-return]
+    return known.get(term)
 
 
 def as_condition(term: Term) -> Term:

@@ -181,6 +181,17 @@ class Ordering:
 
 
 @dataclass(eq=False, slots=True)
+class Origin:
+    """A common table expression. The selects that are read from it give the same rows."""
+
+    reference_count: int = 0
+
+    @property
+    def is_shared(self) -> bool:
+        return self.reference_count > 1
+
+
+@dataclass(eq=False, slots=True)
 class Select:
     inputs: list[Input] = field(default_factory=list)
     where: list[Term] = field(default_factory=list)  # Conjuncts, as in `having`.
@@ -191,7 +202,7 @@ class Select:
     order: list[Ordering] = field(default_factory=list)
     limit: Term | None = None
     offset: Term | None = None
-    origin: object = None  # Equal for selects that give the same rows, as one CTE's do.
+    origin: Origin | None = None
 
     @property
     def is_cut(self) -> bool:

@@ -9,11 +9,11 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from stylobate.errors import DeniedError, LimitError, UnsupportedError
-from stylobate.query.bridge import private
 from stylobate.query.bridge.database import GATEWAYS, Database
 from stylobate.query.bridge.failures import from_report
 from stylobate.query.errors import SqlError
 from stylobate.query.tokens import TableName, Tokens, tokenize
+from stylobate.scan import duckdb_private as private
 
 Node: TypeAlias = dict[str, Any]
 

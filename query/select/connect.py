@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from stylobate.query.bridge.database import Connection
-from stylobate.query.bridge.private import Values
 from stylobate.query.errors import SqlError
 from stylobate.query.select.binding import Query
+from stylobate.scan.duckdb_private import Values
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution

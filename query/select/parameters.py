@@ -12,13 +12,13 @@ import duckdb
 import pyarrow as pa
 
 from stylobate.format import types
-from stylobate.query.bridge import private
 from stylobate.query.bridge.types import result_schema
 from stylobate.query.result import Description
 from stylobate.query.select.analysis import Node, nodes_of, parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.connect import connected
 from stylobate.query.select.run import output_schema
+from stylobate.scan import duckdb_private as private
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from stylobate.query.bridge import private
 from stylobate.query.select.binding import Query
 from stylobate.query.select.connect import connected, parameter_values
+from stylobate.scan import duckdb_private as private
 from stylobate.scan.request import TRUE, And, ScanRequest
 
 if TYPE_CHECKING:

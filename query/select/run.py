@@ -13,7 +13,6 @@ from duckdb.sqltypes import DuckDBPyType
 
 from stylobate.errors import DeniedError, InputError
 from stylobate.format.types import quote_name
-from stylobate.query.bridge import private
 from stylobate.query.bridge.types import conform_batch, result_schema
 from stylobate.query.select.analysis import analyse
 from stylobate.query.select.binding import Query, bind
@@ -21,6 +20,7 @@ from stylobate.query.select.connect import connected, parameter_values
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.result_cache import result_key
 from stylobate.query.select.templates import lift_literals
+from stylobate.scan import duckdb_private as private
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
