@@ -52,9 +52,14 @@ def kernel(*signatures: str, eager: bool = False) -> Callable[[Function], Functi
     return declare
 
 
-def helper(function: Function) -> Function:
+def reordering_helper(function: Function) -> Function:
+    """A helper that may add floats in any order, as SQL's sums may, and so can be vectorised."""
+    return helper(function, fastmath={"reassoc"})
+
+
+def helper(function: Function, **options: Any) -> Function:
     """Declare a function that only kernels in the same file call."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
 
 

@@ -94,8 +94,16 @@ def check_entries(program: Program, test: In | Like, column: Column) -> Register
         leaf = part.leaf(column)
         if isinstance(leaf, PlainLeaf) or not _has_strings(leaf):
             return codes, loader.hold(_AS_IS)
-        table = np.zeros(leaf.code_count + 1, np.bool_)
-        loader.after_loading(lambda: np.copyto(table[:-1], check_strings(test, leaf.dictionary)))
+        # A sample and then the scan itself need the same table.
+        key, tables = (test, leaf.serial), loader.context.tables
+        if (table := tables.get(key)) is None:
+            table = np.zeros(leaf.code_count + 1, np.bool_)
+
+            def fill() -> None:
+                table[:-1] = check_strings(test, leaf.dictionary)
+                tables[key] = table
+
+            loader.after_loading(fill)
         return codes, loader.hold(table)
 
     codes = program.emit_bound(Op.LOAD, bind_codes)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from stylobate.format.leaves import CodedLeaf, PlainLeaf
 from stylobate.format.ordinals import has_ordinals
 from stylobate.format.types import BLOB
-from stylobate.scan.context import Declined, TooManyValues
+from stylobate.scan.context import Declined
 from stylobate.scan.dictionaries import shared_dictionary
 from stylobate.scan.opcodes import Merge, Op
 from stylobate.scan.parts import Loader, Part
@@ -94,7 +94,7 @@ def _coded_leaves(column: Column, parts: Sequence[Part]) -> list[CodedLeaf]:
         is_mostly_plain(column, parts)
         and sum(part.container.row_count for part in parts) > _PLAIN_ROWS_MAX
     ):
-        raise TooManyValues(f"{column.name} has too many distinct values for a dictionary")
+        raise Declined(f"{column.name} has too many distinct values for a dictionary")
     return [part.coded_leaf(column) for part in parts]
 
 

@@ -14,10 +14,6 @@ class Declined(Exception):
     """The scan cannot answer this request exactly on this data; the message says why."""
 
 
-class TooManyValues(Declined):
-    """The work goes by a column's distinct values, so it may succeed on fewer rows."""
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Source:
     container: Container

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,14 +36,14 @@ class Wave:
     context: ScanContext
     loader: Loader
 
-    def run(self, tables: Sequence[Output], *, each_reads_all: bool = False) -> None:
+    def run(self, tables: Sequence[Output]) -> None:
         """Each table's worker takes a run of the items, in order."""
         count, items = len(tables), self.items
 
         def work(worker: int) -> None:
             first, end = worker * len(items) // count, (worker + 1) * len(items) // count
-            tables[worker].state[State.WORKER : State.ROWS_DONE + 1] = worker, count, 0, 0
-            self._fill(tables[worker], items if each_reads_all else items[first:end], count)
+            tables[worker].state[State.NEXT_ITEM : State.ROWS_DONE + 1] = 0
+            self._fill(tables[worker], items[first:end], count)
 
         parallel_map(work, range(count))
 
@@ -72,19 +73,27 @@ def waves(
 ) -> Iterator[Wave]:
     position = 0
     while position < len(parts):
-        loader = Loader(context)
+        loader, first, row_count = Loader(context), position, 0
         words: list[list[int]] = []
-        items: list[tuple[int, int, int]] = []
         while position < len(parts) and loader.held_bytes < context.memory_bytes // 2:
-            part = parts[position]
-            items += [(len(words), *part.span(block)) for block in part.blocks]
-            words.append(program.bind(part, loader))
+            words.append(program.bind(parts[position], loader))
+            row_count += parts[position].row_count
             position += 1
-            if row_count_max is not None and len(items) * BLOCK_ROWS >= row_count_max:
+            if row_count_max is not None and row_count >= row_count_max:
                 break
         loader.load()
         programs = np.array(words, np.int64).reshape(len(words), -1, INSTRUCTION_WORDS)
-        row_count = sum(stop - start for _, start, stop in items)
-        yield Wave(
-            programs, np.array(items, np.int64), row_count, program.register_count, context, loader
-        )
+        items = [_items(index, part) for index, part in enumerate(parts[first:position])]
+        joined = items[0] if len(items) == 1 else np.concatenate(items)
+        yield Wave(programs, joined, row_count, program.register_count, context, loader)
+
+
+def _items(program: int, part: Part) -> Ordinals:
+    items = _block_items(program, part.container.row_count)
+    return items if len(items) == len(part.blocks) else items.take(part.blocks, axis=0)
+
+
+@lru_cache(maxsize=1024)
+def _block_items(program: int, row_count: int) -> Ordinals:
+    starts = range(0, row_count, BLOCK_ROWS)
+    return np.array([(program, start, min(start + BLOCK_ROWS, row_count)) for start in starts])

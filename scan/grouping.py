@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -15,51 +16,74 @@ from stylobate.scan.group_tables import (
     GroupTable,
     HashTable,
     KeySample,
+    PartitionedTable,
     RunTable,
     fits_dense,
     is_small,
 )
 from stylobate.scan.measures import Finish, Measures
 from stylobate.scan.opcodes import Op
+from stylobate.scan.ordering import SortKey, top_rows
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.program import Ids, Program, Register, signed
-from stylobate.scan.request import TRUE, Aggregate, Column, Expression
-from stylobate.scan.vectors import Relation, Vector
+from stylobate.scan.request import TRUE, Aggregate, Column, Expression, ScanRequest
+from stylobate.scan.vectors import Relation, Rows, Vector
 
-_SHARED_OUT_GROUPS_MIN = 1 << 19  # From here, merging workers' tables costs more than rereading.
+_PARTITIONED_GROUPS_MIN = 1 << 15
+_UNCUT_GROUPS_MAX = 4096
 _BITMAP_BITS_PER_ROW_MAX = 32
 _BITMAP_BITS_FREE = 1 << 22
 
 
-def aggregate(
-    scan: PreparedScan, keys: Sequence[Expression], aggregates: Sequence[Aggregate]
-) -> Relation:
+def aggregate(scan: PreparedScan, request: ScanRequest) -> Relation:
     """One row for each group: the keys, then the aggregates."""
+    keys, aggregates = request.columns, request.aggregates or ()
     if not scan.parts:
         return _of_no_rows(keys, aggregates)
     if not _bitmaps_fit(scan, keys, aggregates):
-        return _count_distinct_in_two_steps(scan, keys, aggregates)
+        return _count_distinct_in_two_steps(scan, request)
     words = _pack([scan.compiler.ids(key) for key in keys])
-    table = _choose_table(scan, keys, aggregates)
+    table = _choose_table(scan, words, aggregates)
     measures = Measures(scan, table.slots, table.first_word)
     key_words = max(1, len(words))
-    finishes = [
-        _count_distinct(scan, table, each) if each.function == "count_distinct" else None
+    outputs: list[Finish] = [
+        partial(_unpack, index, word, position)
+        for index, word in enumerate(words)
+        for position in range(len(word))
+    ]
+    outputs += [
+        _count_distinct(scan, table, each)
+        if each.function == "count_distinct"
+        else partial(_of_measures, measures.add(each), key_words)
         for each in aggregates
     ]
-    plain = [
-        None if done else measures.add(each)
-        for each, done in zip(aggregates, finishes, strict=True)
-    ]
-    rows = table.run(measures.merges)
-    scan.context.stats.rows_grouped += int(rows[:, key_words].sum())
-    vectors = [vector for word, ids in enumerate(words) for vector in _unpack(rows[:, word], ids)]
-    for from_bitmap, from_words in zip(finishes, plain, strict=True):
-        if from_bitmap is not None:
-            vectors.append(from_bitmap(rows))
-        elif from_words is not None:
-            vectors.append(from_words(rows[:, key_words:]))
-    return Relation(len(rows), vectors)
+    grouped_rows = []
+
+    def cut(rows: Ordinals) -> Ordinals:
+        grouped_rows.append(int(rows[:, key_words].sum()))
+        return _first_groups(rows, outputs, request)
+
+    rows = _first_groups(table.run(measures.merges, cut), outputs, request)
+    scan.context.stats.rows_grouped += sum(grouped_rows)
+    return Relation(len(rows), [output(rows) for output in outputs])
+
+
+def _of_measures(finish: Finish, key_words: int, rows: Ordinals) -> Vector:
+    return finish(rows[:, key_words:])
+
+
+def _first_groups(rows: Ordinals, outputs: Sequence[Finish], request: ScanRequest) -> Ordinals:
+    order, count = request.group_order, request.limit
+    if not order or count is None or len(rows) <= max(count, _UNCUT_GROUPS_MAX):
+        return rows
+
+    def key_of(level: int, among: Rows | None) -> SortKey:
+        position, descending, nulls_first = order[level]
+        return SortKey(
+            outputs[position](rows if among is None else rows[among]), descending, nulls_first
+        )
+
+    return rows[top_rows(key_of, len(order), count)]
 
 
 def _of_no_rows(keys: Sequence[Expression], aggregates: Sequence[Aggregate]) -> Relation:
@@ -92,48 +116,43 @@ def _word_register(program: Program, word: Sequence[Ids]) -> Register:
     return register
 
 
-def _unpack(packed: Ordinals, word: Sequence[Ids]) -> list[Vector]:
-    vectors = []
-    for position in reversed(range(len(word))):
-        ids, numbers = word[position], packed
-        if position:
-            packed = packed // _span(ids)
-            numbers = numbers - packed * _span(ids)
-        valid = numbers != signed(ids.size) if ids.nullable else None
-        values = numbers * signed(ids.step) if ids.step != 1 else numbers
-        vectors.append(Vector(ids.form, values + ids.form.low, valid))
-    return vectors[::-1]
+def _unpack(index: int, word: Sequence[Ids], position: int, rows: Ordinals) -> Vector:
+    ids, numbers = word[position], rows[:, index]
+    if position + 1 < len(word):
+        numbers = numbers // math.prod(map(_span, word[position + 1 :]))
+    if position:
+        numbers = numbers - numbers // _span(ids) * _span(ids)  # Quicker than numpy's remainder.
+    valid = numbers != signed(ids.size) if ids.nullable else None
+    values = numbers * signed(ids.step) if ids.step != 1 else numbers
+    return Vector(ids.form, values + ids.form.low, valid)
 
 
 def _choose_table(
-    scan: PreparedScan, keys: Sequence[Expression], aggregates: Sequence[Aggregate]
+    scan: PreparedScan, words: Sequence[Sequence[Ids]], aggregates: Sequence[Aggregate]
 ) -> GroupTable:
-    def key_registers() -> list[Register]:
-        words = _pack([scan.compiler.ids(key) for key in keys])
-        return [_word_register(scan.program, word) for word in words]
-
-    registers = key_registers()
-    possible = math.prod(_span(scan.compiler.ids(key)) for key in keys)
+    registers = [_word_register(scan.program, word) for word in words]
+    possible = math.prod(_span(ids) for word in words for ids in word)
     if is_small(possible) or any(each.function == "count_distinct" for each in aggregates):
-        return DenseTable(scan, registers[0] if keys else None, possible)
+        return DenseTable(scan, registers[0] if words else None, possible)
     if is_small(scan.row_count):
-        return HashTable(scan, registers, scan.row_count, shared_out=False)
+        return HashTable(scan, registers, scan.row_count)
     sample = KeySample(scan, registers)
     if sample.ascends:
-        return RunTable(scan, registers[0], sample.group_count)
+        return RunTable(scan, registers[0], sample.run_count)
     if fits_dense(scan, possible, sample.row_count, 1 + len(aggregates)):
         return DenseTable(scan, registers[0], possible)
-    expected = min(sample.group_count, possible)
-    if expected * (len(registers) + len(aggregates) + 3) * 8 > scan.context.memory_bytes:
+    expected, row_bytes = (
+        min(sample.count_groups(), possible),
+        8 * (len(words) + len(aggregates) + 1),
+    )
+    if (
+        expected >= _PARTITIONED_GROUPS_MIN
+        and sample.run_count * row_bytes < scan.context.memory_bytes
+    ):
+        return PartitionedTable(scan, registers)
+    if expected * (row_bytes + 16) * worker_count(scan.row_count) > scan.context.memory_bytes:
         raise Declined(f"about {expected} groups do not fit in memory")
-    shared_out = expected >= _SHARED_OUT_GROUPS_MIN and worker_count(scan.row_count) > 1
-    if shared_out:
-        mixed = registers[0]
-        for register in registers[1:]:
-            mixed = scan.program.emit(Op.SCALE_ADD, mixed, 31, register)
-        scan.program.narrow(scan.program.emit(Op.OWN_SHARE, mixed))
-        registers = key_registers()
-    return HashTable(scan, registers, expected, shared_out)
+    return HashTable(scan, registers, expected)
 
 
 def _bitmap_words(scan: PreparedScan, each: Aggregate) -> int:
@@ -172,24 +191,22 @@ def _count_distinct(scan: PreparedScan, table: GroupTable, each: Aggregate) -> F
     table.bitmap_words.append(word_count)
 
     def finish(rows: Ordinals) -> Vector:
-        bitmap = table.bitmaps[position].view(np.uint64).reshape(-1, word_count)
+        bitmap = table.bitmaps[position].view(np.uint64).reshape(-1, word_count)[rows[:, 0]]
         bitmap[:, -1] &= (1 << ids.size % 64) - 1
-        counts = np.bitwise_count(bitmap).sum(axis=1, dtype=np.int64)
-        return Vector.of_ordinals(pa.int64(), counts[rows[:, 0]])
+        return Vector.of_ordinals(pa.int64(), np.bitwise_count(bitmap).sum(axis=1, dtype=np.int64))
 
     return finish
 
 
-def _count_distinct_in_two_steps(
-    scan: PreparedScan, keys: Sequence[Expression], aggregates: Sequence[Aggregate]
-) -> Relation:
+def _count_distinct_in_two_steps(scan: PreparedScan, request: ScanRequest) -> Relation:
     """Group by the counted value as well, then group those groups."""
+    keys, aggregates = request.columns, request.aggregates or ()
     counted = [each for each in aggregates if each.function == "count_distinct"]
     operand = counted[0].operand
     if operand is None or any(each.operand != operand or each.filter != TRUE for each in counted):
         raise Declined("distinct counts of several wide values")
     others = [each for each in aggregates if each.function != "count_distinct"]
-    fine = aggregate(scan, [*keys, operand], others)
+    fine = aggregate(scan, ScanRequest((*keys, operand), aggregates=tuple(others)))
     columns = [Column(position, vector.form.type) for position, vector in enumerate(fine.vectors)]
     partials = iter(columns[len(keys) + 1 :])
     rolled_up = [
@@ -200,7 +217,8 @@ def _count_distinct_in_two_steps(
     ]
     context = replace(scan.context, stats=ScanStats())
     coarse = aggregate(
-        PreparedScan(TRUE, [fine.as_source()], context), columns[: len(keys)], rolled_up
+        PreparedScan(TRUE, [fine.as_source()], context),
+        replace(request, columns=tuple(columns[: len(keys)]), aggregates=tuple(rolled_up)),
     )
     vectors = list(coarse.vectors)
     for position, each in enumerate(aggregates, len(keys)):

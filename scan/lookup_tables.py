@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.errors import InputError
-from stylobate.format.ordinals import contiguous
+from stylobate.format.ordinals import contiguous, from_bytes, string_buffers
+from stylobate.format.types import BLOB, VARCHAR
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.evaluate import evaluate
@@ -13,6 +14,7 @@ from stylobate.scan.request import Apply
 from stylobate.scan.vectors import Vector
 
 _CHUNK_VALUES = 1 << 16
+_BYTE_LENGTH = '"strlen"(x)'  # The dictionary's offsets have it already.
 _FREE_VALUES = 1 << 16  # A range may always have this many; more only if rows outnumber them.
 _ROWS_PER_VALUE_MIN = 4
 
@@ -34,7 +36,15 @@ def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> V
     numbers = np.arange(ids.size + ids.nullable)
     valid = numbers < ids.size if ids.nullable else None
     starts = numbers * signed(ids.step) + ids.form.low
-    results = _results(apply, Vector(ids.form, starts, valid), context)
+    operands = Vector(ids.form, starts, valid)
+    if apply.sql == "x":
+        return Vector.of_ordinals(apply.type, starts, valid)
+    if apply.sql == _BYTE_LENGTH and ids.form.entries is not None and ids.form.type == VARCHAR:
+        lengths = np.diff(string_buffers(ids.form.entries)[0])
+        return Vector.of_ordinals(
+            apply.type, np.append(lengths, 0) if ids.nullable else lengths, valid
+        )
+    results = _results(apply, operands, context)
     if apply.grain > 1 and ids.form.type.tz is not None:
         ends = _results(apply, Vector(ids.form, starts + (apply.grain - 1), valid), context)
         if not ends.equals(results):
@@ -45,7 +55,11 @@ def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> V
 def _results(apply: Apply, operands: Vector, context: ScanContext) -> pa.Array:
     def run(start: int) -> pa.Array:
         context.cancel.check()
-        values = operands.take(slice(start, start + _CHUNK_VALUES)).to_arrow()
+        stop, entries = start + _CHUNK_VALUES, operands.form.entries
+        if entries is not None and entries.type == BLOB and stop <= len(entries):
+            values = from_bytes(entries[start:stop], operands.form.type)
+        else:
+            values = operands.take(slice(start, stop)).to_arrow()
         return contiguous(evaluate([apply.sql], pa.table({"x": values}), context.time_zone)[0])
 
     try:

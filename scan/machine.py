@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from stylobate.format.leaves import VECTOR_ROWS
 from stylobate.format.ordinals import INT64_MAX, NEGATIVE_NANS
-from stylobate.runtime.kernels import helper, kernel
+from stylobate.runtime.kernels import helper, kernel, reordering_helper
 from stylobate.scan.opcodes import REGISTER_BYTES, Fold, Merge, Op, State
 
 Pointer = Any
@@ -339,7 +339,7 @@ def _mix(state: Any, word: int) -> Any:
 
 
 @helper
-def _look_up(code: Pointer, scratch: int, count: int, state: Pointer) -> None:
+def _look_up(code: Pointer, scratch: int, count: int) -> None:
     op, a = code[0], _at(scratch + code[2], int64)
     out, mask = _at(scratch + code[1], int64), _at(scratch + code[1], uint8)
     words, size, miss = _at(code[3], uint64), uint64(code[4]), code[6]
@@ -361,7 +361,7 @@ def _look_up(code: Pointer, scratch: int, count: int, state: Pointer) -> None:
             upto = words[key >> uint64(6)] << (~key & uint64(63))
             rank = int64(ranks[key >> uint64(6)]) + _count_ones(upto) - 1
             out[i] = rank if int64(upto) < 0 else miss
-    elif op == Op.FIND_KEY:
+    else:
         keys, last = _at(code[5], int64), (uint64(1) << size) - uint64(1)
         for i in range(count):
             hashed = _mix(uint64(0), a[i])
@@ -372,11 +372,6 @@ def _look_up(code: Pointer, scratch: int, count: int, state: Pointer) -> None:
                     out[i] = row
                     break
                 place = (place + uint64(1)) & last
-    else:
-        worker, worker_count = uint64(state[State.WORKER]), uint64(state[State.WORKER_COUNT])
-        for i in range(count):
-            share = (_mix(uint64(0), a[i]) >> uint64(8)) & uint64(0xFFFF)
-            mask[i] = (share * worker_count) >> uint64(16) == worker
 
 
 # The worker's table. A slot is the index of a row's first word. An entry of the hash index is a
@@ -436,12 +431,20 @@ def _find_slots(code: Pointer, scratch: int, count: int, state: Pointer, pending
                 group = discarded
             slots[i] = (group * replicas + (i & (replicas - 1))) * row_words
     elif op == Op.RUN_SLOTS:
-        table, row = _at(state[State.TABLE], int64), row_count - 1
-        previous = table[row * row_words] if row_count else ~a[0]
+        table, row, key_count = _at(state[State.TABLE], int64), row_count - 1, code[3]
+        for word in range(key_count):  # Slots first say where the key changes.
+            key = _at(scratch + code[2] + word * REGISTER_BYTES, int64)
+            is_new = row < 0 or key[0] != table[row * row_words + word]
+            slots[0] = is_new or (word > 0 and slots[0] != 0)
+            for i in range(1, count):
+                slots[i] = (slots[i] if word else 0) | (key[i] != key[i - 1])
         for i in range(count):
-            row += a[i] != previous
+            row += slots[i]
             slots[i] = row * row_words
-            previous = table[row * row_words] = a[i]
+        for word in range(key_count):
+            key = _at(scratch + code[2] + word * REGISTER_BYTES, int64)
+            for i in range(count):
+                table[slots[i] + word] = key[i]
         state[State.ROW_COUNT] = row + 1
     else:
         hashes = _at(scratch + REGISTER_BYTES, uint64)
@@ -467,27 +470,40 @@ def _accumulate(fold: int, target: int, slots: Pointer, source: int, count: int)
 
 
 @helper
-def _reduce(fold: int, target: int, source: int, count: int) -> None:
-    word, values = _at(target, uint64), _at(source, uint64)
+def _all_equal(values: Pointer, count: int) -> bool:
+    differences = values[0] ^ values[count - 1]
+    if not differences:
+        for i in range(count):
+            differences |= values[i] ^ values[0]
+    return bool(differences == 0)
+
+
+@helper
+def _reduce(fold: int, target: int, source: int, count: int, pending: int) -> None:
+    """Rows outside the `pending` mask, if there is one, count as zero."""
+    word, values, passes = _at(target, uint64), _at(source, uint64), _at(pending, uint8)
     total = word[0]
     if fold == Fold.COUNT:
-        total += uint64(count)
+        total += uint64(_count_mask(pending, count) if pending else count)
     elif fold == Fold.ADD:
         for i in range(count):
-            total += values[i]
+            total += values[i] * uint64(passes[i] if pending else 1)
     elif fold == Fold.MAX_UNSIGNED:
         for i in range(count):
-            total = max(total, values[i])
+            total = max(total, values[i] * uint64(passes[i] if pending else 1))
     else:
-        floats, first, second, third, fourth = _at(source, float64), 0.0, 0.0, 0.0, 0.0
-        for i in range(0, count - 3, 4):
-            first, second = first + floats[i], second + floats[i + 1]
-            third, fourth = third + floats[i + 2], fourth + floats[i + 3]
-        for i in range(count & -4, count):
-            first += floats[i]
-        _at(target, float64)[0] += (first + second) + (third + fourth)
+        _at(target, float64)[0] += _sum_floats(_at(source, float64), count, pending)
         return
     word[0] = total
+
+
+@reordering_helper
+def _sum_floats(floats: Pointer, count: int, pending: int) -> float:
+    total, passes = 0.0, _at(pending, uint8)
+    for i in range(count):
+        value = floats[i]
+        total += value if not pending or passes[i] else 0.0
+    return total
 
 
 @helper
@@ -495,6 +511,7 @@ def _run_vector(
     program: int, length: int, scratch: int, start: int, count: int, state: Pointer
 ) -> None:
     rows = pending = 0
+    only_slot = -1  # If every row is of one group, its words are reduced and not scattered.
     for position in range(length):
         code = _at(program + position * 64, int64)
         op, target, a = code[0], scratch + code[1], scratch + code[2]
@@ -531,8 +548,10 @@ def _run_vector(
             _float_math(code, scratch, count)
         elif op <= Op.COUNT_MASK:
             _mask_math(code, scratch, count)
-        elif op <= Op.OWN_SHARE:
-            _look_up(code, scratch, count, state)
+        elif op <= Op.FIND_KEY:
+            _look_up(code, scratch, count)
+        elif op == Op.DENSE_SLOTS and _all_equal(_at(a, int64), count):
+            only_slot = _at(a, int64)[0] * code[3] * state[State.ROW_WORDS]
         elif op <= Op.HASH_SLOTS:
             _find_slots(code, scratch, count, state, pending)
         elif op == Op.ADD_ROWS:
@@ -545,9 +564,12 @@ def _run_vector(
         elif op == Op.SET_BIT:
             words, bits = _at(state[State.BITMAPS + code[3]], uint64), _at(a, uint64)
             for i in range(count):
-                words[bits[i] >> uint64(6)] |= uint64(1) << (bits[i] & uint64(63))
-        elif code[2] < 0:
-            _reduce(code[5], state[State.TABLE] + 8 * code[4], scratch + code[3], count)
+                place, bit = bits[i] >> uint64(6), uint64(1) << (bits[i] & uint64(63))
+                if not words[place] & bit:  # A store would make the next load of the word wait.
+                    words[place] |= bit
+        elif code[2] < 0 or only_slot >= 0:
+            word = state[State.TABLE] + 8 * (max(only_slot, 0) + code[4])
+            _reduce(code[5], word, scratch + code[3], count, pending)
         else:
             word = state[State.TABLE] + 8 * code[4]
             _accumulate(code[5], word, _at(a, int64), scratch + code[3], count)
@@ -581,25 +603,61 @@ def run(
     return True
 
 
-@kernel("void(int64[:, ::1], int64, int64[::1], int64[::1], uint8[::1])", eager=True)
+@kernel("void(int64[::1], int64[::1], int64, int64[::1], int64[::1], uint8[::1])", eager=True)
 def absorb(
-    rows: Int64s, key_count: int, folds: Int64s, worker_state: Int64s, registers: NDArray[np.uint8]
+    addresses: Int64s,
+    row_counts: Int64s,
+    key_count: int,
+    folds: Int64s,
+    worker_state: Int64s,
+    registers: NDArray[np.uint8],
 ) -> None:
-    """Fold rows of keys and partial results into a hash table that has room for them all."""
+    """Fold pieces of rows of keys and partial results into a hash table with room for them all."""
     state = _at(int64(worker_state.ctypes.data), int64)
-    scratch = int64(registers.ctypes.data)
+    scratch, row_words = int64(registers.ctypes.data), state[State.ROW_WORDS]
     slots, hashes = _at(scratch, int64), _at(scratch + REGISTER_BYTES, uint64)
     columns = scratch + 2 * REGISTER_BYTES
-    for start in range(0, len(rows), VECTOR_ROWS):
-        count = min(VECTOR_ROWS, len(rows) - start)
-        for word in range(rows.shape[1]):
-            column = _at(columns + word * REGISTER_BYTES, int64)
-            for i in range(count):
-                column[i] = rows[start + i, word]
-        _hash_slots(columns, key_count, count, state, hashes, slots)
-        for word in range(key_count, rows.shape[1]):
-            target, source = state[State.TABLE] + 8 * word, columns + word * REGISTER_BYTES
-            _accumulate(folds[word - key_count], target, slots, source, count)
+    for piece in range(len(addresses)):
+        for start in range(0, row_counts[piece], VECTOR_ROWS):
+            count = min(VECTOR_ROWS, row_counts[piece] - start)
+            rows = _at(addresses[piece] + 8 * start * row_words, int64)
+            for word in range(row_words):
+                column = _at(columns + word * REGISTER_BYTES, int64)
+                for i in range(count):
+                    column[i] = rows[i * row_words + word]
+            _hash_slots(columns, key_count, count, state, hashes, slots)
+            for word in range(key_count, row_words):
+                target, source = state[State.TABLE] + 8 * word, columns + word * REGISTER_BYTES
+                _accumulate(folds[word - key_count], target, slots, source, count)
+
+
+@kernel("void(int64[:, ::1], int64, uint8[::1], int64[:, ::1], int64[::1])", eager=True)
+def partition(
+    rows: Int64s, key_count: int, shares: NDArray[np.uint8], out: Int64s, edges: Int64s
+) -> None:
+    """Move rows to `out` in 256 shares by their keys' hashes, and zero them.
+
+    `edges` comes as 258 zeros, and the first 257 then bound the shares.
+    """
+    source, target = _at(int64(rows.ctypes.data), int64), _at(int64(out.ctypes.data), int64)
+    places, row_words = _at(int64(edges.ctypes.data), int64), rows.shape[1]
+    share_of = _at(int64(shares.ctypes.data), uint8)
+    for row in range(len(rows)):
+        hashed = uint64(0)
+        for word in range(key_count):
+            hashed = _mix(hashed, source[row * row_words + word])
+        share_of[row] = hashed >> uint64(24)  # The index goes by the upper half.
+        places[share_of[row] + 2] += 1
+    for share in range(2, len(edges)):
+        places[share] += places[share - 1]
+    for row in range(len(rows)):
+        place = places[share_of[row] + 1]
+        places[share_of[row] + 1] = place + 1
+        word = 0
+        while word < row_words:  # Not a range, which would become a call to memcpy.
+            target[place * row_words + word] = source[row * row_words + word]
+            source[row * row_words + word] = 0
+            word += 1
 
 
 @kernel("void(uint64[::1], uint64[::1], int64)", eager=True)

@@ -19,7 +19,7 @@ class Op(IntEnum):
     SKIP_KEYS = 1  # zones, step, offset, ranks, size: leave it unless some key may be in it
     FILL_MASK = 2  # value
     TEST = 3  # codes, width, low, span, zones, Merge; without codes, `low` is the answer
-    NARROW = 4  # mask, lazily: keep the rows that pass; lazily, DENSE_SLOTS may discard them
+    NARROW = 4  # mask, lazily: keep the rows that pass; lazily, a dense table may discard them
     LOAD = 5  # codes, width, factor, offset, table: table[code], or code * factor + offset
     ROW_IDS = 6  # offset
     CONSTANT = 7  # value
@@ -42,14 +42,13 @@ class Op(IntEnum):
     HAS_KEY = 24  # a, bitmap, size
     KEY_RANK = 25  # a, bitmap, size, ranks, miss
     FIND_KEY = 26  # a, index, index bits, keys, miss
-    OWN_SHARE = 27  # a: whether the value hashes to this worker
-    DENSE_SLOTS = 28  # a, replicas, the slot for discarded rows
-    RUN_SLOTS = 29  # a
-    HASH_SLOTS = 30  # the first of consecutive key registers, their count
-    ACCUMULATE = 31  # slots (-1: the first row), a, word in the row, Fold
-    SET_BIT = 32  # a, which of the worker's bitmaps
-    APPEND = 33  # a, column: to a table that is laid out by column
-    ADD_ROWS = 34  # Count the rows that were appended.
+    DENSE_SLOTS = 27  # a, replicas, the slot for discarded rows
+    RUN_SLOTS = 28  # the first of consecutive key registers, their count
+    HASH_SLOTS = 29  # likewise
+    ACCUMULATE = 30  # slots (-1: the first row), a, word in the row, Fold
+    SET_BIT = 31  # a, which of the worker's bitmaps
+    APPEND = 32  # a, column: to a table that is laid out by column
+    ADD_ROWS = 33  # Count the rows that were appended.
 
 
 class Merge(IntEnum):
@@ -77,11 +76,9 @@ class _State(NamedTuple):
     CAPACITY: int = 3
     INDEX: int = 4
     INDEX_BITS: int = 5
-    WORKER: int = 6
-    WORKER_COUNT: int = 7
-    NEXT_ITEM: int = 8
-    ROWS_DONE: int = 9  # Within that item.
-    BITMAPS: int = 10
+    NEXT_ITEM: int = 6
+    ROWS_DONE: int = 7  # Within that item.
+    BITMAPS: int = 8
 
 
 State = _State()

@@ -1,6 +1,6 @@
 """ORDER BY and top-k on vectors, without decoding them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from stylobate.format.ordinals import INT64_MAX, INT64_MIN, Ordinals, equated_fl
 from stylobate.scan.vectors import Rows, Vector
 
 _SAMPLE_STEP = 64
+_TIES_MAX = 1024  # Fewer are quicker to sort than to cut by the next key.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +42,23 @@ def sorted_rows(keys: Sequence[SortKey]) -> Rows:
     return np.arange(len(columns[0])) if order is None else order
 
 
-def top_rows(key: SortKey, count: int) -> Rows:
-    """The first `count` rows by this key and all that tie with them, in their present order."""
-    if not count:
-        return np.arange(0)
-    ranks, _ = key.ranks()
-    rows = None
-    if count * _SAMPLE_STEP**2 < len(ranks):  # A sample's best bound the best of all.
-        rows = np.flatnonzero(ranks <= np.partition(ranks[::_SAMPLE_STEP], count - 1)[count - 1])
-        ranks = ranks[rows]
-    best = np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
-    return best if rows is None else rows[best]
+def top_rows(key_of: Callable[[int, Rows | None], SortKey], key_count: int, count: int) -> Rows:
+    """Rows that include the first `count` and all that tie with them, in their present order.
+
+    `key_of` gives a key for some rows, or for all. A later key is needed only for many ties.
+    """
+    found: list[Rows] = [np.arange(0)]
+    tied: Rows | None = None
+    for level in range(key_count if count else 0):
+        ranks, nulls = key_of(level, tied).ranks()
+        step = _SAMPLE_STEP if count * _SAMPLE_STEP**2 < len(ranks) else 1
+        # A sample's best bound the best of all.
+        rows = np.flatnonzero(ranks <= np.partition(ranks[::step], count - 1)[count - 1])
+        ranks, rows = ranks[rows], rows if tied is None else tied[rows]
+        last = np.partition(ranks, count - 1)[count - 1]
+        found.append(rows[ranks < last])
+        tied, count = rows[ranks == last], count - len(found[-1])
+        may_mix_in_nulls = nulls is not None and last in (INT64_MIN, INT64_MAX)
+        if len(tied) < count + _TIES_MAX or may_mix_in_nulls:
+            break
+    return np.sort(np.concatenate(found if tied is None else [*found, tied]))

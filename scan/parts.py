@@ -54,7 +54,7 @@ class Loader:
     """Collects the pages that are needed, loads them on all cores, and keeps them alive."""
 
     def __init__(self, context: ScanContext) -> None:
-        self._context = context
+        self.context = context
         self._held: dict[int, Any] = {}
         self._loads: dict[tuple[int, int], Callable[[], None]] = {}
         self._jobs: list[Callable[[], None]] = []
@@ -96,11 +96,11 @@ class Loader:
         self._loads, self._jobs = {}, []
 
     def _run(self, job: Callable[[], None]) -> None:
-        self._context.cancel.check()
+        self.context.cancel.check()
         job()
 
     def _count(self, leaf: Leaf, loaded: Codes | Strings, block_count: int) -> None:
         self._held[id(loaded)] = leaf  # Its id is a key, so it must not be reused.
         self.held_bytes += loaded.nbytes
         share = min(1.0, block_count * BLOCK_ROWS / max(1, leaf.row_count))
-        self._context.stats.bytes_read += int(loaded.nbytes * share)
+        self.context.stats.bytes_read += int(loaded.nbytes * share)

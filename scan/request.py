@@ -192,7 +192,7 @@ class ScanRequest:
 
     The output has one column per entry of `columns`, then one per aggregate. `limit` is a hint:
     at least that many rows come back if that many match, and with `top` they include the first
-    by that key and all that tie with them.
+    by that key and all that tie with them. `group_order` says the same of groups.
     """
 
     columns: tuple[Expression, ...]
@@ -200,6 +200,7 @@ class ScanRequest:
     aggregates: tuple[Aggregate, ...] | None = None
     limit: int | None = None
     top: Top | None = None
+    group_order: tuple[tuple[int, bool, bool], ...] = ()  # Output, descending, NULLs first.
 
 
 _NODES = ScanRequest | Top | Aggregate | Lookup | Expression | Predicate

@@ -25,6 +25,7 @@ __all__ = [
     "Source",
     "can_filter",
     "collect",
+    "dictionary_entries",
     "distinct_bound",
     "estimate_rows",
     "output_types",
@@ -58,7 +59,7 @@ def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContex
     predicate, limit, top = request.predicate, request.limit, request.top
     if request.aggregates is not None:
         prepared = PreparedScan(predicate, sources, context)
-        return aggregate(prepared, request.columns, request.aggregates)
+        return aggregate(prepared, request)
     if top is not None and limit is not None:
         predicate, limit = with_threshold(predicate, top, limit, sources, context), None
     prepared = PreparedScan(predicate, sources, context)
@@ -86,6 +87,17 @@ def distinct_bound(column: Column, sources: Sequence[Source]) -> int:
         low, high = ordinal_bounds(coded)
         bound = min(bound, high - low + 1 + sum(leaf.null_count for leaf in coded))
     return bound
+
+
+def dictionary_entries(
+    columns: Sequence[Column], predicate: Predicate, sources: Sequence[Source]
+) -> int:
+    """The entries that numbering these columns would merge or evaluate, after pruning."""
+    parts = prune(predicate, sources, RangeFinder()).parts
+    leaves = [part.leaf(column) for part in parts for column in columns]
+    return sum(
+        leaf.code_count if isinstance(leaf, CodedLeaf) else leaf.row_count for leaf in leaves
+    )
 
 
 def estimate_rows(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:

@@ -8,6 +8,7 @@ from stylobate.scan import machine
 from stylobate.scan.opcodes import REGISTER_BYTES, RESERVED_REGISTERS, State
 
 _GROWTH = 4
+_CHUNK_WORDS = 1 << 18
 
 
 class Output:
@@ -89,6 +90,35 @@ class Table(Output):
 
     def absorb(self, rows: Ordinals, key_count: int, folds: Ordinals) -> None:
         """Fold in rows of keys and partial results."""
-        self.reserve(len(self.rows) + len(rows))
-        registers = np.empty((RESERVED_REGISTERS + rows.shape[1]) * REGISTER_BYTES, np.uint8)
-        machine.absorb(rows, key_count, folds, self.state, registers)
+        self.absorb_pieces(np.array([rows.ctypes.data]), np.array([len(rows)]), key_count, folds)
+
+    def absorb_pieces(
+        self, addresses: Ordinals, row_counts: Ordinals, key_count: int, folds: Ordinals
+    ) -> None:
+        self.reserve(len(self.rows) + int(row_counts.sum()))
+        registers = np.empty((RESERVED_REGISTERS + self.words.shape[1]) * REGISTER_BYTES, np.uint8)
+        machine.absorb(addresses, row_counts, key_count, folds, self.state, registers)
+
+
+class Partitioned(Table):
+    """A small table that, when full, moves its rows to a chunk in which they lie by hash."""
+
+    SHARE_COUNT = 256
+
+    def __init__(self, row_words: int, key_count: int) -> None:
+        super().__init__(row_words, _CHUNK_WORDS // row_words)
+        self._key_count = key_count
+        self.chunks: list[Ordinals] = []
+        self.edges: list[Ordinals] = []  # For each chunk, where its shares start and end.
+
+    @property
+    def grown_bytes(self) -> int:
+        return 2 * (len(self.chunks) + 1) * self.words.nbytes  # And as much again for the groups.
+
+    def grow(self) -> None:
+        rows = self.rows
+        self.chunks.append(np.empty_like(rows))
+        self.edges.append(np.zeros(self.SHARE_COUNT + 2, np.int64))
+        shares = np.empty(len(rows), np.uint8)
+        machine.partition(rows, self._key_count, shares, self.chunks[-1], self.edges[-1])
+        self.state[State.ROW_COUNT] = 0

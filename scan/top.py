@@ -32,7 +32,7 @@ def with_threshold(
     (keys,) = collect_rows(probe, [top.key]).vectors
     if len(keys.values) < count:
         return predicate
-    best = keys.take(top_rows(SortKey(keys, top.descending, top.nulls_first), count))
+    best = keys.take(top_rows(lambda *_: SortKey(keys, top.descending, top.nulls_first), 1, count))
     last = sorted_rows([SortKey(best, top.descending, top.nulls_first)])[-1:]
     threshold = best.take(last).to_arrow()[0]
     if not threshold.is_valid and not top.nulls_first:

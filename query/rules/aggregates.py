@@ -1,6 +1,8 @@
 """A select's grouping as the scan's, with as few keys as tell the groups apart."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import Literal, cast
 
 import pyarrow as pa
@@ -39,6 +41,7 @@ class Grouping:
             for part in (average_parts(term) if term.name[0] == "avg" else [term])
         ]
         self._measures = list(dict.fromkeys(measures))
+        self._select, self._constants = select, constants
 
     @property
     def needed(self) -> list[Term]:
@@ -63,7 +66,21 @@ class Grouping:
             name = cast(_Function, "count_distinct" if distinct else function)
             aggregates.append(Aggregate(name, operand, lowering.predicate(kept)))
         keys = tuple(map(lowering.comparable, self._keys))
-        return stage.source.collect(ScanRequest(keys, stage.predicate, tuple(aggregates)))
+        return stage.source.collect(
+            self._cut(ScanRequest(keys, stage.predicate, tuple(aggregates)))
+        )
+
+    def _cut(self, request: ScanRequest) -> ScanRequest:
+        """Let the scan drop groups that the leading keys of ORDER BY put past the LIMIT."""
+        select, terms = self._select, self.terms
+        order = takewhile(
+            lambda key: key.term in terms and key.term not in self._carried, select.order
+        )
+        keys = tuple((terms.index(key.term), key.descending, key.nulls_first) for key in order)
+        if select.having or not keys or (limit := self._constants.count(select.limit)) is None:
+            return request
+        limit += self._constants.count(select.offset) or 0
+        return replace(request, limit=limit, group_order=keys)
 
 
 def _is_summed(type_: pa.DataType) -> bool:

@@ -6,7 +6,9 @@ decoded last. DuckDB evaluates what the scan cannot.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +18,7 @@ from stylobate.format.ordinals import contiguous, floats_to_ordinals, ordinals_t
 from stylobate.query.rules.aggregates import average_parts
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.stages import Derived, Stage, as_condition
-from stylobate.query.rules.terms import Select, Term, aggregates_in, operator
+from stylobate.query.rules.terms import Ordering, Select, Term, aggregates_in, operator
 from stylobate.scan.evaluate import evaluate
 from stylobate.scan.numbers import scale_of
 from stylobate.scan.ordering import SortKey, sorted_rows, top_rows
@@ -43,8 +45,8 @@ class Finish:
         end = self._row_count if limit is None else min(self._row_count, offset + limit)
         if select.order and self._row_count > 1:
             if end < self._row_count:
-                self._keep(top_rows(self._sort_keys(select, 1)[0], end))
-            self._keep(sorted_rows(self._sort_keys(select, len(select.order)))[offset:end])
+                self._keep(top_rows(partial(self._sort_key, select), len(select.order), end))
+            self._keep(sorted_rows(self._sort_keys(select.order))[offset:end])
         elif offset or end < self._row_count:
             self._keep(np.arange(offset, end))
         return Relation(self._row_count, self._compute(select.outputs))
@@ -53,8 +55,13 @@ class Finish:
         self._row_count = len(rows)
         self._vectors = {term: vector.take(rows) for term, vector in self._vectors.items()}
 
-    def _sort_keys(self, select: Select, count: int) -> list[SortKey]:
-        order = select.order[:count]
+    def _sort_key(self, select: Select, level: int, rows: Rows | None) -> SortKey:
+        some = copy.copy(self)
+        if rows is not None:
+            some._keep(rows)
+        return some._sort_keys(select.order[level : level + 1])[0]
+
+    def _sort_keys(self, order: Sequence[Ordering]) -> list[SortKey]:
         vectors = self._compute([each.term for each in order])
         if not all(can_filter(vector.form.type) for vector in vectors):
             raise Declined("the scan does not sort intervals or nested values")

@@ -28,6 +28,13 @@ def grain_of(term: Term, moment: Term, type_: pa.DataType, time_zone: str) -> in
     return (seconds or 0) * _TICKS_PER_SECOND[type_.unit] or 1
 
 
+def truncates_to_grain(term: Term, moment: Term, type_: pa.DataType) -> bool:
+    """Whether the term is just the start of its grain, which needs no calendar."""
+    is_truncation = term.kind == "call" and term.name == "date_trunc" and term.args[1] == moment
+    unit = term.args[0].name.lower() if is_truncation else ""
+    return type_ == pa.timestamp("us") and unit in ("second", "minute", "hour", "day")
+
+
 def _seconds(term: Term, moment: Term) -> int | None:
     """None if every tick matters, and 0 if none does."""
     if term == moment:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from stylobate.format.types import VARCHAR
 from stylobate.query.rules.comparisons import between_operands, compare_with_constant, in_type_of
 from stylobate.query.rules.constants import Constants
-from stylobate.query.rules.grain import grain_of
+from stylobate.query.rules.grain import grain_of, truncates_to_grain
 from stylobate.query.rules.terms import COMPARISONS, NULL, Term, operator
 from stylobate.query.rules.terms import TRUE as TRUE_TERM
 from stylobate.scan.numbers import is_exact_number, scale_of
@@ -213,6 +213,8 @@ class Lowering:
         sql = self._constants.sql(term, lambda part: "x" if part == operand else None)
         expression = self.comparable(operand)
         grain = grain_of(term, operand, expression.type, self._constants.time_zone)
+        if grain > 1 and truncates_to_grain(term, operand, expression.type):
+            sql = "x"
         return Apply(sql, expression, self._constants.type_of(term), grain)
 
 

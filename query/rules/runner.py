@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from stylobate.format.types import VARCHAR
 from stylobate.query.rules.aggregates import Grouping
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.eager_grouping import group_below_joins
@@ -19,13 +20,13 @@ from stylobate.query.rules.stages import Derived, Scannable, Stage
 from stylobate.query.rules.terms import Input, Origin, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries.rewrite import from_summary, options_for
-from stylobate.scan.context import TooManyValues
-from stylobate.scan.request import Top
+from stylobate.scan.request import Column, Top
 from stylobate.scan.run import Declined, ScanContext, can_filter
 from stylobate.scan.vectors import Relation
 
 _UNGROUPED_VALUES_MAX = 1 << 24  # DuckDB streams a larger result, and can spill its sort.
-_SET_ASIDE_SHARE = 20
+_ENTRIES_MIN = 1 << 18
+_SET_ASIDE_SHARE = 20  # Coding a row's text costs about this many times more than an entry's id.
 _SMALL_TABLE_ROWS = 1000  # A filter may leave unique keys in a table; a small one is tried.
 
 
@@ -145,13 +146,24 @@ class Runner:
         return Finish(relation, terms, self.constants, self.context).run(select)
 
     def _groups(self, grouping: Grouping, stage: Stage) -> Relation:
-        """Text without a dictionary is given one, if the filter leaves little of it."""
-        try:
-            return grouping.run(stage)
-        except TooManyValues:
-            if stage.estimate_matches() * _SET_ASIDE_SHARE > stage.source.estimate_rows():
-                raise
-        return grouping.run(stage.set_aside(stage.known_parts(grouping.needed), self.context))
+        """Where the filter leaves little of a large text column, only that is numbered."""
+        source, needed = stage.source, grouping.needed
+        if (
+            isinstance(source, TableRelation)
+            and stage.is_filtered
+            and source.estimate_rows() > _ENTRIES_MIN
+        ):
+            parts = stage.known_parts(needed)
+            texts = [
+                c
+                for c in map(stage.lowering.value, parts)
+                if isinstance(c, Column) and c.type == VARCHAR
+            ]
+            if sum(map(source.distinct_bound, texts)) > _ENTRIES_MIN:
+                entries = source.dictionary_entries(texts, stage.predicate)
+                if entries > _ENTRIES_MIN and stage.estimate_matches() * _SET_ASIDE_SHARE < entries:
+                    stage = stage.set_aside(parts, self.context)
+        return grouping.run(stage)
 
     def _rows(self, select: Select, tree: JoinNode, terms: list[Term]) -> Relation:
         stage = NodeRun(self, tree, terms).stage()

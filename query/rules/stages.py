@@ -76,6 +76,10 @@ class Stage:
         self._filters.append((rank, predicate))
 
     @property
+    def is_filtered(self) -> bool:
+        return bool(self._filters)
+
+    @property
     def predicate(self) -> Predicate:
         return And(tuple(each for _, each in sorted(self._filters, key=lambda pair: pair[0])))
 

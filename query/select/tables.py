@@ -34,6 +34,7 @@ from stylobate.scan.run import (
     Source,
     can_filter,
     collect,
+    dictionary_entries,
     distinct_bound,
     estimate_rows,
     sample_matches,
@@ -99,6 +100,10 @@ class TableRelation(Relation):
     def estimate_matches(self, predicate: Predicate) -> int:
         request = self._restricted(ScanRequest((), predicate))
         return sample_matches(request.predicate, self.route(request).sources, self.context())
+
+    def dictionary_entries(self, columns: Sequence[Column], predicate: Predicate) -> int:
+        sources = self.route(ScanRequest(tuple(columns), predicate)).sources
+        return dictionary_entries(columns, predicate, sources)
 
     def is_unique(self, columns: Sequence[Column]) -> bool:
         """Whether a constraint keeps any two rows apart by these columns."""

@@ -8,7 +8,7 @@ _VALUE = re.compile(rf"{_STRING}|-?[0-9]++(?:\.[0-9]++)?+")
 _LISTED = rf"\s*+(?:{_VALUE.pattern})\s*+"
 _LIFTABLE = re.compile(
     rf"""{_STRING}|"(?:[^"]++|"")*+"
-    | (?P<before>[<>=]|\b(?:LIKE|BETWEEN|AND)\b)\s*+(?:
+    | (?P<before>[<>=]|\b(?:LIKE|BETWEEN|AND|LIMIT|OFFSET)\b)\s*+(?:
         (?P<type>DATE|TIMESTAMP)\s*+(?P<moment>{_STRING})(?!\s*+')
       | (?P<value>{_VALUE.pattern})(?=\s++[a-z]|\s*+(?:[),]|\Z)))
     | \bIN\s*+\((?P<listed>{_LISTED}(?:,{_LISTED}){{0,31}})\)""",
@@ -32,7 +32,7 @@ def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
     Equal literals share a parameter, so that an output still matches its GROUP BY key.
 
     >>> lift_literals("SELECT 'a = 1' FROM t WHERE b >= -2.5 AND c IN ('it''s', 3) LIMIT 9", 0)[0]
-    "SELECT 'a = 1' FROM t WHERE b >= $1 AND c IN ($2, $3) LIMIT 9"
+    "SELECT 'a = 1' FROM t WHERE b >= $1 AND c IN ($2, $3) LIMIT $4"
     """
     numbers: dict[Lifted, int] = {}
 

@@ -139,7 +139,7 @@ def events():
 @pytest.mark.parametrize("keys", ["", "kind", "id", "user", "item", "kind item", "wide user"])
 @pytest.mark.parametrize("least_item", [None, 10_000, 99_000, 200_000])
 def test_grouping(events, keys, least_item, monkeypatch):
-    monkeypatch.setattr("stylobate.scan.grouping._SHARED_OUT_GROUPS_MIN", 100_000)
+    monkeypatch.setattr("stylobate.scan.grouping._PARTITIONED_GROUPS_MIN", 100_000)
     sources, rows, columns = events
     price, item = columns["price"], columns["item"]
     aggregates = {

@@ -9,8 +9,8 @@ import pytest
 
 from stylobate.errors import StylobateError
 from stylobate.format import coding
-from stylobate.query.rules import finish, joins
-from stylobate.scan import execution, group_tables, grouping, lookups
+from stylobate.query.rules import finish, joins, runner
+from stylobate.scan import execution, group_tables, grouping, lookups, ordering, tables
 from tests.query.rules import typed_fuzzing
 from tests.query.rules.fuzzing import QueryMaker, build
 from tests.support.engine import Database
@@ -25,8 +25,14 @@ THRESHOLDS = [
     (execution, "_ROWS_PER_WORKER_MIN", 1),
     (group_tables, "_CACHED_GROUPS_MAX", 1),
     (group_tables, "_DENSE_GROUPS_PER_ROW_MAX", 0),
-    (group_tables, "_PARALLEL_GROUPS_MIN", 0),
-    (grouping, "_SHARED_OUT_GROUPS_MIN", 0),
+    (group_tables, "_PIECE_WORDS", 4096),
+    (group_tables, "_SHARE_ROWS", 50),
+    (grouping, "_UNCUT_GROUPS_MAX", 0),
+    (ordering, "_TIES_MAX", 0),
+    (runner, "_ENTRIES_MIN", 0),
+    (runner, "_SET_ASIDE_SHARE", 0),
+    (tables, "_CHUNK_WORDS", 1),
+    (grouping, "_PARTITIONED_GROUPS_MIN", 0),
     (grouping, "_BITMAP_BITS_FREE", 0),
     (lookups, "_BITMAP_BITS_FREE", 0),
     (lookups, "_BITMAP_BITS_PER_KEY", 0),

@@ -124,6 +124,7 @@ def spying(get, misses):
 
 def test_unique_text_is_grouped_where_few_rows_pass(both, monkeypatch):
     monkeypatch.setattr("stylobate.scan.columns._PLAIN_ROWS_MAX", 1000)
+    monkeypatch.setattr("stylobate.query.rules.runner._ENTRIES_MIN", 1000)
     database, oracle = both
     sql = "SELECT left(note, 7), min(note), count(*) FROM facts WHERE qty = 3 GROUP BY 1"
     assert "Left to DuckDB" not in explain(database, sql)
