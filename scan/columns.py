@@ -24,6 +24,14 @@ def is_mostly_plain(column: Column, parts: Sequence[Part]) -> bool:
     return plain_rows * 2 > sum(leaf.row_count for leaf in leaves)
 
 
+def entry_count(column: Column, parts: Sequence[Part]) -> int:
+    """The entries of all the parts' dictionaries, counting each plain row as one."""
+    leaves = (part.leaf(column) for part in parts)
+    return sum(
+        leaf.code_count if isinstance(leaf, CodedLeaf) else leaf.row_count for leaf in leaves
+    )
+
+
 def holds_ordinals(column: Column, parts: Sequence[Part]) -> bool:
     return has_ordinals(column.type) and all(
         isinstance(leaf := part.leaf(column), CodedLeaf)

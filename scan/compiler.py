@@ -36,6 +36,7 @@ from stylobate.scan.request import (
     Or,
     Predicate,
 )
+from stylobate.scan.unique_text import apply_unmerged, is_mostly_unique
 from stylobate.scan.vectors import Form, Relation, Vector
 
 Known = TypeVar("Known")
@@ -232,6 +233,8 @@ class Compiler:
         ]
 
     def _apply(self, apply: Apply) -> Value:
+        if is_mostly_unique(apply.operand, self.parts):
+            return apply_unmerged(self.program, apply, self.parts, self._context)
         if apply.grain > 1:
             ids = self._grain_ids(self.value(apply.operand), apply.grain)
         else:

@@ -23,11 +23,11 @@ from stylobate.scan.rows import sample_rows
 from stylobate.scan.tables import Partitioned, Table
 
 _CACHED_GROUPS_MAX = 1 << 15  # An array of this many is always worth clearing and reading.
-_REPLICATED_GROUPS_MAX = 256
+_REPLICATED_GROUPS_MAX = 512
 _REPLICAS = 8
 _DENSE_GROUPS_PER_ROW_MAX = 2
 _PIECE_WORDS = 1 << 18  # Finished groups are cut down in pieces of about this size.
-_SHARE_ROWS = 1 << 16
+_SHARE_ROWS = 1 << 15
 
 Cut = Callable[[Ordinals], Ordinals]  # Gives the finished groups that are worth keeping.
 
@@ -52,13 +52,14 @@ class DenseTable(GroupTable):
         self.key = key
         self.slots = -1
         if key is not None:
+            key = key if self._replicas > 1 else _with_runs_folded(scan.program, [key])
             self.slots = scan.program.emit(Op.DENSE_SLOTS, key, self._replicas, group_count)
         self.bitmap_words: list[int] = []  # For each bitmap, its words for each group.
         self.bitmaps: list[Ordinals] = []
 
     def run(self, merges: Ordinals, cut: Cut) -> Ordinals:
         scan = self._scan
-        if not self.bitmap_words:
+        if not self.bitmap_words and (self.key is None or self._replicas > 1):
             scan.program.narrow_lazily()
         tables = []
         for _ in range(worker_count(scan.row_count)):
@@ -93,7 +94,7 @@ class RunTable(GroupTable):
 
     def __init__(self, scan: PreparedScan, key: Register, expected_groups: int) -> None:
         self._scan, self._expected_groups = scan, expected_groups
-        self.slots = scan.program.emit(Op.RUN_SLOTS, key, 1)
+        self.slots = scan.program.emit(Op.RUN_SLOTS, _with_runs_folded(scan.program, [key]), 1)
 
     def run(self, merges: Ordinals, cut: Cut) -> Ordinals:
         scan, count = self._scan, worker_count(self._scan.row_count)
@@ -117,7 +118,9 @@ class RunTable(GroupTable):
 class HashTable(GroupTable):
     def __init__(self, scan: PreparedScan, keys: Sequence[Register], expected_groups: int) -> None:
         self._scan, self._expected_groups, self.first_word = scan, expected_groups, len(keys)
-        self.slots = scan.program.emit(Op.HASH_SLOTS, _in_a_row(scan.program, keys), len(keys))
+        self.slots = scan.program.emit(
+            Op.HASH_SLOTS, _with_runs_folded(scan.program, keys), len(keys)
+        )
 
     def run(self, merges: Ordinals, cut: Cut) -> Ordinals:
         scan, row_words = self._scan, self.first_word + len(merges)
@@ -135,7 +138,9 @@ class HashTable(GroupTable):
 class PartitionedTable(GroupTable):
     def __init__(self, scan: PreparedScan, keys: Sequence[Register]) -> None:
         self._scan, self.first_word = scan, len(keys)
-        self.slots = scan.program.emit(Op.RUN_SLOTS, _in_a_row(scan.program, keys), len(keys))
+        self.slots = scan.program.emit(
+            Op.RUN_SLOTS, _with_runs_folded(scan.program, keys), len(keys)
+        )
 
     def run(self, merges: Ordinals, cut: Cut) -> Ordinals:
         scan, key_count = self._scan, self.first_word
@@ -189,11 +194,11 @@ def fits_dense(scan: PreparedScan, group_count: int, row_count: int, row_words: 
     )
 
 
-def _in_a_row(program: Program, keys: Sequence[Register]) -> Register:
-    """The first of consecutive registers that hold the keys."""
-    if len(keys) > 1:
-        keys = [program.emit(Op.AFFINE, key, 1, 0, target=program.new_register()) for key in keys]
-    return keys[0]
+def _with_runs_folded(program: Program, keys: Sequence[Register]) -> Register:
+    """The first of consecutive registers that hold the keys, or the keys of their runs."""
+    first, *_ = [program.emit(Op.AFFINE, key, 1, 0, target=program.new_register()) for key in keys]
+    program.emit(Op.FOLD_RUNS, first, len(keys), target=0)
+    return first
 
 
 def _stack(pieces: list[Ordinals]) -> Ordinals:

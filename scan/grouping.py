@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import Ordinals
+from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import Declined, ScanStats
 from stylobate.scan.execution import worker_count
 from stylobate.scan.group_tables import (
@@ -65,6 +66,8 @@ def aggregate(scan: PreparedScan, request: ScanRequest) -> Relation:
 
     rows = _first_groups(table.run(measures.merges, cut), outputs, request)
     scan.context.stats.rows_grouped += sum(grouped_rows)
+    if worker_count(len(rows)) > 1:
+        return Relation(len(rows), parallel_map(lambda output: output(rows), outputs))
     return Relation(len(rows), [output(rows) for output in outputs])
 
 

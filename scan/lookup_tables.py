@@ -1,11 +1,14 @@
 """Any deterministic SQL of one value is a table: DuckDB evaluates it for each distinct value."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stylobate.errors import InputError
-from stylobate.format.ordinals import contiguous, from_bytes, string_buffers
-from stylobate.format.types import BLOB, VARCHAR
+from stylobate.format.ordinals import contiguous
+from stylobate.format.types import VARCHAR
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.evaluate import evaluate
@@ -14,7 +17,7 @@ from stylobate.scan.request import Apply
 from stylobate.scan.vectors import Vector
 
 _CHUNK_VALUES = 1 << 16
-_BYTE_LENGTH = '"strlen"(x)'  # The dictionary's offsets have it already.
+_BYTE_LENGTH = '"strlen"(x)'  # The offsets have it, with no look at the text.
 _FREE_VALUES = 1 << 16  # A range may always have this many; more only if rows outnumber them.
 _ROWS_PER_VALUE_MIN = 4
 
@@ -39,11 +42,6 @@ def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> V
     operands = Vector(ids.form, starts, valid)
     if apply.sql == "x":
         return Vector.of_ordinals(apply.type, starts, valid)
-    if apply.sql == _BYTE_LENGTH and ids.form.entries is not None and ids.form.type == VARCHAR:
-        lengths = np.diff(string_buffers(ids.form.entries)[0])
-        return Vector.of_ordinals(
-            apply.type, np.append(lengths, 0) if ids.nullable else lengths, valid
-        )
     results = _results(apply, operands, context)
     if apply.grain > 1 and ids.form.type.tz is not None:
         ends = _results(apply, Vector(ids.form, starts + (apply.grain - 1), valid), context)
@@ -53,19 +51,25 @@ def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> V
 
 
 def _results(apply: Apply, operands: Vector, context: ScanContext) -> pa.Array:
-    def run(start: int) -> pa.Array:
+    starts = range(0, len(operands.values) or 1, _CHUNK_VALUES)
+    chunks = [operands.take(slice(start, start + _CHUNK_VALUES)).to_arrow for start in starts]
+    return results_for(apply, chunks, context)
+
+
+def results_for(
+    apply: Apply, chunks: Sequence[Callable[[], pa.Array]], context: ScanContext
+) -> pa.Array:
+    """The results for all the chunks' values, end to end."""
+
+    def run(chunk: Callable[[], pa.Array]) -> pa.Array:
         context.cancel.check()
-        stop, entries = start + _CHUNK_VALUES, operands.form.entries
-        if entries is not None and entries.type == BLOB and stop <= len(entries):
-            values = from_bytes(entries[start:stop], operands.form.type)
-        else:
-            values = operands.take(slice(start, stop)).to_arrow()
+        values = chunk()
+        if apply.sql == _BYTE_LENGTH and values.type == VARCHAR:
+            return pc.binary_length(values)
         return contiguous(evaluate([apply.sql], pa.table({"x": values}), context.time_zone)[0])
 
     try:
-        results = pa.concat_arrays(
-            parallel_map(run, range(0, len(operands.values) or 1, _CHUNK_VALUES))
-        )
+        results = pa.concat_arrays(parallel_map(run, chunks))
     except InputError as error:
         # The value at fault may be one that no row has, or that a filter would have removed.
         raise Declined(f"{apply.sql} fails for some value") from error

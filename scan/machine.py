@@ -23,6 +23,7 @@ Pointer = Any
 Int64s = NDArray[np.int64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_CACHED_WORDS_MAX = 1 << 18
 _INFINITY_BITS = 0x7FF0 << 48
 _NAN_BITS = 0x7FF8 << 48
 _LOW_HALF = np.uint64(0xFFFFFFFF)
@@ -201,8 +202,8 @@ def _count_mask(address: int, count: int) -> int:
 
 
 @helper
-def _select(mask_address: int, scratch: int, rows: int, count: int, passed: int) -> None:
-    selected, kept = _at(scratch, uint16), 0
+def _select(mask_address: int, out_address: int, rows: int, count: int, passed: int) -> None:
+    selected, kept = _at(out_address, uint16), 0
     if passed * 16 < count:
         for first in range(0, count, 64):
             bits = _mask_bits(mask_address + first)
@@ -222,7 +223,7 @@ def _select(mask_address: int, scratch: int, rows: int, count: int, passed: int)
             for lane in range(8):
                 byte = (bits >> uint64(8 * lane)) & uint64(255)
                 offsets = uint64(first + 8 * lane) * uint64(0x0001000100010001)
-                out = _at(scratch + 2 * kept, uint64)
+                out = _at(out_address + 2 * kept, uint64)
                 out[0] = _BIT_POSITIONS[byte, 0] + offsets
                 out[1] = _BIT_POSITIONS[byte, 1] + offsets
                 kept += _count_ones(byte)
@@ -430,6 +431,9 @@ def _find_slots(code: Pointer, scratch: int, count: int, state: Pointer, pending
             if pending and not passes[i]:
                 group = discarded
             slots[i] = (group * replicas + (i & (replicas - 1))) * row_words
+        if discarded * row_words > _CACHED_WORDS_MAX:
+            for i in range(count):
+                _prefetch(state[State.TABLE] + 8 * slots[i])
     elif op == Op.RUN_SLOTS:
         table, row, key_count = _at(state[State.TABLE], int64), row_count - 1, code[3]
         for word in range(key_count):  # Slots first say where the key changes.
@@ -467,6 +471,66 @@ def _accumulate(fold: int, target: int, slots: Pointer, source: int, count: int)
     else:
         for i in range(count):
             words[slots[i]] = max(words[slots[i]], values[i])
+
+
+@helper
+def _fold_runs(keys: int, key_count: int, count: int, scratch: int) -> int:
+    """If runs of equal keys are long, keep each one's key and give their number; else 0."""
+    changes, ends = scratch + 2 * REGISTER_BYTES, scratch + 3 * REGISTER_BYTES
+    is_last = _at(changes, uint8)
+    for word in range(key_count):
+        key = _at(keys + word * REGISTER_BYTES, int64)
+        for i in range(count - 1):
+            is_last[i] = (is_last[i] if word else 0) | (key[i] != key[i + 1])
+    is_last[count - 1] = 1
+    run_count = _count_mask(changes, count)
+    if run_count * 3 > count * 2:
+        return 0
+    _select(changes, ends, 0, count, run_count)
+    for word in range(key_count):
+        key = _at(keys + word * REGISTER_BYTES, int64)
+        for run in range(run_count):
+            key[run] = key[_at(ends, uint16)[run]]
+    return run_count
+
+
+@helper
+def _fold_measure(fold: int, source: int, count: int, run_count: int, scratch: int) -> None:
+    """Leave each run's count, sum or maximum in the working register."""
+    is_last, ends = (
+        _at(scratch + 2 * REGISTER_BYTES, uint8),
+        _at(scratch + 3 * REGISTER_BYTES, uint16),
+    )
+    out, values, total = _at(scratch + REGISTER_BYTES, uint64), _at(source, uint64), uint64(0)
+    if fold == Fold.COUNT:
+        out[0] = ends[0] + 1
+        for run in range(1, run_count):
+            out[run] = ends[run] - ends[run - 1]
+        return
+    if fold == Fold.ADD_FLOAT:
+        subtotal = 0.0
+        for i in range(count):
+            subtotal += _at(source, float64)[i]
+            _at(scratch + REGISTER_BYTES, float64)[i] = subtotal
+            subtotal = 0.0 if is_last[i] else subtotal
+    else:
+        for i in range(count):
+            total = out[i] = total + values[i] if fold == Fold.ADD else max(total, values[i])
+            total &= uint64(is_last[i]) - uint64(1)
+    for run in range(run_count):
+        out[run] = out[ends[run]]
+
+
+@helper
+def _set_bits(words: Pointer, bits: Pointer, count: int, distinct: Pointer) -> None:
+    """Repeats go first, since each store to a word would wait for the last."""
+    kept, previous = 0, ~bits[0]
+    for i in range(count):
+        distinct[kept] = bits[i]
+        kept += bits[i] != previous
+        previous = bits[i]
+    for i in range(kept):
+        words[distinct[i] >> uint64(6)] |= uint64(1) << (distinct[i] & uint64(63))
 
 
 @helper
@@ -510,7 +574,7 @@ def _sum_floats(floats: Pointer, count: int, pending: int) -> float:
 def _run_vector(
     program: int, length: int, scratch: int, start: int, count: int, state: Pointer
 ) -> None:
-    rows = pending = 0
+    rows = pending = run_count = 0
     only_slot = -1  # If every row is of one group, its words are reduced and not scattered.
     for position in range(length):
         code = _at(program + position * 64, int64)
@@ -550,10 +614,12 @@ def _run_vector(
             _mask_math(code, scratch, count)
         elif op <= Op.FIND_KEY:
             _look_up(code, scratch, count)
-        elif op == Op.DENSE_SLOTS and _all_equal(_at(a, int64), count):
+        elif op == Op.DENSE_SLOTS and _all_equal(_at(a, int64), run_count or count):
             only_slot = _at(a, int64)[0] * code[3] * state[State.ROW_WORDS]
         elif op <= Op.HASH_SLOTS:
-            _find_slots(code, scratch, count, state, pending)
+            _find_slots(code, scratch, run_count or count, state, pending)
+        elif op == Op.FOLD_RUNS:
+            run_count = _fold_runs(a, code[3], count, scratch)
         elif op == Op.ADD_ROWS:
             state[State.ROW_COUNT] += count
         elif op == Op.APPEND:
@@ -563,13 +629,14 @@ def _run_vector(
                 out[i] = values[i]
         elif op == Op.SET_BIT:
             words, bits = _at(state[State.BITMAPS + code[3]], uint64), _at(a, uint64)
-            for i in range(count):
-                place, bit = bits[i] >> uint64(6), uint64(1) << (bits[i] & uint64(63))
-                if not words[place] & bit:  # A store would make the next load of the word wait.
-                    words[place] |= bit
+            _set_bits(words, bits, count, _at(scratch + REGISTER_BYTES, uint64))
         elif code[2] < 0 or only_slot >= 0:
             word = state[State.TABLE] + 8 * (max(only_slot, 0) + code[4])
             _reduce(code[5], word, scratch + code[3], count, pending)
+        elif run_count:
+            _fold_measure(code[5], scratch + code[3], count, run_count, scratch)
+            word, fold = state[State.TABLE] + 8 * code[4], max(code[5], Fold.ADD.value)
+            _accumulate(fold, word, _at(a, int64), scratch + REGISTER_BYTES, run_count)
         else:
             word = state[State.TABLE] + 8 * code[4]
             _accumulate(code[5], word, _at(a, int64), scratch + code[3], count)
@@ -646,6 +713,7 @@ def partition(
         hashed = uint64(0)
         for word in range(key_count):
             hashed = _mix(hashed, source[row * row_words + word])
+        _prefetch(int64(out.ctypes.data) + 8 * row * row_words)
         share_of[row] = hashed >> uint64(24)  # The index goes by the upper half.
         places[share_of[row] + 2] += 1
     for share in range(2, len(edges)):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 INSTRUCTION_WORDS = 8
 # A little over one vector of words, so that registers do not share cache sets.
 REGISTER_BYTES = 8 * 1024 + 192
-RESERVED_REGISTERS = 2  # The selected rows, and hashes.
+RESERVED_REGISTERS = 4  # The selected rows, working space, where runs change, where they end.
 
 
 class Op(IntEnum):
@@ -49,6 +49,7 @@ class Op(IntEnum):
     SET_BIT = 31  # a, which of the worker's bitmaps
     APPEND = 32  # a, column: to a table that is laid out by column
     ADD_ROWS = 33  # Count the rows that were appended.
+    FOLD_RUNS = 34  # as RUN_SLOTS: if keys repeat, keep one for each run; measures follow suit
 
 
 class Merge(IntEnum):

@@ -18,6 +18,8 @@ from stylobate.scan.ranges import RangeFinder
 from stylobate.scan.request import ROW_ID, Attribute, Column, Expression, Predicate
 from stylobate.scan.vectors import RelationContainer
 
+_MERGED_ENTRIES_MAX = 1 << 18
+
 
 def can_filter(type_: pa.DataType) -> bool:
     """Whether the scan orders and equates values of this type as SQL does."""
@@ -69,4 +71,8 @@ class PreparedScan:
             return False
         if has_ordinals(column.type):
             return columns.holds_ordinals(column, self.parts)
-        return not columns.is_mostly_plain(column, self.parts)
+        if columns.is_mostly_plain(column, self.parts):
+            return False
+        return (
+            len(self.parts) == 1 or columns.entry_count(column, self.parts) <= _MERGED_ENTRIES_MAX
+        )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from stylobate.format.leaves import CodedLeaf
-from stylobate.scan.columns import ordinal_bounds
+from stylobate.scan.columns import entry_count, ordinal_bounds
 from stylobate.scan.context import Declined, ScanContext, ScanStats, Source
 from stylobate.scan.grouping import aggregate
 from stylobate.scan.paths import flat_leaf
@@ -94,10 +94,7 @@ def dictionary_entries(
 ) -> int:
     """The entries that numbering these columns would merge or evaluate, after pruning."""
     parts = prune(predicate, sources, RangeFinder()).parts
-    leaves = [part.leaf(column) for part in parts for column in columns]
-    return sum(
-        leaf.code_count if isinstance(leaf, CodedLeaf) else leaf.row_count for leaf in leaves
-    )
+    return sum(entry_count(column, parts) for column in columns)
 
 
 def estimate_rows(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:

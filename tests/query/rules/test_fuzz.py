@@ -10,7 +10,16 @@ import pytest
 from stylobate.errors import StylobateError
 from stylobate.format import coding
 from stylobate.query.rules import finish, joins, runner
-from stylobate.scan import execution, group_tables, grouping, lookups, ordering, tables
+from stylobate.scan import (
+    execution,
+    group_tables,
+    grouping,
+    lookups,
+    ordering,
+    prepared,
+    tables,
+    unique_text,
+)
 from tests.query.rules import typed_fuzzing
 from tests.query.rules.fuzzing import QueryMaker, build
 from tests.support.engine import Database
@@ -31,6 +40,9 @@ THRESHOLDS = [
     (ordering, "_TIES_MAX", 0),
     (runner, "_ENTRIES_MIN", 0),
     (runner, "_SET_ASIDE_SHARE", 0),
+    (unique_text, "_ENTRIES_MIN", 0),
+    (prepared, "_MERGED_ENTRIES_MAX", 0),
+    (group_tables, "_REPLICATED_GROUPS_MAX", 0),
     (tables, "_CHUNK_WORDS", 1),
     (grouping, "_PARTITIONED_GROUPS_MIN", 0),
     (grouping, "_BITMAP_BITS_FREE", 0),
