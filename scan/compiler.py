@@ -12,7 +12,7 @@ from stylobate.scan import checks, columns, numbers
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.dictionaries import union
 from stylobate.scan.lookup_tables import tabulate
-from stylobate.scan.lookups import KeyIndex, gather, key_index
+from stylobate.scan.lookups import KeyIndex, gather, key_index, with_miss
 from stylobate.scan.opcodes import Merge, Op
 from stylobate.scan.parts import Part
 from stylobate.scan.program import Ids, Program, Register, Value
@@ -88,9 +88,8 @@ class Compiler:
         index, keys = self._probe(lookup)
         vector = index.attribute(lookup.relation.vectors[attribute.position])
         vector = vector.comparable() if comparable else vector
-        return gather(
-            self.program, vector, index.find(self.program, keys), lookup not in self._matched
-        )
+        vector = with_miss(vector, is_null=lookup not in self._matched)
+        return gather(self.program, vector, index.find(self.program, keys))
 
     def validity(self, expression: Expression) -> Register | None:
         """Where the expression is not NULL; None if that is everywhere."""
@@ -240,7 +239,7 @@ class Compiler:
         else:
             ids = self._ids(apply.operand, equating=False)
         table = tabulate(apply, ids, self.row_count, self._context)
-        return gather(self.program, table, ids.register, may_miss=False)
+        return gather(self.program, table, ids.register)
 
     def _grain_ids(self, value: Value, grain: int) -> Ids:
         low = value.form.low // grain * grain

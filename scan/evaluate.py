@@ -1,9 +1,8 @@
 """Evaluates SQL on Arrow data in a sandboxed DuckDB, so that SQL has one implementation."""
 
-import threading
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import cache
 from typing import Any
 
 import duckdb
@@ -76,15 +75,10 @@ class _Cursor:
         return source
 
 
-class _Cursors(threading.local):
-    """One for each thread and time zone, since a cursor runs one query at a time."""
-
-    def __init__(self) -> None:
-        self.get = cache(_Cursor)
-
-
 _database = duckdb.connect(config=_SANDBOX)
-_cursors = _Cursors()
+# Idle cursors by time zone. They cannot be thread-local: DuckDB's threads call this too, and
+# closing a cursor while such a thread's Python state is torn down crashes the process.
+_idle: defaultdict[str, list[_Cursor]] = defaultdict(list)
 
 
 def query_table(
@@ -95,7 +89,14 @@ def query_table(
 ) -> pa.Table:
     """Run a SELECT that reads `rows` under that name; the result has canonical types."""
     tables = {**({} if rows is None else {"rows": rows}), **(others or {})}
-    result = _cursors.get(time_zone).run(sql, tables)
+    try:
+        cursor = _idle[time_zone].pop()
+    except IndexError:
+        cursor = _Cursor(time_zone)
+    try:
+        result = cursor.run(sql, tables)
+    finally:
+        _idle[time_zone].append(cursor)
     columns = [conform(column, canonical_type(column.type)) for column in result.columns]
     return pa.table(columns, result.column_names)
 

@@ -156,16 +156,20 @@ def require_unique(relation: Relation, key_count: int) -> None:
     key_index(relation, [vector.comparable().form for vector in keys]).require_unique()
 
 
-def gather(program: Program, vector: Vector, places: Register, may_miss: bool) -> Value:
-    """The vector's value at each place. The place after its last is a miss, and NULL."""
-    values = np.append(vector.values, vector.form.low)
+def gather(program: Program, vector: Vector, places: Register) -> Value:
+    """The vector's value at each place."""
     valid = None
-    if vector.valid is not None or may_miss:
-        present = np.append(
-            np.ones(len(values) - 1, np.bool_) if vector.valid is None else vector.valid, False
-        )
-        valid = program.emit(Op.GATHER_MASK, places, program.hold(present))
-    return Value(vector.form, program.emit(Op.GATHER, places, program.hold(values)), valid)
+    if vector.valid is not None:
+        valid = program.emit(Op.GATHER_MASK, places, program.hold(vector.valid))
+    return Value(vector.form, program.emit(Op.GATHER, places, program.hold(vector.values)), valid)
+
+
+def with_miss(vector: Vector, is_null: bool) -> Vector:
+    """With one more value, for rows that match nothing; it need not be NULL if they are dropped."""
+    valid = vector.valid
+    if valid is not None or is_null:
+        valid = np.append(np.ones(len(vector.values), np.bool_) if valid is None else valid, False)
+    return Vector(vector.form, np.append(vector.values, vector.form.low), valid)
 
 
 def _matchable_keys(

@@ -49,14 +49,15 @@ def apply_unmerged(
         context.tables[key] = Vector.of_arrow(results_for(apply, chunks, context))
     sizes = [_size(leaf) for leaf in leaves]
     starts = dict(zip(leaves, np.cumsum([0, *sizes]).tolist(), strict=False))
-    positions = np.arange(max(leaf.row_count for leaf in leaves), dtype=np.uint32)
+    plain_rows = (leaf.row_count for leaf in leaves if not isinstance(leaf, CodedLeaf))
+    positions = np.arange(max(plain_rows, default=0), dtype=np.uint32)
 
     def bind(part: Part, loader: Loader) -> tuple[int, ...]:
         leaf = part.leaf(column)
         codes = loader.codes(leaf, part.blocks).array if isinstance(leaf, CodedLeaf) else positions
         return codes.ctypes.data, codes.itemsize, 1, starts[leaf]
 
-    return gather(program, context.tables[key], program.emit_bound(Op.LOAD, bind), may_miss=False)
+    return gather(program, context.tables[key], program.emit_bound(Op.LOAD, bind))
 
 
 def _size(leaf: Leaf) -> int:
