@@ -55,6 +55,8 @@ def _tune_process() -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, _OPEN_FILES_WANTED), hard_limit))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
+    # A huge page is cleared whole on first touch, which costs loads more than it saves scans.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     # Arrow's default, mimalloc, cannot be made to give back what other threads have freed.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     _keep_freed_memory()

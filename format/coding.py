@@ -20,15 +20,20 @@ from numpy.typing import NDArray
 from stylobate.format.ordinals import (
     Mask,
     Ordinals,
+    contiguous,
     from_buffers,
+    has_ordinals,
     to_bytes,
     to_ordinals,
     valid_mask,
 )
+from stylobate.format.string_kernels import number_strings
+from stylobate.format.types import BLOB
 from stylobate.runtime.kernels import kernel
 
 _WORD = 1 << 64
 _SAMPLE_VALUES = 8192
+_CACHED_VALUES = 1 << 16
 _DICTIONARY_SHARE_MAX = 0.6  # Strings with more distinct values than this per row stay plain.
 _DICTIONARY_SAVING_MIN = 0.25
 _SMALL_STRING_COUNT = 256
@@ -55,27 +60,41 @@ class Coding:
     dictionary: pa.Array | None = None  # Sorted int64 ordinals, or byte strings.
 
 
-def code_column(array: pa.Array, hint: str = "AUTO") -> Coding | None:
+def code_column(column: pa.Array | pa.ChunkedArray, hint: str = "AUTO") -> Coding | None:
     """The coding that suits storage, or None for strings that are best left plain."""
-    valid = valid_mask(array)
-    ordinals = to_ordinals(array)
+    ordinals = _own_ordinals(column)
     if ordinals is None:
-        strings = to_bytes(array)
+        strings = to_bytes(contiguous(column))
         if hint == "ZSTD" or (hint == "AUTO" and not _strings_repeat(strings)):
             return None
         return dictionary_coding(strings)
+    valid = np.asarray(column.is_valid()) if column.null_count else None
     present = ordinals if valid is None else ordinals[valid]
     if not len(present):
-        return Coding(np.zeros(len(array), np.uint64), 0, Linear(0, 1))
+        return Coding(np.zeros(len(column), np.uint64), 0, Linear(0, 1))
     low, high, step, ascending = _measure(present)
-    if pa.types.is_floating(array.type):
+    if pa.types.is_floating(column.type):
         step = 1
     code_count = (high - low) // step + 1
     no_code_for_null = valid is not None and code_count == _WORD
     pays = hint == "AUTO" and not ascending and _dictionary_pays(present, code_count)
     if pays or no_code_for_null or hint == "DICTIONARY":
-        return dictionary_coding(from_buffers(pa.int64(), len(array), valid, ordinals))
+        return dictionary_coding(from_buffers(pa.int64(), len(column), valid, ordinals))
     return _linear_coding(ordinals, valid, Linear(low, step), code_count)
+
+
+def _own_ordinals(column: pa.Array | pa.ChunkedArray) -> Ordinals | None:
+    """A copy, made a block at a time so that the steps between stay in the processor's cache."""
+    if not has_ordinals(column.type):
+        return None
+    ordinals, start = np.empty(len(column), np.int64), 0
+    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        for offset in range(0, len(chunk), _CACHED_VALUES):
+            if (part := to_ordinals(chunk.slice(offset, _CACHED_VALUES))) is None:
+                return None
+            ordinals[start : start + len(part)] = part
+            start += len(part)
+    return ordinals
 
 
 def order_codes(array: pa.Array) -> Coding:
@@ -84,14 +103,18 @@ def order_codes(array: pa.Array) -> Coding:
 
 
 def dictionary_coding(physical: pa.Array) -> Coding:
-    encoded = physical.dictionary_encode()
-    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    if physical.type == BLOB:
+        numbers, distinct = number_strings(physical)
+    else:
+        encoded = physical.dictionary_encode()
+        numbers, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    order = pc.sort_indices(distinct).to_numpy()
     ranks = np.empty(len(order) + 1, np.uint64)
     ranks[order] = np.arange(len(order), dtype=np.uint64)
     ranks[-1] = len(order)
-    indices = encoded.indices.fill_null(len(order)) if physical.null_count else encoded.indices
-    codes = pa.array(ranks).take(indices).to_numpy()
-    return Coding(codes, len(order), dictionary=encoded.dictionary.take(order))
+    codes = numbers.astype(np.int64, copy=False).view(np.uint64)
+    _renumber(codes, ranks)
+    return Coding(codes, len(order), dictionary=distinct.take(order))
 
 
 def estimate_distinct(values: pa.Array, row_count: int | None = None) -> float:
@@ -107,8 +130,12 @@ def _distinct_range(values: pa.Array, row_count: int) -> tuple[float, float]:
     """
     if len(values) > _SAMPLE_VALUES:
         # Evenly spaced rows would never see the repeats inside short runs.
-        rows = np.sort(np.random.default_rng(0).integers(0, len(values), _SAMPLE_VALUES))
+        rows = np.random.default_rng(0).integers(0, len(values) - values.null_count, _SAMPLE_VALUES)
+        rows.sort()
+        if (valid := valid_mask(values)) is not None:
+            rows = np.flatnonzero(valid)[rows]
         values = values.take(rows[np.append(True, rows[1:] != rows[:-1])])
+    values = values.drop_null() if values.null_count else values
     counts = values.value_counts().field("counts").to_numpy()
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     if once < 2:
@@ -122,7 +149,7 @@ def _strings_repeat(strings: pa.Array) -> bool:
     count = len(strings) - strings.null_count
     if count <= _SMALL_STRING_COUNT:
         return True
-    low, high = _distinct_range(strings.drop_null() if strings.null_count else strings, count)
+    low, high = _distinct_range(strings, count)
     return bool(math.sqrt(low * high) <= count * _DICTIONARY_SHARE_MAX)
 
 
@@ -139,12 +166,18 @@ def _dictionary_pays(ordinals: Ordinals, code_count: int) -> bool:
 def _linear_coding(
     ordinals: Ordinals, valid: Mask | None, linear: Linear, code_count: int
 ) -> Coding:
-    codes = (ordinals - linear.base).view(np.uint64)
+    codes = np.subtract(ordinals, linear.base, out=ordinals).view(np.uint64)
     if linear.step != 1:
         codes //= linear.step
     if valid is not None:
         codes[~valid] = code_count
     return Coding(codes, code_count, linear)
+
+
+@kernel("void(uint64[::1], ro(uint64))", eager=True)
+def _renumber(codes: NDArray[np.uint64], ranks: NDArray[np.uint64]) -> None:
+    for row in range(len(codes)):
+        codes[row] = ranks[min(codes[row], uint64(len(ranks) - 1))]  # NULL comes as -1.
 
 
 @kernel("Tuple((int64, int64, uint64, boolean))(ro(int64))", eager=True)

@@ -26,7 +26,7 @@ def shred(array: pa.Array | pa.ChunkedArray) -> tuple[Any, list[pa.Array]]:
     elif pa.types.is_nested(array.type):
         layout = shred_nested(contiguous(array), leaves, _add_leaves)
     else:
-        return None, [contiguous(array)]
+        return None, [array]
 
     def join(index: int) -> None:  # In place, so that one leaf's memory serves the next.
         leaves[index] = contiguous(leaves[index])

@@ -15,8 +15,9 @@ from stylobate.format.encodings.pages import CodePages, write_strings
 from stylobate.format.encodings.relative import baseline, choose_anchors
 from stylobate.format.encodings.stream import PageWriter
 from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, block_statistics
-from stylobate.format.ordinals import contiguous, string_buffers, to_bytes
+from stylobate.format.ordinals import contiguous, has_ordinals, string_buffers, to_bytes
 from stylobate.format.shredding import shred
+from stylobate.format.string_kernels import bounding_candidates
 from stylobate.format.types import BLOB, type_to_json
 from stylobate.runtime.pool import parallel_map
 
@@ -71,12 +72,10 @@ def encode_container(
 
     def encode(column_id: int) -> tuple[Any, list[_EncodedLeaf]]:
         hint = (encodings or {}).get(column_id, "AUTO")
-        layout, leaves = shred(contiguous(columns[column_id]))
+        layout, leaves = shred(columns[column_id])
         anchor_id = anchors.get(column_id) if hint == "AUTO" else None
         anchor = None if anchor_id is None else (anchor_id, columns[anchor_id])
-        return layout, parallel_map(
-            lambda leaf: _encode_leaf(contiguous(leaf), hint, anchor), leaves
-        )
+        return layout, parallel_map(lambda leaf: _encode_leaf(leaf, hint, anchor), leaves)
 
     # The largest go first, so that no core is left with one of them at the end.
     column_ids = sorted(columns, key=lambda column_id: -columns[column_id].nbytes)
@@ -111,10 +110,14 @@ def _describe(used: set[str]) -> str:
     return "+".join(step for step in steps if step in used) or "constant"
 
 
-def _encode_leaf(array: pa.Array, hint: str, anchor: _Anchor | None = None) -> _EncodedLeaf:
+def _encode_leaf(
+    array: pa.Array | pa.ChunkedArray, hint: str, anchor: _Anchor | None = None
+) -> _EncodedLeaf:
+    if not has_ordinals(array.type):
+        array = contiguous(array)
     coding = code_column(array, hint)
     if coding is None:
-        return _encode_plain(to_bytes(array), array.type)
+        return _encode_plain(to_bytes(contiguous(array)), array.type)
     return _encode_coded(coding, array.type, hint, anchor if coding.linear else None)
 
 
@@ -175,6 +178,7 @@ def _encode_plain(strings: pa.Array, type_: pa.DataType) -> _EncodedLeaf:
 
 def _string_bounds(strings: pa.Array) -> tuple[str, str, int]:
     low, high = (
-        (bound or b"")[:BOUND_BYTES_MAX].hex() for bound in pc.min_max(strings).as_py().values()
+        (bound or b"")[:BOUND_BYTES_MAX].hex()
+        for bound in pc.min_max(bounding_candidates(strings)).as_py().values()
     )
     return low, high, strings.null_count

@@ -18,7 +18,7 @@ from stylobate.errors import InputError, suggest_nearest
 from stylobate.format.steps import Path, Step, path_text
 from stylobate.format.variant import tokeniser
 from stylobate.format.variant.buffers import Bytes, Integers, scratch
-from stylobate.format.variant.intrinsics import LANES, count_plain, inlined
+from stylobate.format.variant.intrinsics import LANES, count_plain
 from stylobate.format.variant.tape import BATCH_BYTES, Fault, Tape
 from stylobate.format.variant.tokeniser import (
     BACKSLASH,
@@ -32,7 +32,7 @@ from stylobate.format.variant.tokeniser import (
     QUOTE,
 )
 from stylobate.ingest.reader import Position
-from stylobate.runtime.kernels import kernel
+from stylobate.runtime.kernels import inlined, kernel
 
 _NEWLINE, _RETURN = b"\n\r"
 _BLANKS = tuple(b" \n\r\t")

@@ -52,6 +52,11 @@ def kernel(*signatures: str, eager: bool = False) -> Callable[[Function], Functi
     return declare
 
 
+def inlined(function: Function) -> Function:
+    """A helper for inner loops. It counts no references to its arrays, so it cannot allocate."""
+    return helper(function, _nrt=False, forceinline=True)
+
+
 def reordering_helper(function: Function) -> Function:
     """A helper that may add floats in any order, as SQL's sums may, and so can be vectorised."""
     return helper(function, fastmath={"reassoc"})

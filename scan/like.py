@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from stylobate.format.ordinals import Mask, Ordinals, string_buffers
-from stylobate.runtime.kernels import helper, kernel
+from stylobate.runtime.kernels import inlined, kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -42,14 +42,14 @@ def _equal_bits(_: Any, address: Any, byte: Any) -> Any:
     return types.uint64(types.int64, types.uint8), generate
 
 
-@helper
+@inlined
 def _is_at(text: Bytes, position: int, pattern: Bytes, start: int, stop: int) -> bool:
     while start < stop and text[uint64(position)] == pattern[uint64(start)]:
         position, start = position + 1, start + 1
     return start == stop
 
 
-@helper
+@inlined
 def _find(text: Bytes, position: int, end: int, pattern: Bytes, start: int, stop: int) -> int:
     """Where a part that is not empty first lies within text[position:end], or -1."""
     size, address = stop - start, int64(text.ctypes.data)

@@ -16,7 +16,7 @@ from stylobate.runtime.kernels import helper, kernel
 
 _RUN_LENGTH_MIN = 2.5  # With shorter runs, on average, run-length encoding is not priced.
 _DELTA_SAVING_MIN = 0.03
-_SAMPLE_WINDOWS, _WINDOW_VALUES = 32, 256
+_SAMPLE_WINDOWS, _WINDOW_VALUES = 16, 256
 _STEPS_MAX = 3
 
 

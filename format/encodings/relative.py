@@ -19,7 +19,7 @@ from stylobate.format.ordinals import (
 _ROWS_MIN = 1 << 14
 _SAMPLE_ROWS = 4096
 _CANDIDATES_MAX = 3  # The nearest earlier columns of the same type.
-_SAVING_MIN = 0.2  # A cold read of the column must read its anchor too.
+_SAVING_MIN = 0.12  # A cold read of the column must read its anchor too.
 _BITS_PER_ROW_MIN = 2
 
 

@@ -13,7 +13,7 @@ from stylobate.errors import CorruptionError
 
 # On byte planes, short matches cost more than Huffman codes do, so only long ones are taken.
 _PLANE_PARAMETERS = zstandard.ZstdCompressionParameters.from_level(1, min_match=7)
-_TEXT_LEVEL = 3
+_TEXT_LEVEL = 1
 _SAVING_MIN = 0.03  # Below this share, decompressing is not worth its time.
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stylobate.format.variant.intrinsics import copy_bytes, inlined
+from stylobate.format.variant.intrinsics import copy_bytes
 from stylobate.format.variant.tokeniser import (
     ARRAY,
     BACKSLASH,
@@ -26,7 +26,7 @@ from stylobate.format.variant.tokeniser import (
     code_unit,
 )
 from stylobate.format.variant.writer import ESCAPE_SIZES, ESCAPES
-from stylobate.runtime.kernels import kernel
+from stylobate.runtime.kernels import inlined, kernel
 
 _TOKENS = "int32[:, ::1]"
 

@@ -4,26 +4,14 @@ Like indexing, they check bounds only under NUMBA_BOUNDSCHECK. Kernels in other 
 so clear `__pycache__` after an edit.
 """
 
-from typing import Any, cast
+from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from stylobate.runtime.kernels import Function
-
 LANES = 32
-
-
-def inlined(function: Function) -> Function:
-    """Declare a kernel's helper that allocates nothing, so need not count references to arrays.
-
-    With ordinary helpers the tokeniser is seven times slower.
-    """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return cast(Function, numba.njit(_nrt=False, forceinline=True, **options)(function))
 
 
 def _address(context: Any, builder: Any, type_: Any, array: Any, index: Any, size: Any) -> Any:

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from stylobate.format.variant.intrinsics import LANES, count_plain, inlined, load_word
-from stylobate.runtime.kernels import kernel
+from stylobate.format.variant.intrinsics import LANES, count_plain, load_word
+from stylobate.runtime.kernels import inlined, kernel
 
 DEPTH_MAX = 256
 DOCUMENT_BYTES_MAX = 256 << 20

@@ -1,0 +1,135 @@
+"""Numbering and bounding byte strings, several times quicker than Arrow does for short ones."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from llvmlite import ir
+from numba import int64, types, uint64
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from stylobate.format.ordinals import Ordinals, string_buffers, valid_mask
+from stylobate.runtime.kernels import inlined, kernel
+
+Bytes = NDArray[np.uint8]
+Words = NDArray[np.uint64]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_HEAD_WORDS = 3  # A string's first words are kept in its entry, and compared without branches.
+_ENTRY_WORDS = _HEAD_WORDS + 3  # Then its size, first row and hash.
+
+
+def number_strings(strings: pa.Array) -> tuple[Ordinals, pa.Array]:
+    """Each row's place among the distinct values, or -1 for NULL; and those values."""
+    offsets, text = string_buffers(strings)
+    valid = valid_mask(strings)
+    numbers = np.zeros(len(strings), np.int64) if valid is None else valid.astype(np.int64) - 1
+    entries = np.empty(0, np.uint64)
+    row = count = 0
+    while row < len(strings):
+        capacity = min(len(strings), max(1024, 8 * count))
+        entries = np.concatenate([entries, np.empty((capacity - count) * _ENTRY_WORDS, np.uint64)])
+        index = np.zeros(2 << capacity.bit_length(), np.uint32)
+        row, count = _number(offsets, text, numbers, row, entries, count, index)
+    firsts = entries[_HEAD_WORDS + 1 : count * _ENTRY_WORDS : _ENTRY_WORDS]
+    return numbers, strings.take(firsts)
+
+
+def bounding_candidates(strings: pa.Array) -> pa.Array:
+    """Some of the strings, among them the least and the greatest."""
+    if strings.null_count or not len(strings):
+        return strings
+    heads = np.empty(len(strings), np.uint64)
+    _read_heads(*string_buffers(strings), heads)
+    rows = np.flatnonzero((heads == heads.min()) | (heads == heads.max()))
+    return strings if 2 * len(rows) > len(strings) else strings.take(rows)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load_word(_: Any, address: Any) -> Any:
+    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _swap_bytes(_: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda _c, builder, _s, words: builder.bswap(words[0])
+
+
+@inlined
+def _word(text: Bytes, start: int, end: int) -> Any:
+    """Up to eight bytes from `start`, with zeros for those from `end` on."""
+    size = min(max(end - start, 0), 8)
+    if start + 8 <= len(text):
+        unused = ~uint64(0) << uint64(4 * size) << uint64(4 * size)
+        return _load_word(int64(text.ctypes.data) + start) & ~unused
+    word = uint64(0)
+    for byte in range(size):
+        word |= uint64(text[start + byte]) << uint64(8 * byte)
+    return word
+
+
+@kernel("void(ro(int64), ro(uint8), uint64[::1])", eager=True)
+def _read_heads(offsets: Ordinals, text: Bytes, heads: Words) -> None:
+    for row in range(len(heads)):
+        heads[row] = _swap_bytes(_word(text, offsets[row], offsets[row + 1]))
+
+
+@kernel(
+    "UniTuple(int64, 2)(ro(int64), ro(uint8), int64[::1], int64, uint64[::1], int64, uint32[::1])",
+    eager=True,
+)
+def _number(
+    offsets: Ordinals,
+    text: Bytes,
+    numbers: Ordinals,
+    first_row: int,
+    entries: Words,
+    count: int,
+    index: NDArray[np.uint32],
+) -> tuple[int, int]:
+    """Go on from `first_row` until the entries are full; give the row reached and their count."""
+    last = uint64(len(index) - 1)
+    for entry in range(count):
+        place = entries[entry * _ENTRY_WORDS + 5] & last
+        while index[place]:
+            place = (place + uint64(1)) & last
+        index[place] = entry + 1
+    for row in range(first_row, len(numbers)):
+        if numbers[row] < 0:
+            continue
+        start, end = offsets[row], offsets[row + 1]
+        a, b, c = _word(text, start, end), _word(text, start + 8, end), _word(text, start + 16, end)
+        size = uint64(end - start)
+        hashed = ((a * _GOLDEN >> uint64(29)) + b + a) * _GOLDEN + c + size
+        for position in range(start + 8 * _HEAD_WORDS, end, 8):
+            hashed = (hashed ^ (hashed >> uint64(29))) * _GOLDEN + _word(text, position, end)
+        hashed = (hashed ^ (hashed >> uint64(32))) * _GOLDEN >> uint64(32)
+        place = hashed & last
+        while index[place]:
+            at = uint64((int64(index[place]) - 1) * _ENTRY_WORDS)
+            differs = (entries[at] ^ a) | (entries[at + uint64(1)] ^ b)
+            differs |= (entries[at + uint64(2)] ^ c) | (entries[at + uint64(3)] ^ size)
+            if size > 8 * _HEAD_WORDS and not differs:
+                shift = offsets[entries[at + uint64(4)]] - start
+                for position in range(start + 8 * _HEAD_WORDS, end, 8):
+                    differs |= _word(text, position, end) ^ _word(
+                        text, position + shift, end + shift
+                    )
+            if not differs:
+                break
+            place = (place + uint64(1)) & last
+        if not index[place]:
+            at = uint64(count * _ENTRY_WORDS)
+            if at == len(entries):
+                return row, count
+            entries[at], entries[at + uint64(1)], entries[at + uint64(2)] = a, b, c
+            entries[at + uint64(3)], entries[at + uint64(4)] = size, row
+            entries[at + uint64(5)] = hashed
+            count += 1
+            index[place] = count
+        numbers[row] = int64(index[place]) - 1
+    return len(numbers), count
