@@ -21,6 +21,7 @@ from stylobate.catalog.directory import DataDirectory, damaged_catalog
 from stylobate.catalog.files import ContainerFiles
 from stylobate.catalog.state import Catalog, Edit
 from stylobate.errors import StorageError
+from stylobate.runtime import baton
 
 _PAGE_ROWS = 8192
 
@@ -125,6 +126,7 @@ class CommitLog:
         return ticket
 
     def wait(self, ticket: Ticket) -> int:
+        baton.put_down()
         with self._changed:
             while self._is_flushing and not ticket.is_done:
                 self._changed.wait()

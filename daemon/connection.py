@@ -18,6 +18,7 @@ from stylobate.daemon.wire import ClientGoneError, FatalError, Wire
 from stylobate.errors import StylobateError
 from stylobate.query.block import Status
 from stylobate.query.session import Session
+from stylobate.runtime import baton
 
 if TYPE_CHECKING:
     from stylobate.daemon.server import Server
@@ -52,6 +53,7 @@ class Connection:
         except Exception:
             _log.exception("internal error on a connection")
         finally:
+            baton.put_down()
             try:
                 if self.session is not None:
                     self.session.close()

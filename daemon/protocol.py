@@ -13,6 +13,7 @@ from stylobate.query.block import Status
 from stylobate.query.errors import SqlError
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
+from stylobate.runtime import baton
 
 STATEMENTS_MAX = 10_000
 PORTALS_MAX = 100
@@ -62,6 +63,7 @@ class Protocol:
             if tag not in self._handlers:
                 raise FatalError(f"invalid frontend message type 0x{tag.hex()}")
             self.is_idle = False
+            baton.take()
             ends_exchange = tag in b"QSF"
             try:
                 self._handlers[tag](Body(body))

@@ -15,6 +15,7 @@ from typing import Any
 from stylobate.daemon import metrics
 from stylobate.daemon.tls import TlsStream
 from stylobate.errors import StylobateError
+from stylobate.runtime import baton
 
 MESSAGE_BYTES_MAX = 256 << 20
 _STARTUP_BYTES_MAX = 10_000
@@ -94,6 +95,7 @@ class Wire:
         return b"".join(parts)
 
     def _receive_some(self, wanted_bytes: int) -> bytes:
+        baton.put_down()
         self.waiting_since = time.monotonic()
         try:
             if wanted_bytes < _RECEIVE_BYTES:
@@ -128,6 +130,7 @@ class Wire:
                 self._send_now(unsent)
 
     def _send_now(self, data: Any) -> None:
+        baton.put_down()
         before, self.waiting_since = self.waiting_since, time.monotonic()
         try:
             self._stream.sendall(data)

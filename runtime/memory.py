@@ -38,7 +38,7 @@ class MemoryBudget:
     @property
     def run_bytes(self) -> int:
         """Arrow bytes in one sorted run of a load or merge; sorting and encoding triple it."""
-        return self.total_bytes * 6 // 100
+        return self.total_bytes * 4 // 100
 
     @property
     def result_bytes(self) -> int:

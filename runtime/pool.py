@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from stylobate.runtime import baton
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
@@ -25,6 +27,7 @@ def parallel_map(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list
     """
     if len(items) < 2 or WORKER_COUNT == 1:
         return [work(item) for item in items]
+    baton.put_down()
     outcomes: dict[int, Outcome] = {}
     failures: list[BaseException] = []
     unclaimed = iter(range(len(items)))
