@@ -130,10 +130,12 @@ class CommitLog:
         with self._changed:
             while self._is_flushing and not ticket.is_done:
                 self._changed.wait()
-            group = []
-            if not ticket.is_done:
-                group, self._queue, self._is_flushing = self._queue, [], True
-        if group:
+            leads = not ticket.is_done
+            self._is_flushing |= leads
+        if leads:
+            baton.take()  # Statements that are ahead in line join this group and its fsync.
+            with self._changed:
+                group, self._queue = self._queue, []
             self._lead(group)
         if ticket.failure is not None:
             raise ticket.failure
@@ -145,6 +147,7 @@ class CommitLog:
             self._flush(group)
         except BaseException as error:
             failure = error
+            baton.put_down()
         with self._changed:
             if failure is not None:
                 group, self._queue, self.tip = group + self._queue, [], self.current
@@ -161,6 +164,7 @@ class CommitLog:
                 for ticket in group:
                     changes.write(ticket.before, ticket.after, ticket.edit, ticket.committed_at)
                 changes.finish(last, self._last_id)
+                baton.put_down()
             for table_id in {table_id for ticket in group for table_id in ticket.edit.tables}:
                 self.wos_bytes += _wos_bytes(last, table_id) - _wos_bytes(first, table_id)
             with self._pinning:

@@ -53,7 +53,7 @@ class Connection:
         except Exception:
             _log.exception("internal error on a connection")
         finally:
-            baton.put_down()
+            baton.leave()
             try:
                 if self.session is not None:
                     self.session.close()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from stylobate.runtime import baton
 from stylobate.runtime.pool import WORKER_COUNT
 
 Outcome = TypeVar("Outcome")
@@ -32,6 +33,7 @@ def run_ahead(jobs: Iterator[Callable[[], Outcome]]) -> Generator[Outcome, None,
         except BaseException as failure:
             place.set_exception(failure)
 
+    baton.leave()
     pool = ThreadPoolExecutor(WORKER_COUNT, thread_name_prefix="stylobate-reader")
     try:
         while True:

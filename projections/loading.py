@@ -25,6 +25,7 @@ from stylobate.projections.writer import (
     needs_order,
     pick_order,
 )
+from stylobate.runtime import baton
 
 PARTITIONS_PER_LOAD_MAX = 4096
 _CONTAINERS_PER_RUN = 2
@@ -148,6 +149,7 @@ def _load(
             yield pa.Table.from_batches([batch])
 
     rows_max = _CONTAINERS_PER_RUN * options.container_rows
+    baton.leave()
     with ThreadPoolExecutor(1, "stylobate-load") as background:
         storing: Future[None] | None = None
         for rows in gather(

@@ -1,37 +1,70 @@
-"""Lets short statements run one after another, and not interleaved.
+"""Lets many clients' short statements run one after another, on one core.
 
 Python code runs on one thread at a time in any case. But a statement lets go of the GIL in dozens
-of small Arrow and numpy calls, and with several clients each of those became a switch of threads,
-which halved the total throughput. So a connection's thread takes the baton before it works, and
-puts it down before it waits. The baton guards nothing: one that has been held for long is ignored.
+of small Arrow and numpy calls, and with several clients each of those would switch threads and
+cores, which costs more than the statement does. So a connection's thread takes the baton before it
+works and puts it down before it waits, and threads that have had to queue for it stay on one core,
+where the interpreter's data is in the cache. The baton guards nothing: if held long, it is ignored.
 """
 
+import os
 import threading
 import time
+from contextlib import suppress
 
 _HOLD_SECONDS_MAX = 0.002
+_CROWDED_SECONDS = 0.1  # After the last wait for the baton, threads stay on their core this long.
+_ALL_CORES = os.sched_getaffinity(0)
+_HOME_CORE = {sorted(_ALL_CORES)[os.getpid() % len(_ALL_CORES)]}
 
 _baton = threading.Lock()
-_holder: int | None = None
-_taken_at = 0.0
+_at_home: set[int] = set()  # Threads go by their native ids.
+_holder = 0
+_taken_at = _crowded_until = 0.0
 
 
 def take() -> None:
-    global _holder, _taken_at
-    me = threading.get_ident()
+    global _holder, _taken_at, _crowded_until
+    me = threading.get_native_id()
     if _holder == me:
         return
     wait_seconds = 0.0
     while not _baton.acquire(timeout=wait_seconds):
         wait_seconds = _HOLD_SECONDS_MAX - (time.monotonic() - _taken_at)
         if wait_seconds <= 0:
+            _let_roam(_holder)
+            _let_roam(me)
             return
     _holder, _taken_at = me, time.monotonic()
+    if wait_seconds:
+        _crowded_until = _taken_at + _CROWDED_SECONDS
+    if _taken_at > _crowded_until:
+        _let_roam(me)
+    elif me not in _at_home:
+        _at_home.add(me)
+        _move(me, _HOME_CORE)
 
 
 def put_down() -> None:
-    """Call this before waiting, or before long work without the GIL."""
+    """Call this before waiting."""
     global _holder
-    if _holder == threading.get_ident():
-        _holder = None
+    if _holder == threading.get_native_id():
+        _holder = 0
         _baton.release()
+
+
+def leave() -> None:
+    """Call this before long work, and before starting a thread, which would inherit the core."""
+    put_down()
+    _let_roam(threading.get_native_id())
+
+
+def _let_roam(thread: int) -> None:
+    if thread in _at_home:
+        _at_home.discard(thread)
+        _move(thread, _ALL_CORES)
+
+
+def _move(thread: int, cores: set[int]) -> None:
+    with suppress(OSError):  # The thread may have ended, or a sandbox may forbid it.
+        os.sched_setaffinity(thread, cores)

@@ -11,9 +11,7 @@ from stylobate.runtime import baton
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-WORKER_COUNT = (
-    len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-)
+WORKER_COUNT = len(os.sched_getaffinity(0))
 
 _pool = ThreadPoolExecutor(WORKER_COUNT, thread_name_prefix="stylobate-worker")
 
@@ -27,7 +25,7 @@ def parallel_map(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list
     """
     if len(items) < 2 or WORKER_COUNT == 1:
         return [work(item) for item in items]
-    baton.put_down()
+    baton.leave()
     outcomes: dict[int, Outcome] = {}
     failures: list[BaseException] = []
     unclaimed = iter(range(len(items)))
