@@ -64,10 +64,9 @@ def code_column(column: pa.Array | pa.ChunkedArray, hint: str = "AUTO") -> Codin
     """The coding that suits storage, or None for strings that are best left plain."""
     ordinals = _own_ordinals(column)
     if ordinals is None:
-        strings = to_bytes(contiguous(column))
-        if hint == "ZSTD" or (hint == "AUTO" and not _strings_repeat(strings)):
+        if hint == "ZSTD" or (hint == "AUTO" and not _strings_repeat(column)):
             return None
-        return dictionary_coding(strings)
+        return dictionary_coding(to_bytes(contiguous(column)))
     valid = np.asarray(column.is_valid()) if column.null_count else None
     present = ordinals if valid is None else ordinals[valid]
     if not len(present):
@@ -88,7 +87,7 @@ def _own_ordinals(column: pa.Array | pa.ChunkedArray) -> Ordinals | None:
     if not has_ordinals(column.type):
         return None
     ordinals, start = np.empty(len(column), np.int64), 0
-    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+    for chunk in _chunks(column):
         for offset in range(0, len(chunk), _CACHED_VALUES):
             if (part := to_ordinals(chunk.slice(offset, _CACHED_VALUES))) is None:
                 return None
@@ -119,7 +118,27 @@ def dictionary_coding(physical: pa.Array) -> Coding:
 
 def estimate_distinct(values: pa.Array, row_count: int | None = None) -> float:
     """Distinct values in `row_count` rows, of which `values` are all or a sample."""
-    return _distinct_range(values, len(values) if row_count is None else row_count)[0]
+    return _distinct_range(_sample(values), len(values) if row_count is None else row_count)[0]
+
+
+def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    return column.chunks if isinstance(column, pa.ChunkedArray) else [column]  # type: ignore[no-any-return]
+
+
+def _sample(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Random values that are not NULL. Evenly spaced ones would miss the repeats in short runs."""
+    count = len(column) - column.null_count
+    if count <= _SAMPLE_VALUES:
+        return contiguous(column.drop_null() if column.null_count else column)
+    picks = np.sort(np.random.default_rng(0).integers(0, count, _SAMPLE_VALUES))
+    picks, pieces = picks[np.append(True, picks[1:] != picks[:-1])], []
+    for chunk in _chunks(column):
+        present = len(chunk) - chunk.null_count
+        rows, picks = np.split(picks, [picks.searchsorted(present)])
+        picks = picks - present
+        valid = valid_mask(chunk)
+        pieces.append(chunk.take(rows if valid is None else np.flatnonzero(valid)[rows]))
+    return pa.concat_arrays(pieces)
 
 
 def _distinct_range(values: pa.Array, row_count: int) -> tuple[float, float]:
@@ -128,14 +147,6 @@ def _distinct_range(values: pa.Array, row_count: int) -> tuple[float, float]:
     The lower holds if the unseen values are equally likely (Chao, 1984), and the higher if none
     of them repeats.
     """
-    if len(values) > _SAMPLE_VALUES:
-        # Evenly spaced rows would never see the repeats inside short runs.
-        rows = np.random.default_rng(0).integers(0, len(values) - values.null_count, _SAMPLE_VALUES)
-        rows.sort()
-        if (valid := valid_mask(values)) is not None:
-            rows = np.flatnonzero(valid)[rows]
-        values = values.take(rows[np.append(True, rows[1:] != rows[:-1])])
-    values = values.drop_null() if values.null_count else values
     counts = values.value_counts().field("counts").to_numpy()
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     if once < 2:
@@ -145,11 +156,11 @@ def _distinct_range(values: pa.Array, row_count: int) -> tuple[float, float]:
     return float(len(counts) - unseen * math.expm1(-draws / unseen)), float(len(counts) + draws)
 
 
-def _strings_repeat(strings: pa.Array) -> bool:
+def _strings_repeat(strings: pa.Array | pa.ChunkedArray) -> bool:
     count = len(strings) - strings.null_count
     if count <= _SMALL_STRING_COUNT:
         return True
-    low, high = _distinct_range(strings, count)
+    low, high = _distinct_range(to_bytes(_sample(strings)), count)
     return bool(math.sqrt(low * high) <= count * _DICTIONARY_SHARE_MAX)
 
 

@@ -27,6 +27,7 @@ from stylobate.format.ordinals import (
     from_ordinals,
     key_bytes,
 )
+from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import BLOB
 from stylobate.runtime.kernels import kernel
 
@@ -168,8 +169,7 @@ class CodedLeaf:
             return from_ordinals(self.linear.ordinals(codes), valid, self.type)
         if (ordinals := self.ordinal_table()) is not None:
             return from_ordinals(ordinals.take(codes), valid, self.type)
-        indices = from_buffers(pa.from_numpy_dtype(codes.dtype), len(codes), valid, codes)
-        return from_bytes(self.dictionary.take(indices), self.type)
+        return from_bytes(take_strings(self.dictionary, codes, valid), self.type)
 
     def read(self, start: int, stop: int) -> pa.Array:
         """A range of rows, without caching them."""

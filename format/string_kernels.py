@@ -1,4 +1,4 @@
-"""Numbering and bounding byte strings, several times quicker than Arrow does for short ones."""
+"""Numbering, taking and bounding byte strings, quicker than Arrow does for short ones."""
 
 from typing import Any
 
@@ -9,13 +9,15 @@ from numba import int64, types, uint64
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from stylobate.format.ordinals import Ordinals, string_buffers, valid_mask
+from stylobate.format.ordinals import Mask, Ordinals, from_buffers, string_buffers, valid_mask
 from stylobate.runtime.kernels import inlined, kernel
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_QUICK_ROWS_MIN = 1024
+_SHORT_WORDS = 4
 _HEAD_WORDS = 3  # A string's first words are kept in its entry, and compared without branches.
 _ENTRY_WORDS = _HEAD_WORDS + 3  # Then its size, first row and hash.
 
@@ -34,6 +36,24 @@ def number_strings(strings: pa.Array) -> tuple[Ordinals, pa.Array]:
         row, count = _number(offsets, text, numbers, row, entries, count, index)
     firsts = entries[_HEAD_WORDS + 1 : count * _ENTRY_WORDS : _ENTRY_WORDS]
     return numbers, strings.take(firsts)
+
+
+def take_strings(
+    entries: pa.Array, codes: NDArray[np.integer[Any]], valid: Mask | None
+) -> pa.Array:
+    """`entries.take(codes)`. The entries hold no NULL, and each valid code must index them."""
+    if len(codes) >= max(_QUICK_ROWS_MIN, len(entries)) and valid is None:
+        offsets, text = string_buffers(entries)
+        sizes = np.diff(offsets)
+        if (longest := int(sizes.max())) <= 8 * _SHORT_WORDS:
+            words = np.empty((len(entries), _SHORT_WORDS), np.uint64)
+            ends = np.empty(len(codes) + 1, np.int64)
+            out = np.frombuffer(
+                pa.allocate_buffer(longest * len(codes) + 8 * _SHORT_WORDS), np.uint8
+            )
+            _take_short(offsets, text, codes.astype(np.uint32, copy=False), words, ends, out)
+            return from_buffers(entries.type, len(codes), None, ends, out[: ends[-1]])
+    return entries.take(from_buffers(pa.from_numpy_dtype(codes.dtype), len(codes), valid, codes))
 
 
 def bounding_candidates(strings: pa.Array) -> pa.Array:
@@ -55,6 +75,15 @@ def _load_word(_: Any, address: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def _store_word(_: Any, address: Any, word: Any) -> Any:
+    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        place = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
+        builder.store(arguments[1], place, align=1)
+
+    return types.void(types.int64, types.uint64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def _swap_bytes(_: Any, word: Any) -> Any:
     return types.uint64(types.uint64), lambda _c, builder, _s, words: builder.bswap(words[0])
 
@@ -70,6 +99,30 @@ def _word(text: Bytes, start: int, end: int) -> Any:
     for byte in range(size):
         word |= uint64(text[start + byte]) << uint64(8 * byte)
     return word
+
+
+@kernel(
+    "void(ro(int64), ro(uint8), ro(uint32), uint64[:, ::1], int64[::1], uint8[::1])", eager=True
+)
+def _take_short(
+    offsets: Ordinals,
+    text: Bytes,
+    codes: NDArray[np.uint32],
+    words: Words,
+    ends: Ordinals,
+    out: Bytes,
+) -> None:
+    """Each string is copied as a fixed number of words, and the next overwrites the excess."""
+    for entry in range(len(words)):
+        for word in range(_SHORT_WORDS):
+            words[entry, word] = _word(text, offsets[entry] + 8 * word, offsets[entry + 1])
+    end = ends[0] = 0
+    for row in range(len(codes)):
+        code = uint64(codes[row])
+        for word in range(_SHORT_WORDS):
+            _store_word(int64(out.ctypes.data) + end + 8 * word, words[code, word])
+        end += offsets[code + uint64(1)] - offsets[code]
+        ends[row + 1] = end
 
 
 @kernel("void(ro(int64), ro(uint8), uint64[::1])", eager=True)

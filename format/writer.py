@@ -15,13 +15,14 @@ from stylobate.format.encodings.pages import CodePages, write_strings
 from stylobate.format.encodings.relative import baseline, choose_anchors
 from stylobate.format.encodings.stream import PageWriter
 from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, block_statistics
-from stylobate.format.ordinals import contiguous, has_ordinals, string_buffers, to_bytes
+from stylobate.format.ordinals import contiguous, to_bytes
 from stylobate.format.shredding import shred
 from stylobate.format.string_kernels import bounding_candidates
 from stylobate.format.types import BLOB, type_to_json
 from stylobate.runtime.pool import parallel_map
 
 ENCODING_HINTS = ("AUTO", "RLE", "DICTIONARY", "DELTA", "BITPACK", "ALP", "ZSTD")
+_OFFSET_BYTES = 8
 _PAGE_BYTES_TARGET = 2 << 20  # Long strings get pages of fewer rows, to stay near this.
 
 _Anchor = tuple[int, pa.Array | pa.ChunkedArray]  # The id and rows of a column that is followed.
@@ -113,11 +114,9 @@ def _describe(used: set[str]) -> str:
 def _encode_leaf(
     array: pa.Array | pa.ChunkedArray, hint: str, anchor: _Anchor | None = None
 ) -> _EncodedLeaf:
-    if not has_ordinals(array.type):
-        array = contiguous(array)
     coding = code_column(array, hint)
     if coding is None:
-        return _encode_plain(to_bytes(contiguous(array)), array.type)
+        return _encode_plain(array)
     return _encode_coded(coding, array.type, hint, anchor if coding.linear else None)
 
 
@@ -152,25 +151,32 @@ def _encode_coded(
     return leaf
 
 
-def _encode_plain(strings: pa.Array, type_: pa.DataType) -> _EncodedLeaf:
-    offsets, _ = string_buffers(strings)
-    page_rows = BLOCK_ROWS
-    bytes_per_row = int(offsets[-1] - offsets[0]) / max(1, len(strings))
-    while page_rows > 1 and page_rows * bytes_per_row > _PAGE_BYTES_TARGET:
+def _encode_plain(column: pa.Array | pa.ChunkedArray) -> _EncodedLeaf:
+    page_rows, row_count, size_bytes = BLOCK_ROWS, len(column), column.nbytes
+    while (
+        page_rows > 1
+        and page_rows * (size_bytes - _OFFSET_BYTES * row_count) > _PAGE_BYTES_TARGET * row_count
+    ):
         page_rows //= 2
-    pages = [strings.slice(start, page_rows) for start in range(0, len(strings), page_rows)]
-    blocks = [strings.slice(start, BLOCK_ROWS) for start in range(0, len(strings), BLOCK_ROWS)]
+
+    def encode_block(start: int) -> tuple[tuple[str, str, int], list[tuple[int, PageWriter]]]:
+        strings = to_bytes(contiguous(column.slice(start, BLOCK_ROWS)))
+        pages = (strings.slice(first, page_rows) for first in range(0, len(strings), page_rows))
+        return _string_bounds(strings), [write_strings(page) for page in pages]
+
+    blocks = parallel_map(encode_block, range(0, row_count, BLOCK_ROWS))
+    pages = [page for _, of_block in blocks for page in of_block]
     leaf = _EncodedLeaf(
         {
-            "type": type_to_json(type_),
-            "rows": len(strings),
+            "type": type_to_json(column.type),
+            "rows": row_count,
             "page_rows": page_rows,
-            "page_bytes": [pc.sum(pc.binary_length(page)).as_py() or 0 for page in pages],
-            "blocks": [_string_bounds(block) for block in blocks],
+            "page_bytes": [size_bytes for size_bytes, _ in pages],
+            "blocks": [bounds for bounds, _ in blocks],
         },
         used={"plain"},
     )
-    for page in parallel_map(write_strings, pages):
+    for _, page in pages:
         page.used &= {"zstd"}  # The rest describes the lengths.
         leaf.add(page)
     return leaf

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.casting import storable_type
 from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
@@ -87,7 +88,11 @@ class ParquetReader(Reader):
             and group.column(leaf).total_uncompressed_size < _CODE_BYTES_MAX * group.num_rows
         ]
         reader = self._open(self._int96_unit, coded).reader
-        return Chunk(reader.read_row_group(index, leaves, use_threads=False), progress=progress)
+        rows = reader.read_row_group(index, leaves, use_threads=False)
+        return Chunk(
+            pa.table(list(map(_spelled_out, rows.columns)), rows.column_names) if coded else rows,
+            progress=progress,
+        )
 
     @cached_property
     def _leaves(self) -> list[range]:
@@ -136,6 +141,16 @@ class ParquetReader(Reader):
         if column.type == VARCHAR or (pa.types.is_temporal(column.type) and same_unit):
             return found.min_raw, found.max_raw
         return None
+
+
+def _spelled_out(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    if not (pa.types.is_dictionary(column.type) and column.type.value_type in _TEXT_TYPES):
+        return column
+    if column.num_chunks != 1 or column.null_count or column.chunk(0).dictionary.null_count:
+        return column
+    coded = column.chunk(0)
+    coded.validate(full=True)  # The kernel trusts the codes.
+    return take_strings(coded.dictionary.cast(VARCHAR), coded.indices.to_numpy(), None)
 
 
 def _leaf_count(type_: pa.DataType) -> int:

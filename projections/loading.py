@@ -1,7 +1,7 @@
 """Adds rows to a transaction: a few to its memory, many straight to containers."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 
@@ -100,15 +100,16 @@ class _Load:
         table: TableDef,
         layout: ProjectionDef,
         spill: Relocation | None = None,
+        saver: Executor | None = None,
     ) -> None:
-        self.writer = ProjectionWriter(workspace, table, layout, spill)
+        self.writer = ProjectionWriter(workspace, table, layout, spill, saver)
         self._table = table
         self._options = workspace.storage.options
         self._partitions: set[str | None] = set()
 
     def write(self, rows: pa.Table) -> None:
         writer = self.writer
-        if not writer.refs and needs_order(writer.layout, rows.num_rows, self._options):
+        if needs_order(writer.layout, rows.num_rows, self._options) and not writer.refs:
             order = pick_order(self._table, rows)
             writer.layout = replace(writer.layout, sort_order=order)
         pieces = writer.partitions(rows)
@@ -135,12 +136,14 @@ def _load(
     seen: TableSnapshot,
     batches: Iterator[pa.RecordBatch],
 ) -> tuple[PendingTable, int]:
-    """This thread reads the next run while another checks, sorts and writes the last one."""
+    """This thread reads the next run while another checks, sorts and encodes the last one."""
     options, layout = workspace.storage.options, seen.state.super.definition
-    load = _Load(workspace, pending.definition, layout)
+    saver = ThreadPoolExecutor(1, "stylobate-save")
+    load = _Load(workspace, pending.definition, layout, saver=saver)
 
     def store(rows: pa.Table) -> None:
-        _check_keys(workspace, pending.definition, seen, rows, load.writer.refs)
+        if pending.definition.unique_keys:
+            _check_keys(workspace, pending.definition, seen, rows, load.writer.refs)
         load.write(rows)
 
     def pieces() -> Iterator[pa.Table]:
@@ -150,7 +153,7 @@ def _load(
 
     rows_max = _CONTAINERS_PER_RUN * options.container_rows
     baton.leave()
-    with ThreadPoolExecutor(1, "stylobate-load") as background:
+    with saver, ThreadPoolExecutor(1, "stylobate-load") as background:
         storing: Future[None] | None = None
         for rows in gather(
             pieces(), options.memory.run_bytes, rows_max, workspace.storage.turns.sharers

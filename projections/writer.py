@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,14 +77,28 @@ class ProjectionWriter:
         table: TableDef,
         layout: ProjectionDef,
         relocation: Relocation | None = None,
+        saver: Executor | None = None,
     ) -> None:
-        self.refs: list[ContainerRef] = []
+        """With a `saver`, one container goes to disk while the next is encoded."""
+        self._refs: list[ContainerRef] = []
+        self._saver = saver
+        self._saving: Future[None] | None = None
         self.layout = layout
         self._workspace = workspace
         self._storage = workspace.storage
         self._table = table
         self._relocation = relocation
         self._run_ends: dict[tuple[str | None, Segment], tuple[int, pa.Table]] = {}
+
+    @property
+    def refs(self) -> list[ContainerRef]:
+        """The containers so far, once they are all on disk."""
+        self._finish_saving()
+        return self._refs
+
+    def _finish_saving(self) -> None:
+        if self._saving is not None:
+            self._saving.result()
 
     def write(self, rows: pa.Table) -> None:
         for partition, some in self.partitions(rows):
@@ -158,14 +174,12 @@ class ProjectionWriter:
                 del columns[EPOCH_COLUMN_ID]
         properties = self._properties(columns, partition, segment)
         chunks = encode_container(columns, properties=properties, encodings=self.layout.encodings)
-        file = self._storage.files.write(chunks, has_buddy=self._table.ksafe > 0)
-        self._workspace.written.append(file)
         ref_id = self._storage.log.new_id()
         if self._relocation is not None:
             self._relocation.place(np.asarray(origins), ref_id)
-        ref = ContainerRef(
+        make_ref = partial(
+            ContainerRef,
             id=ref_id,
-            file=file,
             row_count=rows.num_rows,
             raw_bytes=rows.nbytes,
             partition=partition,
@@ -176,7 +190,17 @@ class ProjectionWriter:
             epoch_min=epoch_min,
             epoch_max=epoch_max,
         )
-        self.refs.append(ref)
+
+        def save() -> None:
+            file = self._storage.files.write(chunks, has_buddy=self._table.ksafe > 0)
+            self._workspace.written.append(file)
+            self._refs.append(make_ref(file=file))
+
+        self._finish_saving()
+        if self._saver is None:
+            save()
+        else:
+            self._saving = self._saver.submit(save)
 
     def _properties(
         self, column_ids: Iterable[int], partition: str | None, segment: Segment

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous
-from stylobate.format.types import VARCHAR
+from stylobate.format.types import TIMESTAMPTZ, VARCHAR
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.evaluate import evaluate
@@ -43,7 +43,7 @@ def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> V
     if apply.sql == "x":
         return Vector.of_ordinals(apply.type, starts, valid)
     results = _results(apply, operands, context)
-    if apply.grain > 1 and ids.form.type.tz is not None:
+    if apply.grain > 1 and ids.form.type == TIMESTAMPTZ:
         ends = _results(apply, Vector(ids.form, starts + (apply.grain - 1), valid), context)
         if not ends.equals(results):
             raise Declined("the time zone changes at an odd minute")

@@ -6,7 +6,6 @@ register or the SQL type; where they cannot, the request is declined, and DuckDB
 
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN
@@ -27,6 +26,11 @@ def is_exact_number(type_: pa.DataType) -> bool:
 
 def scale_of(type_: pa.DataType) -> int:
     return type_.scale if pa.types.is_decimal(type_) else 0
+
+
+def integer_limits(type_: pa.DataType) -> tuple[int, int]:
+    count = 1 << type_.bit_width
+    return (-count // 2, count // 2 - 1) if pa.types.is_signed_integer(type_) else (0, count - 1)
 
 
 def constant(program: Program, type_: pa.DataType, ordinal: int) -> Value:
@@ -168,8 +172,7 @@ def _checked(type_: pa.DataType, low: int, high: int) -> Form:
     if pa.types.is_decimal(type_):
         least, most = max(least, 1 - 10**type_.precision), min(most, 10**type_.precision - 1)
     elif pa.types.is_integer(type_) and not pa.types.is_uint64(type_):
-        limits = np.iinfo(str(type_))
-        least, most = int(limits.min), int(limits.max)
+        least, most = integer_limits(type_)
     elif type_ != HUGEINT:
         raise Declined(f"there is no arithmetic on {sql_name(type_)} in the scan")
     if low < least or high > most:

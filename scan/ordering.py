@@ -53,7 +53,7 @@ def top_rows(key_of: Callable[[int, Rows | None], SortKey], key_count: int, coun
         ranks, nulls = key_of(level, tied).ranks()
         step = _SAMPLE_STEP if count * _SAMPLE_STEP**2 < len(ranks) else 1
         # A sample's best bound the best of all.
-        rows = np.flatnonzero(ranks <= np.partition(ranks[::step], count - 1)[count - 1])
+        rows: Rows = np.flatnonzero(ranks <= np.partition(ranks[::step], count - 1)[count - 1])
         ranks, rows = ranks[rows], rows if tied is None else tied[rows]
         last = np.partition(ranks, count - 1)[count - 1]
         found.append(rows[ranks < last])

@@ -66,14 +66,15 @@ class CodePages:
         return codes
 
 
-def write_strings(strings: pa.Array) -> PageWriter:
+def write_strings(strings: pa.Array) -> tuple[int, PageWriter]:
+    """The size of the text, and the page."""
     page = PageWriter()
     _write_validity(page, valid_mask(strings))
     offsets, data = string_buffers(strings.drop_null() if strings.null_count else strings)
     write_integers(page, np.diff(offsets).view(np.uint64))
     text = data[offsets[0] : offsets[-1]]
     page.put(text, compress(text, text=True))
-    return page
+    return len(text), page
 
 
 def read_strings(

@@ -20,7 +20,9 @@ def result_schema(exported: pa.Schema) -> pa.Schema:
 
 def conform_batch(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """The batch in exactly this schema, matched by position."""
-    if batch.schema == schema:
-        return batch
-    columns = [conform(*pair) for pair in zip(batch.columns, schema.types, strict=True)]
+    return batch if batch.schema == schema else batch_in(schema, batch.columns)
+
+
+def batch_in(schema: pa.Schema, arrays: list[pa.Array]) -> pa.RecordBatch:
+    columns = [conform(*pair) for pair in zip(arrays, schema.types, strict=True)]
     return pa.RecordBatch.from_arrays(columns, schema=schema)

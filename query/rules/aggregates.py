@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Literal, cast
 
@@ -43,14 +44,14 @@ class Grouping:
         self._measures = list(dict.fromkeys(measures))
         self._select, self._constants = select, constants
 
-    @property
+    @cached_property
     def needed(self) -> list[Term]:
         """What is read from each row."""
         filters = [as_condition(each.args[0]) for each in self._measures]
         operands = [operand for each in self._measures for operand in each.args[1:]]
         return [*self._keys, *self._carried, *filters, *operands]
 
-    @property
+    @cached_property
     def terms(self) -> list[Term]:
         """What the columns of the groups are."""
         return [*self._keys, *self._carried, *self._measures]

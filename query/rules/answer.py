@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.types import engine_type, quote_name
 from stylobate.query.bridge.database import Database
-from stylobate.query.bridge.types import conform_batch
+from stylobate.query.bridge.types import batch_in
 from stylobate.query.relations import ArrowRelation
 from stylobate.query.rules.expressions import CLOCK
 from stylobate.query.rules.reader import Names, read_select
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 1 << 17
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Plan:
     """What the text and the tables' columns settle. `rest` reads each of `parts` by its name."""
 
@@ -41,6 +42,10 @@ class Plan:
     declines: tuple[str, ...] = ()
     parts: dict[str, Select] = field(default_factory=dict)
     rest: str = ""
+
+    @cached_property
+    def types(self) -> list[pa.DataType]:
+        return list(self.schema.types)
 
 
 def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
@@ -75,8 +80,8 @@ def _bound_schema(execution: Execution, query: Query) -> pa.Schema:
 
 def _schema(execution: Execution, query: Query, runner: Runner, plan: Plan) -> pa.Schema:
     assert plan.whole is not None
-    types = [engine_type(runner.constants.type_of(term)) for term in plan.whole.outputs]
-    if types == plan.schema.types:
+    types = [runner.constants.type_of(term) for term in plan.whole.outputs]
+    if types == plan.types or (types := list(map(engine_type, types))) == plan.types:
         return plan.schema
     if types == (schema := _bound_schema(execution, query)).types:
         return schema
@@ -84,15 +89,15 @@ def _schema(execution: Execution, query: Query, runner: Runner, plan: Plan) -> p
 
 
 def _whole(runner: Runner, select: Select, schema: pa.Schema) -> Rows:
-    batches = runner.stream(select) or _batches(runner.run(select))
-    return Rows(schema, (conform_batch(batch, schema) for batch in batches))
+    streamed = runner.stream(select)
+    batches = (batch.columns for batch in streamed) if streamed else _batches(runner.run(select))
+    return Rows(schema, (batch_in(schema, arrays) for arrays in batches))
 
 
-def _batches(relation: Relation) -> Iterator[pa.RecordBatch]:
+def _batches(relation: Relation) -> Iterator[list[pa.Array]]:
     for start in range(0, relation.row_count, _BATCH_ROWS):
         rows = slice(start, start + _BATCH_ROWS)
-        arrays = [vector.take(rows).to_arrow() for vector in relation.vectors]
-        yield pa.record_batch(arrays, [str(position) for position in range(len(arrays))])
+        yield [vector.take(rows).to_arrow() for vector in relation.vectors]
 
 
 def _in_part(execution: Execution, runner: Runner, plan: Plan, query: Query) -> Query:

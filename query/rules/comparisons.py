@@ -12,7 +12,7 @@ from stylobate.format.ordinals import INT64_MAX, from_ordinals
 from stylobate.format.types import HUGEINT, sql_name
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import NULL, Term, operator
-from stylobate.scan.numbers import is_exact_number, scale_of
+from stylobate.scan.numbers import integer_limits, is_exact_number, scale_of
 from stylobate.scan.request import And, Compare, Comparison, Constant, Expression, Or, Predicate
 
 _DAY_MICROSECONDS = 86_400_000_000
@@ -107,8 +107,7 @@ def _limits(type_: pa.DataType) -> tuple[int, int]:
     if pa.types.is_decimal(type_):
         return 1 - 10**type_.precision, 10**type_.precision - 1
     if pa.types.is_integer(type_):
-        limits = np.iinfo(str(type_))
-        return int(limits.min), int(limits.max)
+        return integer_limits(type_)
     return (-INT64_MAX, INT64_MAX) if type_ == HUGEINT else (-_DAYS_MAX, _DAYS_MAX)
 
 

@@ -14,12 +14,18 @@ _DAY_UNITS = [
     "weekofyear", "dayname", "monthname", "last_day",
 ]  # fmt: skip
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600} | dict.fromkeys(_DAY_UNITS, _DAY)
+_FROM_EPOCH = {"make_timestamp": "us", "epoch_ms": "ms"}
 _BY_PART = {"date_trunc", "datetrunc", "date_part", "datepart"}
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def grain_of(term: Term, moment: Term, type_: pa.DataType, time_zone: str) -> int:
     """In the units that `moment`, the term's one operand, is stored in."""
+    if type_ == pa.int64():
+        for function, unit in _FROM_EPOCH.items():
+            converted = Term("call", function, moment)
+            if set(term.outermost({moment, converted}.__contains__)) == {converted}:
+                return grain_of(term, converted, pa.timestamp(unit), time_zone)
     if not pa.types.is_timestamp(type_) or type_.unit == "ns":  # Those are rounded when cast.
         return 1
     seconds = _seconds(term, moment)

@@ -36,6 +36,7 @@ _SYNTAX = {
     "between": "({} BETWEEN {} AND {})",
     "subscript": "({})[{}]",
 }
+_NO_INPUTS: frozenset[Input] = frozenset()
 _VARYING = ("parameter", "now", "subquery")
 # Past these DuckDB is quicker. A shared part counts at each use, as it is walked at each.
 _DEPTH_MAX, _SIZE_MAX = 100, 20_000
@@ -50,16 +51,20 @@ class Term:
 
     def __init__(self, kind: Kind, name: Any = None, *args: Term) -> None:
         self.kind, self.name, self.args = kind, name, args
-        self.inputs: frozenset[Input] = frozenset(
-            [name[0]] if kind == "column" else (each for arg in args for each in arg.inputs)
-        )
-        self.has_aggregate: bool = kind == "aggregate" or any(arg.has_aggregate for arg in args)
-        self.varies: bool = kind in _VARYING or any(arg.varies for arg in args)  # From run to run.
+        self.inputs: frozenset[Input] = frozenset([name[0]]) if kind == "column" else _NO_INPUTS
+        self.has_aggregate: bool = kind == "aggregate"
+        self.varies: bool = kind in _VARYING  # From run to run.
         self.type: pa.DataType | None = None  # Once it is known, unless it varies.
         self._hash = hash((kind, name, args))
+        self._size: int = 1
+        self._depth: int = 1
         uses = 2 if kind == "operator" and name in _LOWERED_TWICE else 1
-        self._size: int = 1 + uses * sum(arg._size for arg in args if arg.args)
-        self._depth: int = 1 + max((arg._depth for arg in args), default=0)
+        for arg in args:
+            self.inputs |= arg.inputs
+            self.has_aggregate |= arg.has_aggregate
+            self.varies |= arg.varies
+            self._size += uses * arg._size if arg.args else 0
+            self._depth = max(self._depth, arg._depth + 1)
         if self._depth > _DEPTH_MAX or self._size > _SIZE_MAX:
             raise Declined("an expression is too large")
 

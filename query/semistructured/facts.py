@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
@@ -49,6 +50,11 @@ class Shape:
         names, fills = tuple(c.name for c in columns), tuple(c.fill for c in columns)
         has_paths = table is not None and any(has_parts(column.type) for column in columns)
         return Shape(names, columns, fills, has_paths, is_flex(table))
+
+
+@lru_cache(maxsize=1024)
+def _stored_shape(table: TableDef) -> Shape:
+    return Shape.of(table.scan_columns, table)
 
 
 class Parsed(NamedTuple):
@@ -124,7 +130,10 @@ class Facts:
         found = self.relation(name)
         if not isinstance(found, Relation):  # System views hold nothing of ours.
             return found if found and self.is_in_catalog(name) else None
-        return Shape.of(found.columns, found.table if isinstance(found, TableRelation) else None)
+        table = found.table if isinstance(found, TableRelation) else None
+        if table is not None and found.columns is table.scan_columns:
+            return _stored_shape(table)
+        return Shape.of(found.columns, table)
 
     def _pushdown(self) -> bool:
         return bool(self.execution.settings.pushdown)

@@ -16,6 +16,8 @@ FIRES = [
     ("SELECT count(*) FROM facts WHERE note LIKE '%e 77%'", "note LIKE '%e 77%'"),
     ("SELECT count(*) FROM facts WHERE regexp_matches(tag, '^a')", "for x = tag]"),
     ("SELECT hour(ts), count(*) FROM facts GROUP BY 1", "for x = ts]"),
+    ("SELECT hour(epoch_ms(item)), count(*) FROM facts GROUP BY 1", "for x = item]"),
+    ("SELECT minute(make_timestamp(item)), count(*) FROM facts GROUP BY 1", "for x = item]"),
     ("SELECT big % 7, qty // 40, count(*) FROM facts GROUP BY ALL", "(big % 7), (qty // 40)"),
     ("SELECT count(*) FROM facts WHERE day <= DATE '2024-03-01' - INTERVAL 1 DAY", "'2024-02-29'"),
     ("SELECT shop, shop + 1, 5, count(*) FROM facts GROUP BY 1, 2, 3", "grouped by: shop\n"),

@@ -1,0 +1,27 @@
+"""The string kernels agree with Arrow."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from stylobate.format.string_kernels import bounding_candidates, number_strings, take_strings
+from stylobate.format.types import BLOB
+
+
+def similar_strings(longest):
+    """They differ only in their last byte, or in trailing zeros."""
+    tails = [b"", b"\0", b"\0\0", b"a", b"\xff"]
+    return pa.array(sorted({b"x" * n + t for n in range(longest - 1) for t in tails}), BLOB)
+
+
+@pytest.mark.parametrize("longest", [2, 32, 33, 500])
+def test_take_and_number(longest):
+    entries = similar_strings(longest)
+    codes = np.random.default_rng(longest).integers(0, len(entries), 20_000)
+    strings = take_strings(entries, codes, None)
+    assert strings.equals(entries.take(codes))
+    numbers, distinct = number_strings(strings[3:])
+    assert distinct.equals(strings[3:].unique())
+    assert distinct.take(numbers).equals(strings[3:])
+    assert pc.min_max(bounding_candidates(strings)) == pc.min_max(strings)
