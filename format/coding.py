@@ -122,7 +122,7 @@ def estimate_distinct(values: pa.Array, row_count: int | None = None) -> float:
 
 
 def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
-    return column.chunks if isinstance(column, pa.ChunkedArray) else [column]  # type: ignore[no-any-return]
+    return column.chunks if isinstance(column, pa.ChunkedArray) else [column]
 
 
 def _sample(column: pa.Array | pa.ChunkedArray) -> pa.Array:
