@@ -89,9 +89,10 @@ class CommitLog:
             self._last_id += 1
             return int(self._last_id)
 
-    def pin(self) -> Pin:
+    def pin(self, catalog: Catalog | None = None) -> Pin:
+        """Pin the current catalog, or an older one that is still pinned."""
         with self._pinning:
-            pin = Pin(self.current)
+            pin = Pin(catalog or self.current)
             self._pins.add(pin)
         return pin
 

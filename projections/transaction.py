@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, TableDef
-from stylobate.catalog.log import HistoryHold
+from stylobate.catalog.log import HistoryHold, Pin
 from stylobate.catalog.objects import ObjectChange
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import Edit, Operation, Removals
@@ -62,7 +62,7 @@ class Transaction:
         self._hold: HistoryHold | None = None
         self._locks: dict[int, list[Relocation]] = {}
         self._locked_epochs: dict[int, int] = {}
-        self._cloned_from: list[View] = []  # Their files must last until the commit.
+        self._cloned_from: list[Pin] = []  # Their files must last until the commit.
 
     @property
     def cancel(self) -> CancelToken:
@@ -233,7 +233,7 @@ class Transaction:
         last_column_id = source.state.last_definition.last_column_id
         clone = replace(original, name=name, last_column_id=last_column_id, retention=None)
         pending = self._new_table(clone, layout)
-        self._cloned_from.append(view)
+        self._cloned_from.append(self._storage.log.pin(view.catalog))
         self._record(with_rows_of(pending, source, self._storage.log), "CLONE", source.row_count())
         return pending.definition
 
@@ -260,7 +260,7 @@ class Transaction:
         pending = restored(self._storage, own, definition, past.snapshot(original))
         if holder is not None and holder.id != original.id:
             self.drop_table(holder)
-        self._cloned_from.append(past)
+        self._cloned_from.append(self._storage.log.pin(past.catalog))
         pending = replace(pending, relocations=self._locks[original.id])
         self._record(pending, "RESTORE", past.row_count(original))
         return pending.definition

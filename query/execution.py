@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -70,6 +71,7 @@ class Execution:
         self.is_recorded = False  # In the designer's workload.
         self.passed_over: list[tuple[str, str]] = []  # Summaries not used, and why.
         self._view: View | None = None
+        self._taken_views: weakref.WeakSet[View] = weakref.WeakSet()
         self._closers: list[Callable[[], object]] = []
         if timeout_ms := self.settings.statement_timeout:
             reason = "canceling statement due to statement timeout"
@@ -80,10 +82,15 @@ class Execution:
 
     @property
     def view(self) -> View:
-        """The statement's snapshot, taken on first use. Never keep it in a cache."""
+        """The statement's snapshot, taken on first use and closed when the statement ends."""
         if self._view is None:
-            self._view = self._as_seen(self.session.block.view(None))
+            self._view = self._take_view(None)
         return self._view
+
+    def _take_view(self, epoch: int | None) -> View:
+        view = self.session.block.view(epoch)
+        self._taken_views.add(view)
+        return self._as_seen(view)
 
     def _as_seen(self, view: View) -> View:
         if self.is_superuser:
@@ -142,7 +149,7 @@ class Execution:
     @contextmanager
     def reading_at(self, epoch: int | None) -> Iterator[None]:
         """Within the block, `view` shows this epoch."""
-        present, self._view = self._view, self._as_seen(self.session.block.view(epoch))
+        present, self._view = self._view, self._take_view(epoch)
         try:
             yield
         finally:
@@ -257,5 +264,6 @@ class Execution:
         while self._closers:
             self._closers.pop()()
         self.engine.store.turns.waive(self.turn)
-        self.opened_views.clear()
-        self._view = None
+        self.refresh_view()
+        for view in list(self._taken_views):  # Reference cycles would keep their files on disk.
+            view.close()

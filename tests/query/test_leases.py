@@ -1,4 +1,3 @@
-import gc
 import time
 
 import pytest
@@ -18,7 +17,6 @@ SETUP = """CREATE TABLE open AS FROM range(40000) AS t(n); INSERT INTO open VALU
 
 
 def stored_files(database):
-    gc.collect()  # A finished DELETE may still pin its snapshot, from a reference cycle.
     database.engine.store.log.collect_files()
     return {path.name for path in (database.directory / "containers").iterdir()}
 
