@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from stylobate.catalog.definitions import DEFAULT_SCHEMA
 from stylobate.errors import suggest_nearest
 from stylobate.format.types import quote_name
 from stylobate.query.errors import SqlError
@@ -45,6 +46,8 @@ class Query:
 
 def resolve(execution: Execution, name: TableName) -> Relation | ViewText | None:
     extensions = execution.engine.extensions
+    if name.schema == "main":  # DuckDB's name for the default schema.
+        name = TableName(DEFAULT_SCHEMA, name.name)
     # Inside a view, a bare name may have been spelled out with the schema public.
     schema = "pg_catalog" if name.schema in ("", "public") else name.schema
     system = extensions.system_tables.get(f"{schema}.{name.name.lower()}")

@@ -207,3 +207,10 @@ def test_a_clone_keeps_rows_that_its_sources_retention_removes(database):
     database.run("ALTER TABLE t SET RETENTION '1 day' ON day; CREATE TABLE kept CLONE t")
     database.task("retention")
     assert [database.value(f"SELECT count(*) FROM {name}") for name in ("t", "kept")] == [0, 1]
+
+
+@pytest.mark.parametrize("schema", ["public", "main"])
+def test_a_schema_reaches_the_table_behind_a_cte(database, schema):
+    database.run("CREATE TABLE regions AS SELECT 7 AS n")
+    sql = f"WITH regions AS (SELECT 1 AS n) SELECT {schema}.regions.n FROM {schema}.regions"
+    assert database.rows(sql) == [(7,)]
