@@ -71,7 +71,7 @@ class KeyExpression:
     label: str  # As the user wrote it.
     time_zone: str = "UTC"
     path: tuple[str | int, ...] = ()
-    operands: tuple[KeyExpression, ...] = ()  # Paths that `sql` names like columns.
+    operands: tuple[KeyExpression, ...] = ()  # Paths that `sql` names like columns. They label it.
 
     @property
     def id(self) -> int:
@@ -215,14 +215,15 @@ class TableDef:
         """A column's name, or an expression as written but for columns renamed since."""
         if isinstance(key, int):
             return self.columns_by_id[key].name
-        if key.operands or not key.inputs:
+        if not key.inputs:
             return key.label
 
         def present_name(token: re.Match[str]) -> str:
             is_input = token[1] is not None and int(token[1]) in key.inputs
             return quote_name(self.columns_by_id[int(token[1])].name) if is_input else token[0]
 
-        spelled = _STORED_NAME.sub(present_name, key.sql) or key.label
+        template = key.operands[0].sql if key.operands else key.sql
+        spelled = _STORED_NAME.sub(present_name, template) or key.label
         is_same = spelled.replace('"', "").lower() == key.label.replace('"', "").lower()
         return key.label if is_same else spelled
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,16 +11,17 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import Key, KeyExpression, TableDef, field_name, key_id
 from stylobate.errors import InputError
-from stylobate.format.types import engine_type
+from stylobate.format.types import engine_type, quote_name
 from stylobate.format.variant.values import Profile
 from stylobate.query.select.analysis import Node
+from stylobate.query.select.binding import edited
 from stylobate.query.semistructured import tree
 from stylobate.query.semistructured.facts import Facts, Shape, has_parts
 from stylobate.query.semistructured.queries import Queries
 from stylobate.query.semistructured.scopes import NeedsWholeRows, Scope
 from stylobate.query.semistructured.sources import TableSource
 from stylobate.query.semistructured.terms import StoredVariant
-from stylobate.query.tokens import TableName, token_at
+from stylobate.query.tokens import TableName, tokenize
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.request import Column
 
@@ -61,6 +64,21 @@ def bind_path_key(
     return _key_of(node, table, source, text, execution.settings.time_zone)
 
 
+def _label_template(label: str, table: TableDef, inputs: Iterable[int]) -> str:
+    """The label with its columns under their stored names, so that it follows RENAME COLUMN."""
+    stored = {table.columns_by_id[id_].name.lower(): field_name(id_) for id_ in inputs}
+    tokens = [token for token in tokenize(label) if token.kind != "end"]
+    keys = ["", *(token.key for token in tokens), ""]
+    edits = {}
+    for before, token, after in zip(keys, tokens, keys[2:], strict=False):
+        is_column = token.kind in ("word", "quoted") and before not in (":", "::", ".")
+        if is_column and after != "(" and token.value.lower() in stored:
+            edits[token.start] = (token.end, stored[token.value.lower()])
+        elif re.fullmatch(r"c\d+", token.text):  # A path's step must not pass for a stored name.
+            edits[token.start] = (token.end, quote_name(token.text))
+    return edited(label, edits)
+
+
 def _key_of(
     node: Node, table: TableDef, source: TableSource, label: str, time_zone: str
 ) -> KeyExpression | None:
@@ -82,16 +100,13 @@ def _key_of(
         return tree.column_reference(field_name(key_id(key)))
 
     sql = tree.expression_text(tree.transform(node, stored_name))
-    operands = tuple(key for key in read.values() if isinstance(key, KeyExpression))
-    if operands and node["class"] == "COLUMN_REF":
-        [column] = read
-        first = token_at(label, 0)
-        is_named = first.value.lower() == table.columns_by_id[column.id].name.lower()
-        # Only for the label, which then follows RENAME COLUMN.
-        return replace(
-            operands[0], sql=field_name(column.id) + label[first.end :] if is_named else ""
-        )
     inputs = tuple(sorted({column.id for column in read}))
+    template = _label_template(label, table, inputs)
+    operands = tuple(
+        replace(key, sql=template) for key in read.values() if isinstance(key, KeyExpression)
+    )
+    if operands and node["class"] == "COLUMN_REF":
+        return operands[0]
     rows = pa.table(
         {field_name(key_id(k)): pa.nulls(0, engine_type(c.type)) for c, k in read.items()}
     )

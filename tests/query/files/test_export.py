@@ -93,3 +93,18 @@ def test_definitions_rebuild_the_same_objects(database, tmp_path):
     database.run(";".join(sql for _, sql in definitions))
     assert database.rows("SELECT kind, sql FROM sys.definitions") == definitions
     assert database.engine.store.view().tables()[0].columns == before
+
+
+@pytest.mark.parametrize(
+    "key", ["{n} % 4", "{doc}:c1::int", "({doc}:a::int)", "{doc}:doc::int + {n}", "lower({doc}:a)"]
+)
+def test_definitions_follow_renamed_columns(database, key):
+    old, new = key.format(doc="doc", n="n"), key.format(doc='"body"', n='"m"')
+    listing = "SELECT sql FROM sys.definitions WHERE kind = 'table'"
+    database.run(f"CREATE TABLE t (doc VARIANT, n INT) ORDER BY {old}")
+    assert database.value(listing).endswith(f"ORDER BY {old}")
+    database.run("ALTER TABLE t RENAME doc TO body; ALTER TABLE t RENAME n TO m")
+    definition = database.value(listing)
+    assert definition.endswith(f"ORDER BY {new}".replace("c1", '"c1"'))
+    database.run(f"DROP TABLE t; {definition}")
+    assert database.value(listing) == definition
