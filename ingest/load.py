@@ -16,9 +16,10 @@ import pyarrow.compute as pc
 
 from stylobate.catalog.definitions import TableDef
 from stylobate.errors import InputError, StylobateError
+from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.columns import ColumnMatcher, LoadColumn
-from stylobate.ingest.conversion import Misfit, contiguous, convert_chunk, faults_of, refused_rows
+from stylobate.ingest.conversion import Misfit, convert_chunk, faults_of, refused_rows
 from stylobate.ingest.formats import open_reader
 from stylobate.ingest.pipeline import run_ahead
 from stylobate.ingest.reader import (

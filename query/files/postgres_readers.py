@@ -7,8 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
+from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARCHAR
-from stylobate.ingest.conversion import contiguous
 from stylobate.ingest.csv_reader import CsvReader
 from stylobate.ingest.names import name_key
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready, untyped_field
