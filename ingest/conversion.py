@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.catalog.definitions import TableDef
+from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARCHAR, sql_name
 from stylobate.ingest.casting import cast_exactly
 from stylobate.ingest.columns import LoadColumn
@@ -58,10 +59,6 @@ def convert_chunk(
     if not columns:
         return chunk.rows, []
     return pa.table(arrays, [column.name for column in columns]), misfits
-
-
-def contiguous(values: pa.ChunkedArray) -> pa.Array:
-    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
 def _violations(
