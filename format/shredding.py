@@ -15,24 +15,24 @@ from stylobate.format.variant.shredder import shred_variant
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.tape import batches, parse
 from stylobate.format.variant.values import Convert, Values
-from stylobate.runtime.pool import parallel_map
 
 
-def shred(array: pa.Array | pa.ChunkedArray) -> tuple[Any, list[pa.Array]]:
+def shred(array: pa.Array) -> tuple[Any, list[pa.Array]]:
     """The column's layout, which is JSON data, and its leaves. A flat column's layout is None."""
+    layout, leaves = shred_in_chunks(array)
+    return layout, [contiguous(leaf) for leaf in leaves]
+
+
+def shred_in_chunks(
+    array: pa.Array | pa.ChunkedArray,
+) -> tuple[Any, list[pa.Array | pa.ChunkedArray]]:
+    """Like `shred`, without the copy that joins each leaf's chunks."""
     leaves: list[Any] = []
     if array.type == VARIANT:
-        layout = shred_variant(array, leaves)
-    elif pa.types.is_nested(array.type):
-        layout = shred_nested(contiguous(array), leaves, _add_leaves)
-    else:
-        return None, [array]
-
-    def join(index: int) -> None:  # In place, so that one leaf's memory serves the next.
-        leaves[index] = contiguous(leaves[index])
-
-    parallel_map(join, range(len(leaves)))
-    return layout, leaves
+        return shred_variant(array, leaves), leaves
+    if pa.types.is_nested(array.type):
+        return shred_nested(contiguous(array), leaves, _add_leaves), leaves
+    return None, [array]
 
 
 def _add_leaves(array: pa.Array, leaves: list[Any]) -> Node:

@@ -16,7 +16,7 @@ from stylobate.format.encodings.relative import baseline, choose_anchors
 from stylobate.format.encodings.stream import PageWriter
 from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, block_statistics
 from stylobate.format.ordinals import contiguous, to_bytes
-from stylobate.format.shredding import shred
+from stylobate.format.shredding import shred_in_chunks
 from stylobate.format.string_kernels import bounding_candidates
 from stylobate.format.types import BLOB, type_to_json
 from stylobate.runtime.pool import parallel_map
@@ -73,7 +73,7 @@ def encode_container(
 
     def encode(column_id: int) -> tuple[Any, list[_EncodedLeaf]]:
         hint = (encodings or {}).get(column_id, "AUTO")
-        layout, leaves = shred(columns[column_id])
+        layout, leaves = shred_in_chunks(columns[column_id])
         anchor_id = anchors.get(column_id) if hint == "AUTO" else None
         anchor = None if anchor_id is None else (anchor_id, columns[anchor_id])
         return layout, parallel_map(lambda leaf: _encode_leaf(leaf, hint, anchor), leaves)
