@@ -23,6 +23,8 @@ SUITES = (
     "json",
     "loading",
     "dashboard",
+    "encryption",
+    "memory",
 )
 ON_REQUEST = ("spark",)  # It needs Java, and ten times the data.
 

@@ -38,9 +38,12 @@ def measure(run: Run) -> None:
     systems = loaded(run, *run.systems)
     if run.among(OURS) and ("size" in run.only or not (run.only or run.keep)):
         _size(run)
-    literals = {"fraction": f"{0.0001 / run.scale:.10f}"}
     targets = Targets(by_query={"q1": 2, "q6": 2})
-    race(run, systems, QUERIES, targets, lambda _: literals, timed_runs=7)
+    race(run, systems, QUERIES, targets, lambda _: literals(run), timed_runs=7)
+
+
+def literals(run: Run) -> dict[str, str]:
+    return {"fraction": f"{0.0001 / run.scale:.10f}"}
 
 
 def tables(run: Run) -> dict[str, Table]:
