@@ -1,5 +1,6 @@
 """Reads a container: the footer at once, a column's metadata and pages when they are needed."""
 
+import operator
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -25,7 +26,7 @@ from stylobate.format.leaves import (
     StringPage,
     count_of,
 )
-from stylobate.format.ordinals import contiguous
+from stylobate.format.ordinals import INT64_MAX, INT64_MIN, contiguous
 from stylobate.format.shredding import assemble, shred
 from stylobate.format.types import type_from_json
 
@@ -106,7 +107,7 @@ class _StoredContainer(Container):
         self._leaves: dict[tuple[int, int], Leaf] = {}
         with _naming_damage(f"container {name}"):
             footer = framing.read_footer(source)
-            self.row_count, self.properties = footer["rows"], footer["properties"]
+            self.row_count, self.properties = operator.index(footer["rows"]), footer["properties"]
             self._entries = {entry["id"]: entry for entry in footer["columns"]}
             _require(0 <= self.row_count <= framing.ROW_COUNT_MAX, "the row count is impossible")
 
@@ -170,8 +171,12 @@ class _StoredContainer(Container):
 def _open_leaf(
     source: ByteSource, stored: Any, place: str, cache: PageCache | None, anchor: Leaf | None = None
 ) -> Leaf:
-    type_, row_count, pages = type_from_json(stored["type"]), stored["rows"], stored["pages"]
-    page_rows = stored.get("page_rows", BLOCK_ROWS)
+    type_, row_count, pages = (
+        type_from_json(stored["type"]),
+        operator.index(stored["rows"]),
+        stored["pages"],
+    )
+    page_rows = operator.index(stored.get("page_rows", BLOCK_ROWS))
     _require(
         page_rows > 0
         and BLOCK_ROWS % page_rows == 0
@@ -191,11 +196,15 @@ def _open_leaf(
                 return read_strings(*open_page(page), stored["page_bytes"][page])
 
         bounds = [(bytes.fromhex(low), bytes.fromhex(high), n) for low, high, n in stored["blocks"]]
-        layout = PlainLayout(page_rows, stored["page_bytes"], bounds)
+        layout = PlainLayout(page_rows, list(map(operator.index, stored["page_bytes"])), bounds)
         return PlainLeaf(type_, row_count, layout, read_page, cache)
 
-    code_count = stored["codes"]
-    linear = Linear(*stored["linear"]) if "linear" in stored else None
+    code_count = operator.index(stored["codes"])
+    linear = Linear(*map(operator.index, stored["linear"])) if "linear" in stored else None
+    if linear is not None:
+        span = linear.step * max(0, code_count - 1)
+        is_in_range = INT64_MIN <= linear.base <= linear.base + span <= INT64_MAX
+        _require(0 < linear.step < 1 << 64 and is_in_range, "the values are out of range")
     codec = CodePages(type_, linear, code_count)
 
     def read_block(block: int) -> Words:
@@ -212,7 +221,10 @@ def _open_leaf(
             _require(entries.row_count == code_count, "the dictionary has the wrong size")
         return entries.read(0, code_count)
 
-    blocks = [(low, high, nulls) for low, high, nulls in stored["blocks"]]
+    blocks = [
+        (operator.index(low), operator.index(high), operator.index(nulls))
+        for low, high, nulls in stored["blocks"]
+    ]
     coding = linear or read_dictionary
     return CodedLeaf(type_, row_count, code_count, coding, blocks, read_block, cache)
 

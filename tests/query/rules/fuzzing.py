@@ -70,6 +70,8 @@ _JOINS = {
 def build(database, fact_count):
     """The same rows in the database, in containers and the WOS, and in the oracle returned."""
     oracle = Oracle()
+    # With statistics, DuckDB 2.0.1 lets some sums of BIGINTs over joins wrap at 64 bits.
+    oracle.execute("SET disabled_optimizers = 'statistics_propagation'")
     for name, (columns, row) in _TABLES.items():
         count = _ROW_COUNTS.get(name, fact_count)
         row = _expand(row)

@@ -60,7 +60,7 @@ def some_thresholds_lowered(rng):
         yield
 
 
-def agrees(database, oracle, sql, ordered):
+def agrees(database, oracle, sql, ordered, our_sql=None):
     """False if DuckDB itself fails, as on an overflow. It may then be ours that prunes the row."""
     try:
         oracle.execute(f"CREATE OR REPLACE TEMP TABLE tried AS {sql}")
@@ -69,7 +69,7 @@ def agrees(database, oracle, sql, ordered):
             database.run(sql)
         return False
     try:
-        oracle.assert_same(database.run(sql), sql, ordered=ordered)
+        oracle.assert_same(database.run(our_sql or sql), sql, ordered=ordered)
     except StylobateError as error:
         if "Overflow" not in str(error):  # Which rows reach an expression is up to the plan.
             raise AssertionError(sql) from error

@@ -87,7 +87,7 @@ def test_random_queries_with_summaries(database):
         if agrees(database, oracle, sql, ordered):
             used_count += "summary" in database.engine.history.records()[-1].projections
             past = re.sub(r"\bfacts\b", "past", sql)
-            oracle.assert_same(database.run(f"AT EPOCH {epoch} {sql}"), past, ordered=ordered)
+            agrees(database, oracle, past, ordered, f"AT EPOCH {epoch} {sql}")
         agrees(database, oracle, *grouping_query(rng))
     assert database.rows("FROM check_store()") == []
     assert used_count > 0.3 * len(seeds)
