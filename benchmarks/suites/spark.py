@@ -45,9 +45,11 @@ def measure(run: Run) -> None:
         with daemon:
             daemon.command("backup", folder / "backup")
             queries = {name: (text, daemon.query(text)) for name, text in texts.items()}
-        two, one = (_time_all(run, folder, tables, queries, count) for count in (2, 1))
+        two = _time_all(run, folder, tables, queries, 2)
+        for name in queries:
+            run.report.compare(f"{name}, two workers", two[name], "s", _TARGETS[name])
+        one = _time_all(run, folder, tables, queries, 1)
     for name in queries:
-        run.report.compare(f"{name}, two workers", two[name], "s", _TARGETS[name])
         run.report.compare(f"{name}, one worker", one[name])
         if OURS in one[name] and OURS in two[name]:
             run.report.ratio(f"{name}, two workers to one", one[name][OURS] / two[name][OURS], None)

@@ -80,4 +80,4 @@ def measure(run: Run) -> None:
             "top": rng.randint(10, 25),
         }
 
-    race(run, systems, read_queries(__file__), Targets(), draw, timed_runs=3)
+    race(run, systems, read_queries(__file__), Targets(), draw, timed_runs=7)
