@@ -26,7 +26,7 @@ SUITES = (
     "encryption",
     "memory",
 )
-ON_REQUEST = ("spark",)  # It needs Java, and ten times the data.
+ON_REQUEST = ("spark",)  # It needs Java.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""TPC-H Q1, Q6 and the join Q14 on Spark, at ten times the scale: containers against Parquet.
+"""TPC-H Q1, Q6 and the join Q14 on Spark, at three times the scale: containers against Parquet.
 
 Both run in one session on `local-cluster` workers of one core each, with no daemon running.
 A time runs from the query's text to its rows on the driver, so it includes planning and, for
@@ -25,11 +25,11 @@ from benchmarks.tables import Table
 from benchmarks.timing import timed
 from stylobate import cluster
 
-_SCALE_FACTOR = 10  # Below this, starting Spark's tasks takes longer than the scans.
+_SCALE_FACTOR = 3  # Spark on Parquet then spends most of Q1 scanning, and the suite takes minutes.
 _TARGETS = {"q1": 2, "q6": 2, "q14": None}
 _PARQUET = "Spark on Parquet"
 _WARM_UP_RUNS = 3  # For the JVM's compiler, and for each worker's cache.
-_TIMED_RUNS = 5
+_TIMED_RUNS = 3
 
 
 def measure(run: Run) -> None:
