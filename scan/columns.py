@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from stylobate.format.leaves import CodedLeaf, PlainLeaf
+from stylobate.format.leaves import CodedLeaf, Leaf, PlainLeaf
 from stylobate.format.ordinals import has_ordinals
 from stylobate.format.types import BLOB
 from stylobate.scan.context import Declined
@@ -24,12 +24,13 @@ def is_mostly_plain(column: Column, parts: Sequence[Part]) -> bool:
     return plain_rows * 2 > sum(leaf.row_count for leaf in leaves)
 
 
+def leaf_entry_count(leaf: Leaf) -> int:
+    """The leaf's codes, NULL's aside; in a plain leaf, each row counts as one."""
+    return leaf.code_count if isinstance(leaf, CodedLeaf) else leaf.row_count
+
+
 def entry_count(column: Column, parts: Sequence[Part]) -> int:
-    """The entries of all the parts' dictionaries, counting each plain row as one."""
-    leaves = (part.leaf(column) for part in parts)
-    return sum(
-        leaf.code_count if isinstance(leaf, CodedLeaf) else leaf.row_count for leaf in leaves
-    )
+    return sum(leaf_entry_count(part.leaf(column)) for part in parts)
 
 
 def holds_ordinals(column: Column, parts: Sequence[Part]) -> bool:

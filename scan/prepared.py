@@ -52,10 +52,9 @@ class PreparedScan:
         """
         if isinstance(expression, Attribute):
             return self.compiler.attribute(expression, comparable=False)
-        is_column = isinstance(expression, Column) and expression != ROW_ID
         if (
             isinstance(expression, Column)
-            and is_column
+            and expression != ROW_ID
             and (late or not self._is_cheap(expression))
         ):
             row_id = self.compiler.value(ROW_ID)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from stylobate.format.leaves import CodedLeaf
-from stylobate.scan.columns import entry_count, ordinal_bounds
+from stylobate.scan.columns import entry_count, leaf_entry_count, ordinal_bounds
 from stylobate.scan.context import Declined, ScanContext, ScanStats, Source
 from stylobate.scan.grouping import aggregate
 from stylobate.scan.paths import flat_leaf
@@ -79,13 +79,11 @@ def distinct_bound(column: Column, sources: Sequence[Source]) -> int:
     """No fewer than the column's distinct values, from metadata alone."""
     leaves = [flat_leaf(source.container, column) for source in sources]
     coded = [leaf for leaf in leaves if isinstance(leaf, CodedLeaf)]
-    bound = sum(
-        leaf.code_count + leaf.null_count if isinstance(leaf, CodedLeaf) else leaf.row_count
-        for leaf in leaves
-    )
+    null_count = sum(leaf.null_count for leaf in coded)
+    bound = sum(map(leaf_entry_count, leaves)) + null_count
     if len(coded) == len(leaves) and all(leaf.linear for leaf in coded):
         low, high = ordinal_bounds(coded)
-        bound = min(bound, high - low + 1 + sum(leaf.null_count for leaf in coded))
+        bound = min(bound, high - low + 1 + null_count)
     return bound
 
 

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf, count_of
+from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf
 from stylobate.format.ordinals import from_bytes, has_ordinals
 from stylobate.format.types import VARCHAR
-from stylobate.scan.columns import entry_count
+from stylobate.scan.columns import entry_count, leaf_entry_count
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.lookup_tables import results_for
 from stylobate.scan.lookups import gather
@@ -47,7 +47,7 @@ def apply_unmerged(
     if key not in context.tables:
         chunks = [chunk for leaf in leaves for chunk in _chunks(leaf, context)]
         context.tables[key] = Vector.of_arrow(results_for(apply, chunks, context))
-    sizes = [_size(leaf) for leaf in leaves]
+    sizes = [leaf_entry_count(leaf) + _has_null_code(leaf) for leaf in leaves]
     starts = dict(zip(leaves, np.cumsum([0, *sizes]).tolist(), strict=False))
     plain_rows = (leaf.row_count for leaf in leaves if not isinstance(leaf, CodedLeaf))
     positions = np.arange(max(plain_rows, default=0), dtype=np.uint32)
@@ -60,10 +60,8 @@ def apply_unmerged(
     return gather(program, context.tables[key], program.emit_bound(Op.LOAD, bind))
 
 
-def _size(leaf: Leaf) -> int:
-    return (
-        leaf.code_count + bool(leaf.null_count) if isinstance(leaf, CodedLeaf) else leaf.row_count
-    )
+def _has_null_code(leaf: Leaf) -> bool:
+    return isinstance(leaf, CodedLeaf) and leaf.null_count > 0
 
 
 def _chunks(leaf: Leaf, context: ScanContext) -> list[Callable[[], pa.Array]]:
@@ -78,7 +76,9 @@ def _chunks(leaf: Leaf, context: ScanContext) -> list[Callable[[], pa.Array]]:
         rows = slice(start, min(start + BLOCK_ROWS, leaf.row_count))
         return from_bytes(strings.select(rows), VARCHAR)
 
-    is_coded = isinstance(leaf, CodedLeaf)
-    count = leaf.code_count if isinstance(leaf, CodedLeaf) else leaf.row_count
-    chunks = [partial(read, block * BLOCK_ROWS) for block in range(count_of(count, BLOCK_ROWS))]
-    return [*chunks, *[partial(pa.nulls, 1, VARCHAR)] * bool(is_coded and leaf.null_count)]
+    chunks: list[Callable[[], pa.Array]] = [
+        partial(read, start) for start in range(0, leaf_entry_count(leaf), BLOCK_ROWS)
+    ]
+    if _has_null_code(leaf):
+        chunks.append(partial(pa.nulls, 1, VARCHAR))
+    return chunks
