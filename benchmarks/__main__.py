@@ -25,6 +25,8 @@ SUITES = (
     "dashboard",
     "encryption",
     "memory",
+    "reads",
+    "changes",
 )
 ON_REQUEST = ("spark",)  # It needs Java.
 
@@ -41,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         only=options.only,
         keep=options.keep,
         timed_runs=options.runs,
+        clock=options.clock,
     )
     for suite in options.suites or SUITES:
         module = importlib.import_module(f"benchmarks.suites.{suite}")
@@ -64,6 +67,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--systems", type=_names, default=tuple(SYSTEMS), metavar=",".join(SYSTEMS))
     add("--keep", action="store_true", help="reuse loaded databases, and time no loads of them")
     add("--runs", type=int, help="timed runs of each query, instead of the suite's number")
+    add("--clock", choices=("wall", "cpu"), default="wall", help="for reads and changes")
     add("--seed", type=int, default=random.randrange(10**6), help="repeats a run's literals")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
     options = parser.parse_args(arguments)

@@ -1,6 +1,7 @@
 """Whether two systems gave the same answer, whatever types each chose for it."""
 
 import math
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from typing import Any
 
@@ -18,12 +19,25 @@ def difference(found: pa.Table, expected: pa.Table, is_ordered: bool = True) -> 
         return None  # ClickHouse sends no columns with an empty result.
     if found.shape != expected.shape:
         return f"(rows, columns) are {found.shape}, not {expected.shape}"
+    if _are_identical(found, expected, is_ordered):
+        return None
     found, expected = _with_times(found, expected), _with_times(expected, found)
     pairs = zip(_rows(found, is_ordered), _rows(expected, is_ordered), strict=True)
     for number, (row, expected_row) in enumerate(pairs, start=1):
         if not all(map(_equal, row, expected_row)):
             return f"row {number} is {row}, not {expected_row}"
     return None
+
+
+def _are_identical(found: pa.Table, expected: pa.Table, is_ordered: bool) -> bool:
+    """A short cut for large answers, which are slow to compare as Python values."""
+    names = [str(at) for at in range(found.num_columns)]
+    found, expected = found.rename_columns(names), expected.rename_columns(names)
+    with suppress(pa.ArrowException):
+        if not is_ordered:
+            found, expected = found.sort_by("0"), expected.sort_by("0")
+        return all(map(pa.ChunkedArray.equals, found.columns, expected.columns))
+    return False
 
 
 def _with_times(table: pa.Table, other: pa.Table) -> pa.Table:

@@ -5,7 +5,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -35,7 +35,8 @@ class Report:
     def __init__(self, scale: float, seed: int) -> None:
         self.lines: list[Line] = []
         self.faults: list[str] = []
-        self._suite = ""
+        self._suite = self._heading = ""
+        self._size_names: Sequence[str] = ()
         self._setup = {**_machine(), "scale": f"{scale:g}", "seed": str(seed)}
         _print(", ".join(f"{name} {value}" for name, value in self._setup.items()))
         _print("A ratio is against the best peer; above 1, Stylobate is ahead.")
@@ -43,7 +44,35 @@ class Report:
     def begin(self, suite: str, title: str) -> None:
         self._suite = suite
         _print(f"\n{suite}: {title}")
-        _print(_row("", [*SYSTEMS], "ratio", "target"))
+        self._heading = _row("", [*SYSTEMS], "ratio", "target")
+
+    def begin_sizes(self, size_names: Sequence[str]) -> None:
+        """Head the lines that `sizes` prints."""
+        self._size_names = size_names
+        _print(f"  {'':<34}{''.join(f'{name:>20}' for name in size_names)}   growth")
+
+    def sizes(
+        self, name: str, times: Sequence[Mapping[str, float]], at_least: float, growth_max: float
+    ) -> None:
+        """Record one job at rising sizes, and how its time grew between the last two."""
+        values, cells, ratios = {}, [], []
+        for size_name, by_system in zip(self._size_names, times, strict=True):
+            values |= {f"{system} {size_name}": time for system, time in by_system.items()}
+            rivals = [time for system, time in by_system.items() if system != OURS]
+            ours, ratio = by_system.get(OURS), ""
+            if ours and rivals:
+                ratios.append(min(rivals) / ours)
+                ratio = quantity(ratios[-1], "x")
+            cells.append(f"{quantity(ours, 's') if ours else '':>12}{ratio:>8}")
+        *_, smaller, larger = (by_system.get(OURS) for by_system in times)
+        growth = larger / smaller if smaller and larger else 0
+        worst = min(ratios, default=None)
+        faults = ["SLOWER"] * (worst is not None and worst < at_least)
+        faults += ["GROWS"] * (growth > growth_max)
+        target = f">= {at_least:.2f}x; growth <= {growth_max:g}"
+        self.lines.append(Line(self._suite, name, "s", values, worst, target, not faults))
+        cells.append(f"{growth:9.1f}" if growth else " " * 9)
+        _print(f"  {name:<34}{''.join(cells)}  {' '.join(faults)}".rstrip())
 
     def compare(
         self,
@@ -112,6 +141,9 @@ class Report:
         if not line.name:
             _print(f"  {line.note}")
             return
+        if self._heading:
+            _print(self._heading)
+            self._heading = ""
         shown = {name: quantity(value, line.unit) for name, value in line.values.items()}
         cells = [shown.pop(system, "") for system in SYSTEMS]
         verdict = {None: "", True: " met", False: " MISSED"}[line.met]

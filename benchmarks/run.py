@@ -24,6 +24,7 @@ class Run:
     only: tuple[str, ...] = ()
     keep: bool = False
     timed_runs: int | None = None
+    clock: str = "wall"
     data_dir: Path = field(default_factory=_data_dir)
     loaded: set[Path] = field(default_factory=set)  # Databases that this run made.
 

@@ -1,6 +1,7 @@
 """DuckDB, in this process, on a database file."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -15,10 +16,14 @@ from stylobate.client.quoting import quote_text
 class DuckDB(System):
     name = "duckdb"
 
+    @property
+    def path(self) -> Path:
+        return self.folder / "bench.duckdb"
+
     def open(self) -> None:
         # The default keeps to an old file format, without the newer compression methods.
         config = {"threads": str(THREADS), "storage_compatibility_version": "latest"}
-        self.connection = duckdb.connect(self.folder / "bench.duckdb", config={**config})
+        self.connection = duckdb.connect(self.path, config={**config})
         self.execute("SET enable_progress_bar = false")
 
     def close(self) -> None:

@@ -42,7 +42,8 @@ class Stylobate(System):
     def open(self) -> None:
         # A socket's path must be short, which a checkout's may not be.
         self._sockets = tempfile.TemporaryDirectory(prefix="stylobate-")
-        self.new_client = partial(uncached_connection, Path(self._sockets.name))
+        self.socket_dir = Path(self._sockets.name)
+        self.new_client = partial(uncached_connection, self.socket_dir)
         self._environment["STYLOBATE_DATA"] = str(self.folder / "data")
         self._environment["STYLOBATE_SOCKET_DIR"] = self._sockets.name
         log_path = self.folder / "daemon.log"
@@ -85,11 +86,14 @@ class Stylobate(System):
         return run_clients(self.new_client, method, scripts, apart=True)
 
     def command(self, *arguments: object) -> str:
+        return self.output(*arguments).decode()
+
+    def output(self, *arguments: object) -> bytes:
         """Run `stylobate ARGUMENTS` against this daemon, and give what it printed."""
         words = [*_COMMAND, *map(str, arguments), "--no-spawn"]
-        done = subprocess.run(words, env=self._environment, capture_output=True, text=True)
+        done = subprocess.run(words, env=self._environment, capture_output=True)
         if done.returncode:
-            raise RuntimeError(f"stylobate {arguments[0]} failed: {done.stderr.strip()}")
+            raise RuntimeError(f"stylobate {arguments[0]} failed: {done.stderr.decode().strip()}")
         return done.stdout
 
     def definition(self, table: Table) -> str:
