@@ -17,7 +17,7 @@ from pathlib import Path
 from stylobate.catalog.options import StoreOptions
 from stylobate.errors import CorruptionError, InputError, StorageError
 from stylobate.format.cache import PageCache
-from stylobate.format.container import Container
+from stylobate.format.container import ByteSource, Container
 from stylobate.runtime.cipher import Bytes
 from stylobate.runtime.disk import Disk
 
@@ -84,11 +84,14 @@ class ContainerFile:
         self._damaged = files.damaged
         self._cache = files.cache
 
+    @property
+    def source(self) -> ByteSource:
+        return self.copies[0] if self.stripe_sums is None else self
+
     @cached_property
     def container(self) -> Container:
         """Opened on first use, so that a damaged file troubles only its own readers."""
-        source = self.copies[0] if self.stripe_sums is None else self
-        return Container.open(source, str(self.path), self._cache)
+        return Container.open(self.source, str(self.path), self._cache)
 
     def read(self, offset: int, size_bytes: int) -> bytes:
         start = offset - offset % _STRIPE_BYTES

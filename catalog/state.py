@@ -72,6 +72,11 @@ class ContainerRef:
         later = self.insert_epochs() > epoch if self.epoch_max > epoch else None
         return Source(self.file.container, either(later, self.deleted(epoch)))
 
+    def is_in(self, layout: ProjectionDef) -> bool:
+        """Whether its rows are in the layout's order."""
+        order = layout.order
+        return self.order[: len(order)] == order
+
     def exists_at(self, epoch: int) -> bool:
         return self.epoch_min <= epoch and (
             self.retired_epoch is None or self.retired_epoch > epoch

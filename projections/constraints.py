@@ -30,15 +30,19 @@ def checked_rows(table: TableDef, batch: pa.RecordBatch) -> pa.RecordBatch:
             f'table "{table.name}" has {len(table.columns)} columns, not {batch.num_columns}',
             "42601",
         )
-    arrays = batch.columns
-    for index, column in enumerate(table.columns):
-        if arrays[index].type != column.type:
-            arrays[index] = _conformed(column, arrays[index])
-        if arrays[index].null_count and column.id in table.not_null_ids:
-            raise _null_error(table, column)
-        if column.max_length is not None:
-            _check_length(table, column, column.max_length, arrays[index])
+    pairs = zip(table.columns, batch.columns, strict=True)
+    arrays = [checked_values(table, column, array) for column, array in pairs]
     return pa.RecordBatch.from_arrays(arrays, schema=table.stored_schema)
+
+
+def checked_values(table: TableDef, column: ColumnDef, array: pa.Array) -> pa.Array:
+    if array.type != column.type:
+        array = _conformed(column, array)
+    if array.null_count and column.id in table.not_null_ids:
+        raise _null_error(table, column)
+    if column.max_length is not None:
+        _check_length(table, column, column.max_length, array)
+    return array
 
 
 def _conformed(column: ColumnDef, array: pa.Array) -> pa.Array:

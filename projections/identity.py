@@ -1,9 +1,6 @@
 """When two rows are the same: by SQL's equality for keys, and bit for bit for deletes."""
 
-import json
-import math
 from collections.abc import Sequence
-from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +8,8 @@ import pyarrow.compute as pc
 
 from stylobate.catalog.deletes import Mask, Positions
 from stylobate.format.ordinals import contiguous
-from stylobate.format.types import VARIANT
 from stylobate.scan.request import TRUE, And, Column, In, IsNull, Or, Predicate
 from stylobate.scan.run import can_filter
-
-_EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
 def comparable(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -46,6 +40,18 @@ def differs_from_previous(columns: Sequence[pa.ChunkedArray]) -> Mask:
     return differs
 
 
+def first_equal_rows(columns: Sequence[pa.ChunkedArray]) -> Positions:
+    """For each row, the first with the same key. A key with a NULL equals no other."""
+    codes, positions = row_codes(list(map(comparable, columns))), np.arange(len(columns[0]))
+    firsts = np.full(len(codes), len(codes))
+    np.minimum.at(firsts, codes, positions)
+    firsts = firsts[codes]
+    for column in columns:
+        if column.null_count:
+            firsts = np.where(np.asarray(column.is_null()), positions, firsts)
+    return firsts
+
+
 def row_codes(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Positions:
     """Small numbers that are equal exactly where the rows are identical."""
     codes = _value_codes(contiguous(columns[0]))
@@ -56,11 +62,9 @@ def row_codes(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Positions:
 
 
 def _value_codes(array: pa.Array) -> Positions:
-    if array.type == VARIANT:
-        array = _canonical_documents(array.storage)
-    elif pa.types.is_struct(array.type):
+    if pa.types.is_struct(array.type):
         return row_codes([array.is_null(), *array.flatten()])
-    elif pa.types.is_nested(array.type):
+    if pa.types.is_nested(array.type):
         array = _lists_as_bytes(array.cast(pa.list_(array.type.field(0))))
     encoded = pc.dictionary_encode(_bits(array), null_encoding="encode")
     return np.asarray(encoded.indices, np.int64)
@@ -74,22 +78,6 @@ def _lists_as_bytes(lists: pa.Array) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(codes)]
     packed = pa.Array.from_buffers(pa.large_binary(), len(lists), buffers)
     return pc.if_else(lists.is_null(), None, packed)
-
-
-def _canonical_documents(texts: pa.Array) -> pa.Array:
-    """Two containers may spell one document differently, since each shreds in its own way."""
-    encoded = pc.dictionary_encode(texts)
-    documents = (
-        json.loads(text, parse_int=_number, parse_float=_number)
-        for text in encoded.dictionary.to_pylist()
-    )
-    spellings = [json.dumps(document, sort_keys=True) for document in documents]
-    return pa.array(spellings, pa.large_string()).take(encoded.indices)
-
-
-def _number(text: str) -> tuple[str, float]:
-    """A stand-in that keeps every digit and equals no other value, since JSON has no NaN."""
-    return str(Decimal(text).normalize(_EXACT)), math.nan
 
 
 def among(columns: Sequence[Column], rows: pa.Table) -> Predicate:

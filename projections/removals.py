@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.catalog.definitions import KeyExpression
-from stylobate.catalog.deletes import LATEST, Positions
+from stylobate.catalog.deletes import LATEST, NO_POSITIONS, Mask, Positions
 from stylobate.catalog.relocation import merge_removals
 from stylobate.catalog.state import WOS_ID, Removals
 from stylobate.catalog.wos import Wos
@@ -14,16 +14,43 @@ from stylobate.projections.pending import OWN_WOS_ID, TableSnapshot
 from stylobate.projections.rows import input_columns, key_values, read_wos, split_row_ids, with_keys
 
 
-def of_row_ids(snapshot: TableSnapshot, row_ids: Positions) -> tuple[Removals, int]:
-    """The rows that a scan of the snapshot's super projection gave, and how many they are."""
-    addresses = snapshot.addresses()
-    found: dict[int, Positions] = {}
-    for index, positions in split_row_ids(row_ids):
-        owner_id, start = addresses[index]
-        found[owner_id] = np.append(found.get(owner_id, positions[:0]), positions + start)
-    if snapshot.epoch != LATEST and not _are_live(snapshot, found):
-        raise _conflict(snapshot)
-    return found, sum(map(len, found.values()))
+class RowSet:
+    """Rows that scans of a snapshot's super projection gave. It holds a byte for each stored row
+    of the sources that have any.
+    """
+
+    def __init__(self, snapshot: TableSnapshot) -> None:
+        self.snapshot = snapshot
+        self.given_count = 0  # With repeats.
+        self._sources = snapshot.sources(snapshot.state.super)
+        self._marks: dict[int, Mask] = {}
+
+    def add(self, row_ids: Positions) -> None:
+        self.given_count += len(row_ids)
+        for index, positions in split_row_ids(row_ids):
+            if index not in self._marks:
+                self._marks[index] = np.zeros(self._sources[index].container.row_count, np.bool_)
+            self._marks[index][positions] = True
+
+    def __len__(self) -> int:
+        return sum(int(np.count_nonzero(marks)) for marks in self._marks.values())
+
+    def removals(self) -> Removals:
+        snapshot = self.snapshot
+        addresses, refs = snapshot.addresses(), snapshot.refs(snapshot.state.super)
+        whole: list[int] = []
+        found: dict[int, Positions] = {}
+        for index, marks in sorted(self._marks.items()):
+            owner_id, start = addresses[index]
+            is_live = snapshot.epoch == LATEST and index < len(refs)
+            if is_live and np.count_nonzero(marks) == refs[index].live_count:
+                whole.append(owner_id)
+            else:
+                positions = np.flatnonzero(marks) + start
+                found[owner_id] = np.append(found.get(owner_id, NO_POSITIONS), positions)
+        if snapshot.epoch != LATEST and not _are_live(snapshot, found):
+            raise _conflict(snapshot)
+        return {**dict.fromkeys(whole), **found}
 
 
 def _are_live(snapshot: TableSnapshot, found: dict[int, Positions]) -> bool:

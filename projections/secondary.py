@@ -6,11 +6,21 @@ take as many identical live rows of the same partition out of each other project
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import ColumnDef, ProjectionDef, TableDef, field_name, key_id
+from stylobate.catalog.definitions import (
+    ColumnDef,
+    Key,
+    KeyExpression,
+    ProjectionDef,
+    TableDef,
+    field_name,
+    key_id,
+)
 from stylobate.catalog.deletes import Mask, Positions
 from stylobate.catalog.relocation import merge_removals
 from stylobate.catalog.state import ContainerRef, Projection, Removals
@@ -94,21 +104,37 @@ def mirror_deletes(
 
 def stored_columns(table: TableDef, layout: ProjectionDef) -> list[ColumnDef]:
     """What a projection other than the super one holds, its sort keys first."""
-    keys = dict.fromkeys((*(entry.key for entry in layout.sort_order), *layout.keys))
-    return [
-        table.columns_by_id[key]
-        if isinstance(key, int)
-        else ColumnDef(key_id(key), key.label, key.type)
-        for key in keys
-    ]
+    return [_column(table, key) for key in _sort_keys_first(layout)]
+
+
+def _sort_keys_first(layout: ProjectionDef) -> list[Key]:
+    return list(dict.fromkeys((*(entry.key for entry in layout.sort_order), *layout.keys)))
+
+
+def _column(table: TableDef, key: Key) -> ColumnDef:
+    if isinstance(key, int):
+        return table.columns_by_id[key]
+    return ColumnDef(key.id, key.label, key.type)
+
+
+def is_leaf(layout: ProjectionDef, key: Key) -> TypeGuard[KeyExpression]:
+    """Whether it is a path into a column that the layout holds, and so is not stored by itself."""
+    return isinstance(key, KeyExpression) and bool(key.path) and key.inputs[0] in layout.keys
+
+
+def _scan_column(table: TableDef, layout: ProjectionDef, key: Key) -> Column:
+    if is_leaf(layout, key):
+        return replace(table.columns_by_id[key.inputs[0]].scan_column, type=key.type, path=key.path)
+    return _column(table, key).scan_column
 
 
 def find_identical(
     workspace: Workspace, table: TableDef, other: Projection, victims: pa.Table
 ) -> Removals:
-    columns = [column.scan_column for column in stored_columns(table, other.definition)]
-    victims = with_keys(victims, other.definition.keys)
-    victims = victims.select([field_name(column.id) for column in columns])
+    layout = other.definition
+    keys = _sort_keys_first(layout)
+    columns = [_scan_column(table, layout, key) for key in keys]
+    victims = with_keys(victims, keys).select([field_name(key_id(key)) for key in keys])
     row_ids = []
     for candidates in _candidates(workspace, other, columns, victims):
         rows = pa.concat_tables([victims, candidates.drop_columns("row_id")])

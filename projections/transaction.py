@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, TableDef
@@ -27,9 +26,10 @@ from stylobate.projections.cloning import restored, with_rows_of
 from stylobate.projections.commit import commit
 from stylobate.projections.constraints import check_stored_rows, newly_required
 from stylobate.projections.loading import add_rows
+from stylobate.projections.patching import Patch, add_patched
 from stylobate.projections.pending import PendingTable, TableSnapshot
 from stylobate.projections.validation import validate_change, validate_layout, validate_table
-from stylobate.projections.view import Route, View
+from stylobate.projections.view import View
 from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 
@@ -61,7 +61,6 @@ class Transaction:
         self._changes = _UNCHANGED
         self._hold: HistoryHold | None = None
         self._locks: dict[int, list[Relocation]] = {}
-        self._locked_epochs: dict[int, int] = {}
         self._cloned_from: list[Pin] = []  # Their files must last until the commit.
 
     @property
@@ -100,7 +99,6 @@ class Transaction:
             gate = self._storage.gate(table.id)
             with gate.lock:
                 self._locks[table.id] = gate.relocations = []
-                self._locked_epochs[table.id] = self._storage.last_epoch
 
     def insert(
         self, table: TableDef, batches: Iterable[pa.RecordBatch], operation: str = "INSERT"
@@ -111,6 +109,10 @@ class Transaction:
     def adopt(self, table: TableDef, containers: Iterable[Shipped]) -> int:
         """Add containers that were written elsewhere. Gives the number of rows."""
         return self._add(table, add_containers, containers, "COPY")
+
+    def patch(self, table: TableDef, patches: Iterable[Patch], operation: str) -> int:
+        """Add again, with new values, containers whose rows this transaction has deleted."""
+        return self._add(table, add_patched, patches, operation)
 
     def _add(
         self,
@@ -139,13 +141,11 @@ class Transaction:
             self._record(pending, operation, 0 if operation == "UPDATE" else row_count)
         return row_count
 
-    def delete(self, route: Route, row_ids: Any, operation: str = "DELETE") -> int:
-        """Delete rows by the `ROW_ID`s of a scan of the route. Gives how many are distinct."""
-        table = route.snapshot.definition
-        locked_epoch = self._locked_epochs.get(table.id)
-        assert locked_epoch is not None and locked_epoch <= route.view.catalog.epoch, "lock first"
-        found = removals.of_row_ids(route.snapshot, np.asarray(row_ids, np.int64))
-        return self._remove(table, *found, operation)
+    def delete(self, rows: removals.RowSet, operation: str = "DELETE") -> int:
+        """The table must have been locked before the view that found the rows was taken."""
+        table = rows.snapshot.definition
+        assert table.id in self._locks, "lock first"
+        return self._remove(table, rows.removals(), len(rows), operation)
 
     def truncate(self, table: TableDef) -> int:
         self.lock(table)
@@ -199,10 +199,8 @@ class Transaction:
         self._record(pending, "ALTER TABLE")
         return new
 
-    def rewrite_table(
-        self, view: View, table: TableDef, new: TableDef, batches: Iterable[pa.RecordBatch]
-    ) -> None:
-        """Replace the definition and the rows, which were made from those that `view` shows.
+    def empty_and_alter(self, view: View, table: TableDef, new: TableDef) -> None:
+        """Start a rewrite of the rows that `view` shows, which the caller then adds again.
 
         If another transaction adds rows meanwhile, the second to commit fails.
         """
@@ -210,13 +208,12 @@ class Transaction:
         try:
             self._remove(table, *removals.of_all_rows(view.snapshot(table)), "ALTER TABLE")
             self.alter_table(table, lambda _: new)
-            pending = self._changes.tables[table.id]
-            epoch = min(view.epoch, pending.rows_checked_epoch or view.epoch)
-            self._record(replace(pending, rows_checked_epoch=epoch), "ALTER TABLE")
-            self.insert(new, batches, "UPDATE")
         except BaseException:
             self._changes = start
             raise
+        pending = self._changes.tables[table.id]
+        epoch = min(view.epoch, pending.rows_checked_epoch or view.epoch)
+        self._record(replace(pending, rows_checked_epoch=epoch), "ALTER TABLE")
 
     def drop_table(self, table: TableDef) -> None:
         """Its rows stay, for RESTORE, until the AHM passes the drop."""
@@ -302,7 +299,7 @@ class Transaction:
         for table_id in self._locks:
             self._storage.gate(table_id).relocations = None
             self._storage.locks.release(table_id, self)
-        self._locks, self._locked_epochs = {}, {}
+        self._locks = {}
         if self._workspace.written:
             self._workspace.discard()
             self._storage.mover_wanted.set()

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stylobate.catalog import database
-from stylobate.catalog.definitions import ColumnDef, Key, TableDef
+from stylobate.catalog.definitions import ColumnDef, Key, ProjectionDef, TableDef
 from stylobate.catalog.files import ContainerFile, FileCopy
 from stylobate.catalog.state import Catalog, Projection, Table
 from stylobate.errors import CorruptionError, StorageError, UnsupportedError
 from stylobate.format.segment_hash import segment_hash
 from stylobate.projections.rows import input_columns, is_flat, key_values, read_live, with_keys
-from stylobate.projections.secondary import stored_columns
+from stylobate.projections.secondary import is_leaf, stored_columns
 from stylobate.runtime.cancel import CancelToken
 from stylobate.tuple_mover import summaries
 from stylobate.tuple_mover.mover import TupleMover
@@ -104,9 +104,9 @@ class _Checker:
         if layout.summary is not None:
             problem = summaries.difference(table, main, other, catalog, self._cancel)
             return [Finding(table.name, layout.name, "", problem)] if problem else []
-        keys = [key for key in layout.keys if is_flat(table.key_type(key))]
+        keys = [k for k in layout.keys if is_flat(table.key_type(k)) and not is_leaf(layout, k)]
         inputs = input_columns(keys, table.columns_by_id)
-        stored = [column for column in stored_columns(table, layout) if is_flat(column.type)]
+        stored = stored_columns(table, ProjectionDef(columns=tuple(keys)))
         if main.live_count != other.live_count:
             problem = f"it has {other.live_count} rows, not {main.live_count}"
         elif keys and self._digest(main, inputs, keys) != self._digest(other, stored, keys):

@@ -77,7 +77,7 @@ class Rewrite:
         rows = self._read(ref, 0, ref.row_count)
         self._writer.write_partition(rows, ref.partition, ref.segment.bits)
         outputs = self._writer.refs
-        if len(outputs) == 1 and policy.is_in_order(ref, self._projection):
+        if len(outputs) == 1 and ref.is_in(self._projection.definition):
             outputs = [replace(outputs[0], run=ref.run, place=ref.place, segment=ref.segment)]
         return self._publish(outputs)
 

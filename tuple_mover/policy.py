@@ -58,7 +58,7 @@ def plan_mergeout(
 def _groups(projection: Projection) -> Iterator[tuple[Segment, list[Run]]]:
     groups = defaultdict(list)
     for ref in projection.live_refs:
-        if is_in_order(ref, projection):
+        if ref.is_in(projection.definition):
             segment = ref.segment if projection.definition.segment_by else Segment()
             groups[ref.partition, segment].append(ref)
     return ((segment, group_runs(refs)) for (_, segment), refs in groups.items())
@@ -95,18 +95,16 @@ def _smallest(runs: list[Run], options: StoreOptions) -> tuple[Run, ...]:
     return tuple(sorted(chosen, key=lambda run: run.refs[0].run))
 
 
-def is_in_order(ref: ContainerRef, projection: Projection) -> bool:
-    order = projection.definition.order
-    return ref.order[: len(order)] == order
-
-
 def plan_rewrite(
     projection: Projection, horizon: int, purges_all: bool = False
 ) -> ContainerRef | None:
     """A container to write again alone: to sort it, or to purge what no reader can see."""
     for ref in projection.live_refs:
         purgeable_count = int((ref.deletes.epochs <= horizon).sum()) if len(ref.deletes) else 0
-        if not is_in_order(ref, projection) or purgeable_count >= PURGE_FRACTION * ref.row_count:
+        if (
+            not ref.is_in(projection.definition)
+            or purgeable_count >= PURGE_FRACTION * ref.row_count
+        ):
             return ref
         if purges_all and (purgeable_count or ref.epoch_min < ref.epoch_max <= horizon):
             return ref

@@ -18,6 +18,7 @@ from stylobate.catalog.definitions import ProjectionDef, TableDef
 from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.state import Catalog, ContainerRef, Operation, Projection, Table
 from stylobate.errors import InputError
+from stylobate.projections.removals import RowSet
 from stylobate.projections.retention import expired
 from stylobate.projections.store import Store
 from stylobate.projections.workspace import Workspace
@@ -155,7 +156,7 @@ class Upkeep:
 
             written = self.journal.run("mergeout", table, cancel, merge)
         elif (stale := _stale_ref(table, projection, horizon, sweep is not None)) is not None:
-            task = "purge" if policy.is_in_order(stale, projection) else "sort"
+            task = "purge" if stale.is_in(projection.definition) else "sort"
             written = self.journal.run(task, table, cancel, lambda at: rewrite(at, [stale]).renew())
         else:
             return False
@@ -213,8 +214,10 @@ class Upkeep:
                 return
             request = ScanRequest((ROW_ID,), expired(table, table.retention, time.time()))
             route = view.route(table, request)
+            rows = RowSet(route.snapshot)
             for batch in scan(request, route.sources, ScanContext(cancel=cancel)):
-                transaction.delete(route, np.asarray(batch[0]), "RETENTION")
+                rows.add(np.asarray(batch[0]))
+            transaction.delete(rows, "RETENTION")
 
     def advance_history(self) -> None:
         """Move the AHM to the start of the history that is kept, and trim the commit log."""

@@ -19,13 +19,13 @@ from stylobate.query.select.run import select
 from stylobate.query.semistructured.facts import is_flex
 from stylobate.query.semistructured.flex import fill_new_columns
 from stylobate.query.statement import Statement, StatementParser
-from stylobate.query.statements.changes import Target
 from stylobate.query.statements.column_types import parse_column_type
 from stylobate.query.statements.columns import Elements, KeyClause, at_constraint, default_value
 from stylobate.query.statements.delete_update import Matching, Update
 from stylobate.query.statements.drop import skip_missing
 from stylobate.query.statements.keys import RANDOM_FUNCTIONS, check_self_contained
 from stylobate.query.statements.retype import change_type
+from stylobate.query.statements.targets import Target
 from stylobate.query.tokens import TableName, Tokens, quote_text
 
 if TYPE_CHECKING:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from stylobate.catalog.definitions import TableDef
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import bind
-from stylobate.query.select.run import run
+from stylobate.query.select.run import Rows, run
 from stylobate.query.statement import Statement
-from stylobate.query.statements.changes import (
+from stylobate.query.statements.changes import Changes
+from stylobate.query.statements.targets import (
     Assignments,
-    Changes,
     Target,
+    assigned_values,
     parse_assignments,
     parse_returning,
     parse_target,
+    value_sql,
 )
+from stylobate.query.statements.values import constant_value, is_constant
 from stylobate.query.tokens import Tokens
+from stylobate.query.writing import target_columns
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -32,15 +36,19 @@ class Matching:
     joined: str | None = None
     where: str | None = None
     ctes: str = ""
+    is_unique: bool = False  # Whether it is known that no row matches two joined ones.
 
-    def sql(self, values: str = "") -> str:
+    def sql(self, values: Iterable[str] = ()) -> str:
         """Each row once, however many joined rows it matches: its id, then `values`."""
         row_id = self.target.row_id_sql
-        distinct = f"DISTINCT ON ({row_id}) " if self.joined else ""
-        columns = f"{row_id}, {values}" if values else row_id
+        distinct = f"DISTINCT ON ({row_id}) " if self.joined and not self.is_unique else ""
+        columns = ", ".join([row_id, *(f"{sql} AS __{at}__" for at, sql in enumerate(values))])
         tables = self.target.from_sql + (f", {self.joined}" if self.joined else "")
         where = f" WHERE ({self.where})" if self.where else ""
         return f"{self.ctes}SELECT {distinct}{columns} FROM {tables}{where}"
+
+    def find(self, execution: Execution, values: Iterable[str] = ()) -> Rows:
+        return run(execution, bind(execution, self.sql(values)))
 
 
 def _parse_matching(tokens: Tokens, target: Target, join_keyword: str, ctes: str) -> Matching:
@@ -58,21 +66,14 @@ class Delete(Statement):
     def run(self, execution: Execution) -> Result:
         table = execution.locked_table(self.rows.target.name, "DELETE")
         changes = Changes(execution, table, self.rows.target, self.returning)
-        query = bind(execution, self._sql(table))
-        row_ids = []
-        for batch in run(execution, query).batches:
-            row_ids.append(batch.column(0))
-            if self.returning:
-                changes.note_deleted(batch.remove_column(0))
-        return changes.result("DELETE", changes.delete(query, row_ids, "DELETE"))
+        for batch in self.rows.find(execution).batches:
+            changes.delete(batch.column(0))
+        return changes.result("DELETE", changes.apply("DELETE"))
 
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self.rows.target.name, "DELETE")
         changes = Changes(execution, table, self.rows.target, self.returning)
-        return changes.describe(bind(execution, self._sql(table)))
-
-    def _sql(self, table: TableDef) -> str:
-        return self.rows.sql(self.rows.target.updated_row_sql(table, ()) if self.returning else "")
+        return changes.describe(bind(execution, self.rows.sql()))
 
 
 def parse_delete(tokens: Tokens, ctes: str = "") -> Delete:
@@ -91,15 +92,25 @@ class Update(Statement):
     def run(self, execution: Execution) -> Result:
         table = execution.locked_table(self.rows.target.name, "UPDATE")
         changes = Changes(execution, table, self.rows.target, self.returning)
-        return changes.result("UPDATE", changes.update(bind(execution, self.sql(table)), "UPDATE"))
+        columns = target_columns(table, [name for name, _ in self.assignments])
+        given = {c: sql for c, (_, sql) in zip(columns, self.assignments, strict=True)}
+        # Constants stay out of the query, so that one plan serves whatever they are.
+        computed = {c: value_sql(c, sql) for c, sql in given.items() if not is_constant(sql)}
+        constants = None
+        for batch in filter(len, self.rows.find(execution, computed.values()).batches):
+            constants = constants or {
+                column.id: constant_value(execution, column, sql)
+                for column, sql in given.items()
+                if column not in computed
+            }
+            changes.update(batch.column(0), list(computed), batch.columns[1:], constants)
+        return changes.result("UPDATE", changes.apply("UPDATE"))
 
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self.rows.target.name, "UPDATE")
         changes = Changes(execution, table, self.rows.target, self.returning)
-        return changes.describe(bind(execution, self.sql(table)))
-
-    def sql(self, table: TableDef) -> str:
-        return self.rows.sql(self.rows.target.updated_row_sql(table, self.assignments))
+        values = assigned_values(table, self.assignments).values()
+        return changes.describe(bind(execution, self.rows.sql(values)))
 
 
 def parse_update(tokens: Tokens, ctes: str = "") -> Update:

@@ -16,7 +16,8 @@ from stylobate.query.select.parameters import describe_query
 from stylobate.query.select.run import select
 from stylobate.query.semistructured.lowering import with_variants
 from stylobate.query.statement import Statement
-from stylobate.query.statements.changes import Changes, Target, parse_returning
+from stylobate.query.statements.changes import Changes
+from stylobate.query.statements.targets import Target, parse_returning
 from stylobate.query.statements.upsert import OnConflict, Upsert, parse_on_conflict
 from stylobate.query.statements.values import (
     DEFAULT,

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.catalog.definitions import TableDef
-from stylobate.errors import InputError
 from stylobate.format.types import quote_name
 from stylobate.query.access.rights import Privilege
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.run import output_schema, run
 from stylobate.query.statement import Statement
-from stylobate.query.statements.changes import (
+from stylobate.query.statements.changes import Changes
+from stylobate.query.statements.targets import (
     Assignments,
-    Changes,
-    Spool,
     Target,
     assigned_values,
     parse_assignments,
@@ -63,30 +61,32 @@ class Merge(Statement):
     def run(self, execution: Execution) -> Result:
         table = execution.locked_table(self._writable(execution), "SELECT")
         changes = Changes(execution, table, self.target, self.returning)
-        query = self._query(execution, table)
-        row_ids = []
+        values = [self._values(execution, table, clause) for clause in self.clauses]
+        query, column_ids = self._query(execution, table, values)
         row_count = 0
-        spool = Spool(execution, table.arrow_schema)
         for batch in run(execution, query).batches:
             row_count += batch.num_rows
-            row_ids.append(batch.column(1).drop_null())
-            for action in pc.unique(batch.column(0)).to_pylist():
-                rows = batch.filter(pc.equal(batch.column(0), action))
-                rows = rows.remove_column(0).remove_column(0)
+            indices = pc.unique(batch.column(0)).to_pylist()
+            for index in indices:
+                rows = batch.filter(pc.equal(batch.column(0), index)) if indices[1:] else batch
+                action, assigned = self.clauses[index].action, values[index]
+                arrays = [rows.column(2 + column_ids.index(id_)) for id_ in assigned]
                 if action == "DELETE":
-                    changes.note_deleted(rows)
+                    changes.delete(rows.column(1))
+                elif action == "UPDATE":
+                    changes.update(
+                        rows.column(1), [table.columns_by_id[i] for i in assigned], arrays
+                    )
                 else:
-                    for new_rows in changes.new_rows(action, [rows]):
-                        spool.add(new_rows)
-        _refuse_repeats(row_ids, table)
-        changes.delete(query, row_ids, "MERGE")
-        execution.transaction.insert(table, spool, "MERGE")
+                    changes.insert(pa.record_batch(arrays, table.arrow_schema.names))
+        changes.apply("MERGE")
         return changes.result("MERGE", row_count)
 
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self._writable(execution), "SELECT")
         changes = Changes(execution, table, self.target, self.returning)
-        return changes.describe(self._query(execution, table))
+        values = [self._values(execution, table, clause) for clause in self.clauses]
+        return changes.describe(self._query(execution, table, values)[0])
 
     def _writable(self, execution: Execution) -> TableName:
         """The target's name, if the user may do what the clauses do."""
@@ -97,19 +97,22 @@ class Merge(Statement):
             execution.table(self.target.name, privilege)
         return self.target.name
 
-    def _query(self, execution: Execution, table: TableDef) -> Query:
-        """Gives the action, the old row's id if there is one, and the new row."""
+    def _query(
+        self, execution: Execution, table: TableDef, values: list[dict[int, str]]
+    ) -> tuple[Query, list[int]]:
+        """It gives a clause's index, the old row's id if there is one, and the listed columns."""
+        columns = [c for c in table.columns if any(c.id in assigned for assigned in values)]
         branches = [
-            self._branch(execution, table, index)
+            self._branch(index, (values[index].get(c.id) or value_sql(c, "NULL") for c in columns))
             for index, clause in enumerate(self.clauses)
             if clause.action != "NOTHING"
         ]
-        nothing = "SELECT '', NULL::BIGINT WHERE false"
+        union = " UNION ALL ".join(branches) or "SELECT 0, NULL::BIGINT WHERE false"
         start = f"{self.ctes}, " if self.ctes else "WITH "
         source = f"__source__ AS MATERIALIZED (SELECT * FROM {self.source})"
-        return bind(execution, f"{start}{source} {' UNION ALL '.join(branches) or nothing}")
+        return bind(execution, f"{start}{source} {union}"), [column.id for column in columns]
 
-    def _branch(self, execution: Execution, table: TableDef, index: int) -> str:
+    def _branch(self, index: int, values: Iterable[str]) -> str:
         clause = self.clauses[index]
         target, source = self.target.from_sql, f"__source__ AS {quote_name(self.source_alias)}"
         tables = {
@@ -119,22 +122,23 @@ class Merge(Statement):
         }[clause.rows]
         earlier = (other for other in self.clauses[:index] if other.rows == clause.rows)
         skipped = "".join(f"WHEN ({other.condition}) THEN false " for other in earlier)
-        action = quote_text(clause.action)
-        assignments: Assignments = ()
+        first = str(index)
         if clause.action == "ERROR":
-            action = f"error({(clause.values or [quote_text('MERGE met WHEN ... THEN ERROR')])[0]})"
-        elif clause.action != "DELETE":
-            assignments = self._assignments(execution, table, clause)
-        if clause.rows == "source only":
-            given = assigned_values(table, assignments)
-            values = (given.get(column.id) or value_sql(column) for column in table.columns)
-            row = f"NULL::BIGINT, {', '.join(values)}"
-        else:
-            row = f"{self.target.row_id_sql}, {self.target.updated_row_sql(table, assignments)}"
+            first = f"error({(clause.values or [quote_text('MERGE met WHEN ... THEN ERROR')])[0]})"
+        row_id = "NULL::BIGINT" if clause.rows == "source only" else self.target.row_id_sql
         return (
-            f"SELECT {action}, {row} FROM {tables} {self.join_condition} "
+            f"SELECT {', '.join([first, row_id, *values])} FROM {tables} {self.join_condition} "
             f"WHERE CASE {skipped}WHEN ({clause.condition}) THEN true END"
         )
+
+    def _values(self, execution: Execution, table: TableDef, clause: When) -> dict[int, str]:
+        """SQL for each column that the clause writes, by id."""
+        if clause.action not in ("UPDATE", "INSERT"):
+            return {}
+        given = assigned_values(table, self._assignments(execution, table, clause))
+        if clause.action == "UPDATE":
+            return given
+        return {column.id: given.get(column.id) or value_sql(column) for column in table.columns}
 
     def _assignments(self, execution: Execution, table: TableDef, clause: When) -> Assignments:
         names, values = clause.column_names, clause.values
@@ -146,15 +150,6 @@ class Merge(Statement):
         columns = target_columns(table, names)
         check_width(table, columns, len(values))
         return tuple(zip((column.name for column in columns), values, strict=True))
-
-
-def _refuse_repeats(row_ids: list[pa.Array], table: TableDef) -> None:
-    ids = pa.chunked_array(row_ids, pa.int64()).to_numpy()
-    if len(np.unique(ids)) < len(ids):
-        raise InputError(
-            f'MERGE would change a row of "{table.name}" twice: several source rows match it',
-            "21000",
-        )
 
 
 def parse_merge(tokens: Tokens, ctes: str = "") -> Merge:

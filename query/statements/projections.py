@@ -12,11 +12,11 @@ from stylobate.format.types import VARIANT, quote_name
 from stylobate.query.result import Result
 from stylobate.query.select.binding import edited
 from stylobate.query.statement import Statement, StatementParser
-from stylobate.query.statements.changes import Target, parse_target
 from stylobate.query.statements.columns import parse_encoding
 from stylobate.query.statements.create_table import NewName, parse_new_name
 from stylobate.query.statements.drop import skip_missing
 from stylobate.query.statements.keys import LAYOUT_STARTS, Layout, bare_name, bind_key
+from stylobate.query.statements.targets import Target, parse_target
 from stylobate.query.summaries.statements import CreateSummary, parse_refresh, parse_summary
 from stylobate.query.tokens import TableName, Tokens, tokenize
 from stylobate.scan.variant_casts import ORDER_KEY

@@ -1,4 +1,4 @@
-"""Changes a column's type. It gets a new id and the table is written again, so history stands."""
+"""Changes a column's type. It gets a new id and every row is updated, so history stands."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 from stylobate.catalog.definitions import ColumnDef, Key, TableDef, key_inputs
 from stylobate.errors import InputError, UnsupportedError
 from stylobate.format.types import quote_name
-from stylobate.query.select.run import select
+from stylobate.query.select.binding import bind
+from stylobate.query.select.run import run, select
 from stylobate.query.semistructured.facts import is_flex
 from stylobate.query.statements.columns import default_value
-from stylobate.query.writing import table_rows
+from stylobate.query.statements.new_values import NewValues, row_id_route
+from stylobate.query.statements.targets import Target
+from stylobate.query.tokens import TableName
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -28,16 +31,18 @@ def change_type(
     new = replace(changed, id=table.last_column_id + 1, fill=None)
     columns = tuple(new if column.id == changed.id else column for column in table.columns)
     altered = replace(table, columns=columns, last_column_id=new.id)
-    values = ", ".join(
-        f"({using_sql}\n)" if column is new and using_sql else quote_name(column.name)
-        for column in columns
-    )
-    source = f"FROM {quote_name(table.name)}"
+    target = Target(TableName("", table.name), table.name)
+    value = f"({using_sql}\n)" if using_sql else quote_name(changed.name)
     if using_sql:  # WHERE refuses aggregates, windows and UNNEST, which would change the rows.
-        select(execution, f"SELECT 1 {source} WHERE ({using_sql}\n) IS NULL LIMIT 0").read_all()
-    rows = select(execution, f"SELECT {values} {source}")
-    batches = table_rows(execution, altered, rows.batches, altered.columns)
-    execution.transaction.rewrite_table(execution.view, table, altered, batches)
+        sql = f"SELECT 1 FROM {quote_name(table.name)} WHERE {value} IS NULL LIMIT 0"
+        select(execution, sql).read_all()
+    values = NewValues(execution, row_id_route(execution.view, table), [new])
+    query = bind(execution, f"SELECT {target.row_id_sql}, {value} FROM {target.from_sql}")
+    for batch in run(execution, query).batches:
+        values.add(batch.column(0), batch.columns[1:])
+    execution.transaction.empty_and_alter(execution.view, table, altered)
+    values.write_patches(altered, "UPDATE")
+    execution.transaction.insert(altered, values.rows(altered), "UPDATE")
     execution.refresh_view()
     return altered
 

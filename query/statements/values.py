@@ -136,6 +136,20 @@ def _default_cell(sql: str | None) -> Cell:
     return None if sql is None else _parse_row(sql + ")", 0)[0][0]
 
 
+def is_constant(sql: str) -> bool:
+    """Whether an expression is just a literal or a parameter."""
+    if (match := _CELL.fullmatch(sql + ")")) is None:
+        return False
+    return (match["word"] or "null").lower() in ("null", "true", "false")
+
+
+def constant_value(execution: Execution, column: ColumnDef, sql: str) -> pa.Array:
+    """The one value of an expression that `is_constant`, in the column's type."""
+    builder = _Builder(execution, "")
+    builder.add(column, _parse_row(sql + ")", 0)[0])
+    return builder.finish()[0]
+
+
 def cells_by_column(
     table: TableDef, columns: Sequence[ColumnDef], rows: Sequence[Sequence[Cell]]
 ) -> dict[int, Sequence[Cell]]:

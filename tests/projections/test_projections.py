@@ -148,7 +148,7 @@ def test_reports_add_up(rig):
         pa.array([[1, None], [], None, [None], [1, None]]),
         pa.array([{"a": None}, None, {"a": [1]}, {"a": []}, {"a": None}]),
         pa.array([[("k", 1)], [("k", 2)], [], None, [("k", 1)]], pa.map_(pa.string(), pa.int8())),
-        pa.array(['{"a":1.0,"b":2}', "null", None, '{"a":"1","b":2}', '{"b":2,"a":1}'], VARIANT),
+        pa.array(['{"a":1.0,"b":2}', "null", None, '{"b":2,"a":1}', '{"a":1.0,"b":2}'], VARIANT),
     ],
 )
 def test_rows_are_matched_by_identity(values):

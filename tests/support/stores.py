@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from stylobate.catalog.definitions import ColumnDef, ProjectionDef, SortKey, TableDef
 from stylobate.catalog.options import StoreOptions
+from stylobate.projections.removals import RowSet
 from stylobate.projections.store import Store
 from stylobate.scan.request import ROW_ID, TRUE, Compare, Constant, ScanRequest
 from stylobate.scan.run import ScanContext, scan
@@ -72,7 +74,9 @@ def delete(transaction, *condition, name="t"):
     table = view.table(name)
     request = ScanRequest((ROW_ID,), where(table, *condition) if condition else TRUE)
     route = view.route(table, request)
-    return transaction.delete(route, [row_id for (row_id,) in scan_rows(route, request)])
+    rows = RowSet(route.snapshot)
+    rows.add(np.array([row_id for (row_id,) in scan_rows(route, request)], np.int64))
+    return transaction.delete(rows)
 
 
 class Rig:

@@ -1,0 +1,151 @@
+"""An update's new values, kept until the old rows are deleted and then made into whole rows.
+
+The columns that it does not assign never pass through a query: they are fetched by row id, or
+stay encoded where a container is updated whole.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from stylobate.catalog.definitions import ColumnDef, TableDef
+from stylobate.catalog.deletes import LATEST, Positions
+from stylobate.format.ordinals import contiguous
+from stylobate.projections.patching import Patch, can_patch
+from stylobate.projections.rows import gather, take_rows
+from stylobate.projections.view import Route, View
+from stylobate.query.semistructured.facts import is_flex
+from stylobate.query.statements.spool import Spool
+from stylobate.query.writing import cast_column, table_rows
+from stylobate.scan.fetching import fetch_sorted
+from stylobate.scan.request import ROW_ID, ScanRequest
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
+
+
+class NewValues:
+    """For rows of `route`. Each row has its own `columns`, and all get the one-row `constants`."""
+
+    def __init__(
+        self,
+        execution: Execution,
+        route: Route,
+        columns: Sequence[ColumnDef],
+        constants: Mapping[int, pa.Array] | None = None,
+    ) -> None:
+        self._execution = execution
+        self._route = route
+        self._refs = route.snapshot.refs(route.snapshot.state.super)  # The first sources.
+        self._columns = columns
+        self._constants = constants or {}
+        self._constant_bytes = sum(array.nbytes for array in self._constants.values())
+        self._run_bytes = execution.engine.options.memory.run_bytes
+        self._schema = pa.schema(
+            [(ROW_ID.name, pa.int64()), *((str(c.id), c.type) for c in columns)]
+        )
+        self._spool = Spool(execution, self._schema)
+        # By the index of the rows' source.
+        self._pieces: dict[int, list[int]] = defaultdict(list)
+        self._row_counts: Counter[int] = Counter()
+        self._sizes_bytes: Counter[int] = Counter()
+
+    def add(self, row_ids: pa.Array, values: Sequence[pa.Array]) -> None:
+        """No row may come twice."""
+        if not len(row_ids):
+            return
+        pairs = zip(values, self._columns, strict=True)
+        arrays = [row_ids, *(cast_column(self._execution, *pair) for pair in pairs)]
+        rows = _by_row_id(pa.Table.from_arrays(arrays, schema=self._schema))
+        sources = np.asarray(rows[ROW_ID.name]) >> 32
+        starts = np.flatnonzero(np.diff(sources, prepend=-1)).tolist()
+        for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
+            source = int(sources[start])
+            for piece in rows[start:stop].to_batches():
+                self._pieces[source].append(self._spool.add(piece))
+                self._row_counts[source] += len(piece)
+                self._sizes_bytes[source] += piece.nbytes + len(piece) * self._constant_bytes
+
+    def write_patches(self, table: TableDef, operation: str) -> None:
+        """Store the containers that are updated whole, and leave their rows out of `rows`."""
+        if whole := [source for source in sorted(self._pieces) if self._is_whole(table, source)]:
+            patches = (self._patch(table, source) for source in whole)
+            self._execution.transaction.patch(table, patches, operation)
+
+    def _is_whole(self, table: TableDef, source: int) -> bool:
+        snapshot = self._route.snapshot
+        if source >= len(self._refs) or self._row_counts[source] != self._refs[source].live_count:
+            return False
+        column_ids = {*self._constants, *(column.id for column in self._columns)}
+        layout = snapshot.state.super.definition.narrowed_to(table)
+        return (
+            snapshot.epoch == LATEST
+            and self._sizes_bytes[source] <= self._run_bytes
+            and not is_flex(table)  # Its columns are filled from one another.
+            and can_patch(table, layout, self._refs[source], column_ids)
+        )
+
+    def _patch(self, table: TableDef, source: int) -> Patch:
+        values = self._values(_by_row_id(pa.concat_tables(self._take_pieces(source))))
+        assigned = replace(table, columns=tuple(table.columns_by_id[id_] for id_ in values))
+        batch = pa.RecordBatch.from_arrays([*values.values()], schema=assigned.arrow_schema)
+        (batch,) = table_rows(self._execution, assigned, [batch], assigned.columns)
+        return Patch(self._refs[source], dict(zip(values, batch.columns, strict=True)))
+
+    def rows(self, table: TableDef) -> Iterator[pa.RecordBatch]:
+        """Whole rows, ready to store."""
+        return table_rows(self._execution, table, self._whole_rows(table), table.columns)
+
+    def _whole_rows(self, table: TableDef) -> Iterator[pa.RecordBatch]:
+        for source in sorted(self._pieces):
+            row_bytes = 1 + self._constant_bytes
+            if source < len(self._refs):
+                row_bytes += self._refs[source].raw_bytes // self._refs[source].row_count
+            step = 1 + self._run_bytes // 8 // row_bytes
+            for rows in map(_by_row_id, gather(self._take_pieces(source), self._run_bytes // 4)):
+                for start in range(0, len(rows), step):
+                    some = rows[start : start + step]
+                    row_ids = np.asarray(some[ROW_ID.name])
+                    yield stored_rows(
+                        self._execution, self._route, table, row_ids, self._values(some)
+                    )
+
+    def _take_pieces(self, source: int) -> Iterator[pa.Table]:
+        return (pa.Table.from_batches([self._spool[at]]) for at in self._pieces.pop(source))
+
+    def _values(self, rows: pa.Table) -> dict[int, pa.Array]:
+        values = {column.id: contiguous(rows[str(column.id)]) for column in self._columns}
+        for column_id, constant in self._constants.items():
+            values[column_id] = constant.take(np.zeros(len(rows), np.int8))
+        return values
+
+
+def row_id_route(view: View, table: TableDef) -> Route:
+    """The sources that row ids count, in any query of that view."""
+    return view.route(table, ScanRequest((ROW_ID,)))
+
+
+def stored_rows(
+    execution: Execution,
+    route: Route,
+    table: TableDef,
+    row_ids: Positions,
+    values: Mapping[int, pa.Array],
+) -> pa.RecordBatch:
+    """The rows at ascending ids, with `values` in place of those columns."""
+    kept = [column for column in table.scan_columns if column.id not in values]
+    fetched = fetch_sorted(kept, route.sources, row_ids, execution.scan_context)
+    arrays = {**values, **{column.id: array for column, array in zip(kept, fetched, strict=True)}}
+    ordered = [arrays[column.id] for column in table.columns]
+    return pa.RecordBatch.from_arrays(ordered, schema=table.arrow_schema)
+
+
+def _by_row_id(rows: pa.Table) -> pa.Table:
+    row_ids = np.asarray(rows[ROW_ID.name])
+    return rows if (row_ids[1:] > row_ids[:-1]).all() else take_rows(rows, np.argsort(row_ids))

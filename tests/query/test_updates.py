@@ -1,0 +1,95 @@
+"""Updates that leave columns encoded or set values aside on disk, against stock DuckDB."""
+
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from stylobate.catalog.options import StoreOptions
+from stylobate.projections import patching
+from stylobate.runtime.memory import MemoryBudget
+from tests.support.engine import Database, sqlstate_of
+
+_COLUMNS = "id BIGINT PRIMARY KEY, sent BIGINT, seen BIGINT, n INTEGER NOT NULL, s VARCHAR(40)"
+# `seen` stays close to `sent`, so that one is stored as differences from the other.
+_ROWS = """SELECT i, hash(i) % 1000000007, hash(i) % 1000000007 + i % 3, i % 7, 'row ' || i % 90
+FROM range(30000) r(i)"""
+
+
+class SmallRuns(MemoryBudget):
+    run_bytes = 600_000
+
+
+@pytest.fixture
+def db(tmp_path):
+    options = StoreOptions(SmallRuns(), direct_rows=1000, container_rows=4000)
+    with closing(Database(tmp_path, options)) as db:
+        db.run(f"CREATE TABLE t ({_COLUMNS}) ORDER BY id; INSERT INTO t {_ROWS}")
+        yield db
+
+
+@pytest.fixture
+def patched(monkeypatch):
+    calls, splice = [], patching.splice_container
+    monkeypatch.setattr(
+        patching, "splice_container", lambda *a, **k: calls.append(a) or splice(*a, **k)
+    )
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_patched"),
+    [
+        ("UPDATE t SET n = n + 1", True),
+        ("UPDATE t SET sent = NULL, s = 'same'", True),
+        ("UPDATE t SET seen = seen - sent WHERE id > 10007", True),
+        ("DELETE FROM t WHERE id % 9 < 2; UPDATE t SET s = s || id", True),
+        ("ALTER TABLE t ADD x INTEGER DEFAULT 4; UPDATE t SET n = x; UPDATE t SET x = id", True),
+        ("BEGIN; UPDATE t SET n = 1; DELETE FROM t WHERE id < 9; UPDATE t SET n = 2; COMMIT", True),
+        ("UPDATE t SET n = u.k FROM (SELECT i * 7919 % 30000 k FROM range(30000) r(i)) u "
+         "WHERE id = u.k", True),
+        ("MERGE INTO t USING range(20000, 31000) r(i) ON id = i WHEN MATCHED THEN UPDATE SET n = i "
+         "WHEN NOT MATCHED THEN INSERT (id, n) VALUES (i, 0)", True),
+        ("INSERT INTO t (id, n) SELECT 39999 - i, i FROM range(40000) r(i) "
+         "ON CONFLICT DO UPDATE SET n = excluded.n", True),
+        ("ALTER TABLE t ALTER sent TYPE VARCHAR", True),
+        ("UPDATE t SET id = -id", False),
+        ("UPDATE t SET s = repeat('x', 30) || id WHERE id % 2 = 0", False),
+    ],
+)  # fmt: skip
+def test_an_update_gives_duckdbs_rows_and_keeps_history(db, patched, sql, is_patched):
+    db.run("CREATE PROJECTION by_n AS SELECT n, s FROM t ORDER BY n")
+    db.run("CREATE PROJECTION sums AS SELECT s, sum(n), max(seen) FROM t GROUP BY s")
+    db.run("INSERT INTO t VALUES (90000, 1, 2, 3, 'in memory')")
+    everything, epoch = "SELECT * FROM t ORDER BY id", db.engine.store.last_epoch
+    before = db.rows(everything)
+    oracle = duckdb.connect()
+    oracle.execute(f"CREATE TABLE t ({_COLUMNS}); INSERT INTO t {_ROWS}")
+    oracle.execute(f"INSERT INTO t VALUES (90000, 1, 2, 3, 'in memory'); {sql}")
+    db.run(sql)
+    assert bool(patched) == is_patched
+    db.restart()
+    assert db.rows(everything) == oracle.sql(everything).fetchall()
+    assert db.rows(f"AT EPOCH {epoch} {everything}") == before
+    assert db.rows("FROM check_store()") == []
+    db.task("mergeout")
+    assert db.rows(everything) == oracle.sql(everything).fetchall()
+
+
+def test_a_whole_column_is_checked_against_its_constraints(db):
+    assert sqlstate_of(db.session, "UPDATE t SET n = nullif(id, 20000)") == "23502"
+    assert sqlstate_of(db.session, "UPDATE t SET s = repeat('x', 41)") == "22001"
+    assert db.value("SELECT count(n) FROM t WHERE s LIKE 'row%'") == 30000
+
+
+def test_a_delete_follows_a_projection_that_is_sorted_by_a_path_into_its_documents(db):
+    db.run("""
+        CREATE TABLE d (id INTEGER, doc VARIANT);
+        INSERT INTO d SELECT i, '{"a":' || i || '}' FROM range(2000) r(i);
+        INSERT INTO d VALUES (-1, '{"a":2.0,"b":1}'), (-2, '{"b":1,"a":2}');
+        SELECT do_tm_task('moveout');
+        CREATE PROJECTION p AS SELECT doc FROM d ORDER BY doc:a::BIGINT;
+        DELETE FROM d WHERE id = -2;
+        SET projection = p""")
+    assert db.rows("SELECT doc:a::VARCHAR FROM d WHERE doc:b::BIGINT = 1") == [("2.0",)]
+    assert db.rows("FROM check_store()") == []
