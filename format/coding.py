@@ -45,11 +45,12 @@ class Linear:
     step: int
 
     def ordinals(self, codes: NDArray[np.unsignedinteger[Any]]) -> Ordinals:
-        ordinals = codes.astype(np.uint64)
+        ordinals = codes.astype(np.int64)  # Steps and sums wrap, as they would unsigned.
         if self.step != 1:
-            ordinals *= self.step
-        ordinals += self.base % _WORD
-        return ordinals.view(np.int64)
+            ordinals *= self.step - _WORD * (self.step >= _WORD // 2)
+        if self.base:
+            ordinals += self.base
+        return ordinals
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import pyarrow as pa
@@ -41,6 +42,7 @@ class Container:
     properties: Mapping[str, Any]
     column_types: Mapping[int, pa.DataType]
     shelf: Shelf  # For what scans derive from this container.
+    flat_leaves: Mapping[int, Leaf] = MappingProxyType({})  # Of the flat columns read so far.
 
     @staticmethod
     def open(source: ByteSource, name: str, cache: PageCache) -> "Container":
@@ -77,6 +79,7 @@ class _MemoryContainer(Container):
         self.column_types = {column_id: column.type for column_id, column in columns.items()}
         self.shelf = Shelf(None)
         self._columns = dict(columns)
+        self.flat_leaves: dict[int, Leaf] = {}
 
     def layout(self, column_id: int) -> Any:
         return self._shredded(column_id)[0]
@@ -86,7 +89,10 @@ class _MemoryContainer(Container):
             array = self._shredded(column_id)[1][index]
             return CodedLeaf.in_memory(array.type, order_codes(array))
 
-        return self.shelf.get((column_id, index), code)
+        leaf = self.shelf.get((column_id, index), code)
+        if self.layout(column_id) is None:
+            self.flat_leaves[column_id] = leaf
+        return leaf
 
     def read(self, column_id: int, start: int = 0, stop: int | None = None) -> pa.Array:
         return contiguous(self._columns[column_id][start:stop])
@@ -105,6 +111,7 @@ class _StoredContainer(Container):
         self._source = source
         self._metadata: dict[int, Any] = {}
         self._leaves: dict[tuple[int, int], Leaf] = {}
+        self.flat_leaves: dict[int, Leaf] = {}
         with _naming_damage(f"container {name}"):
             footer = framing.read_footer(source)
             self.row_count, self.properties = operator.index(footer["rows"]), footer["properties"]
@@ -132,6 +139,8 @@ class _StoredContainer(Container):
                 is_whole = column["layout"] is not None or leaf.row_count == self.row_count
                 _require(is_whole, "the column's row count is not the container's")
             leaf = self._leaves.setdefault((column_id, index), leaf)
+            if column["layout"] is None:
+                self.flat_leaves[column_id] = leaf
         return leaf
 
     def read(self, column_id: int, start: int = 0, stop: int | None = None) -> pa.Array:

@@ -8,6 +8,7 @@ import bisect
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,8 @@ from stylobate.format.cache import PageCache, Shelf
 from stylobate.format.coding import Coding, Linear, dictionary_coding
 from stylobate.format.encodings.packed import Words
 from stylobate.format.ordinals import (
+    INT64_MAX,
+    INT64_MIN,
     Key,
     Mask,
     Ordinals,
@@ -136,6 +139,19 @@ class CodedLeaf:
         assert not isinstance(self._coding, Linear)
         return self.shelf.get("dictionary", self._coding)
 
+    @cached_property
+    def holds_ordinals(self) -> bool:
+        return self.linear is not None or self.dictionary.type != BLOB
+
+    @cached_property
+    def ordinal_bounds(self) -> tuple[int, int] | None:
+        """The least and greatest ordinal; None if the values are byte strings, or all NULL."""
+        if not (self.code_count and self.holds_ordinals):
+            return None
+        if self.linear is not None:
+            return self.linear.base, self.linear.base + self.linear.step * (self.code_count - 1)
+        return self.dictionary[0].as_py(), self.dictionary[-1].as_py()
+
     def codes(self) -> Codes:
         """The cached codes, whose `missing` blocks the caller must `load` before reading them."""
         return self.shelf.get("codes", self._allocate)
@@ -149,19 +165,21 @@ class CodedLeaf:
             assert isinstance(key, int)
             below = (key - self.linear.base - (not inclusive)) // self.linear.step + 1
             return min(max(below, 0), self.code_count)
-        entries = self.dictionary
-        if entries.type == BLOB:
-            key = key_bytes(key)
-        search = bisect.bisect_right if inclusive else bisect.bisect_left
-        return search(range(self.code_count), key, key=lambda code: entries[code].as_py())
+        if (ordinals := self.ordinal_table()) is not None:
+            assert isinstance(key, int)
+            if not INT64_MIN <= key <= INT64_MAX:
+                return 0 if key < 0 else self.code_count
+            return int(ordinals[:-1].searchsorted(key, "right" if inclusive else "left"))
+        entries, search = self.dictionary, bisect.bisect_right if inclusive else bisect.bisect_left
+        return search(range(len(entries)), key_bytes(key), key=lambda code: entries[code].as_py())
 
     def ordinal_table(self) -> Ordinals | None:
         """Each dictionary code's ordinal, NULL's being the least; None for byte strings."""
-        if (entries := self.dictionary).type == BLOB:
-            return None
-        return self.shelf.get(
-            "ordinals", lambda: np.append(entries.to_numpy(), entries[0].as_py() if entries else 0)
-        )
+
+        def build() -> Ordinals:
+            return np.append(self.dictionary.to_numpy(), (self.ordinal_bounds or [0])[0])
+
+        return self.shelf.get("ordinals", build) if self.holds_ordinals else None
 
     def decode(self, codes: NDArray[np.unsignedinteger[Any]]) -> pa.Array:
         valid = codes != self.code_count if self.null_count else None

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stylobate.format.types import BLOB, HUGEINT, INTERVAL, UHUGEINT, UUID
+from stylobate.format.types import BLOB, HUGEINT, INTERVAL, UHUGEINT, UUID, VARCHAR
 
 Ordinals: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -21,6 +21,18 @@ INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 # the top, where DuckDB has every NaN.
 NEGATIVE_NANS = (1 << 52) - 1
 _WIDE_BYTES = 16
+# By type id, the integers and times whose stored number is their ordinal. Asking Arrow about a
+# type costs more than converting a few values does.
+_AS_STORED: dict[int, np.dtype[Any]] = {
+    type_.id: np.dtype(f"{kind}{type_.byte_width}")
+    for kind, types in {
+        "i": (pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.date32(), pa.time64("us"),
+              pa.timestamp("us"), pa.date64(), pa.time32("s"), pa.duration("s")),
+        "u": (pa.uint8(), pa.uint16(), pa.uint32()),
+    }.items()
+    for type_ in types
+}  # fmt: skip
+_DECIMAL_ID, _EXTENSION_ID = pa.decimal128(1).id, HUGEINT.id
 
 
 def floats_to_ordinals(values: NDArray[np.floating[Any]]) -> Ordinals:
@@ -43,12 +55,14 @@ def equated_floats(ordinals: Ordinals) -> Ordinals:
 
 def is_wide_number(type_: pa.DataType) -> bool:
     """Whether values are 128-bit signed integers, which have ordinals when they are small."""
-    return bool(pa.types.is_decimal128(type_) or type_ == HUGEINT)
+    return bool(type_.id == _DECIMAL_ID or (type_.id == _EXTENSION_ID and type_ == HUGEINT))
 
 
 def has_ordinals(type_: pa.DataType) -> bool:
     """Whether values of this type have ordinals, wide numbers provided that they fit."""
-    return bool(is_wide_number(type_) or (pa.types.is_primitive(type_) and type_ != INTERVAL))
+    if type_.id in _AS_STORED or is_wide_number(type_):
+        return True
+    return bool(pa.types.is_primitive(type_) and type_ != INTERVAL)
 
 
 def valid_mask(array: pa.Array) -> Mask | None:
@@ -80,7 +94,9 @@ def to_ordinals(array: pa.Array) -> Ordinals | None:
 
 def from_ordinals(ordinals: Ordinals, valid: Mask | None, type_: pa.DataType) -> pa.Array:
     values: NDArray[Any]
-    if pa.types.is_boolean(type_):
+    if (dtype := _AS_STORED.get(type_.id)) is not None:
+        values = np.ascontiguousarray(ordinals, dtype)
+    elif pa.types.is_boolean(type_):
         values = np.packbits(ordinals != 0, bitorder="little")
     elif is_wide_number(type_):
         values = np.empty((len(ordinals), 2), np.int64)
@@ -89,10 +105,8 @@ def from_ordinals(ordinals: Ordinals, valid: Mask | None, type_: pa.DataType) ->
     elif pa.types.is_floating(type_):
         with np.errstate(invalid="ignore", over="ignore"):
             values = ordinals_to_floats(ordinals).astype(_numpy_type(type_), copy=False)
-    elif pa.types.is_uint64(type_):
-        values = ordinals ^ INT64_MIN
     else:
-        values = np.ascontiguousarray(ordinals, _numpy_type(type_))
+        values = ordinals ^ INT64_MIN
     return from_buffers(type_, len(ordinals), valid, values)
 
 
@@ -110,6 +124,8 @@ def to_bytes(array: pa.Array) -> pa.Array:
 
 
 def from_bytes(strings: pa.Array, type_: pa.DataType) -> pa.Array:
+    if type_.id == VARCHAR.id:
+        return strings.view(type_)
     if not _is_fixed_bytes(type_):
         storage = strings.view(_storage_type(type_))
         return storage if storage.type == type_ else pa.ExtensionArray.from_storage(type_, storage)
@@ -139,6 +155,16 @@ def to_keys(array: pa.Array) -> list[Key]:
     return strings
 
 
+def key_of(scalar: pa.Scalar) -> Key:
+    """The physical form of one value that is not NULL."""
+    type_ = scalar.type
+    if type_.id in _AS_STORED:
+        return scalar.as_py() if pa.types.is_integer(type_) else scalar.value  # type: ignore[no-any-return]
+    if type_.id == VARCHAR.id:
+        return scalar.as_buffer().to_pybytes()  # type: ignore[no-any-return]
+    return to_keys(pa.repeat(scalar, 1))[0]
+
+
 def key_bytes(key: Key) -> bytes:
     """A key as a byte string, for a container in which wide numbers did not fit ordinals."""
     return key if isinstance(key, bytes) else (key + (1 << 127)).to_bytes(_WIDE_BYTES, "big")
@@ -149,11 +175,11 @@ def from_buffers(
 ) -> pa.Array:
     """A flat array over numpy buffers, without copying them."""
     validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    wrapped = [validity, *(pa.py_buffer(buffer) for buffer in buffers)]
-    storage = pa.Array.from_buffers(_storage_type(type_), count, wrapped)
-    if isinstance(type_, pa.BaseExtensionType):
-        return pa.ExtensionArray.from_storage(type_, storage)
-    return storage
+    wrapped = [validity, *map(pa.py_buffer, buffers)]
+    if type_.id != _EXTENSION_ID:
+        return pa.Array.from_buffers(type_, count, wrapped)
+    storage = pa.Array.from_buffers(type_.storage_type, count, wrapped)
+    return pa.ExtensionArray.from_storage(type_, storage)
 
 
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -183,8 +209,8 @@ def _storage_type(type_: pa.DataType) -> pa.DataType:
 
 
 def _numpy_type(type_: pa.DataType) -> np.dtype[Any]:
-    kind = "f" if pa.types.is_floating(type_) else "i"
-    return np.dtype(f"{'u' if pa.types.is_unsigned_integer(type_) else kind}{type_.byte_width}")
+    kind = "f" if pa.types.is_floating(type_) else "u" if pa.types.is_uint64(type_) else "i"
+    return _AS_STORED.get(type_.id) or np.dtype(f"{kind}{type_.byte_width}")
 
 
 def _fixed_values(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:

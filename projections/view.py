@@ -17,7 +17,7 @@ from stylobate.scan.request import ScanRequest
 from stylobate.scan.run import ScanContext, Source
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Route:
     projection: str
     definition: ProjectionDef

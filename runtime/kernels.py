@@ -34,7 +34,7 @@ class Kernel:
         return self._compiled
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.compiled()(*arguments)
+        return (self._compiled or self.compiled())(*arguments)
 
 
 def kernel(*signatures: str, eager: bool = False) -> Callable[[Function], Function]:

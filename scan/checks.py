@@ -11,56 +11,69 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.leaves import CodedLeaf, PlainLeaf
+from stylobate.format.leaves import PlainLeaf
 from stylobate.format.ordinals import Mask, to_bytes, valid_mask
-from stylobate.format.types import BLOB
 from stylobate.scan.columns import range_operands
 from stylobate.scan.like import match_like
 from stylobate.scan.opcodes import Merge, Op
 from stylobate.scan.parts import Loader, Part
 from stylobate.scan.program import Program, Register
-from stylobate.scan.ranges import RangeFinder, RangeTest, range_count, tested_column
+from stylobate.scan.ranges import RangeTest
 from stylobate.scan.request import Column, Compare, Constant, In, IsNull, Like
 
 _ARROW_COMPARISONS = {
     "=": "equal", "<>": "not_equal", "<": "less", "<=": "less_equal",
     ">": "greater", ">=": "greater_equal",
 }  # fmt: skip
+TextTest = Compare | In | IsNull | Like
+
 _AS_IS = np.array([0, 1], np.uint8)
 _NEVER = 0, 0, 0, 0, 0
 
 
-def skip_vectors(program: Program, test: RangeTest, finder: RangeFinder) -> None:
+def skip_vectors(program: Program, test: RangeTest) -> None:
     """Leave a vector at once if its least and greatest codes rule out this conjunct."""
 
     def bind(part: Part, loader: Loader) -> tuple[int, ...]:
-        leaf = part.leaf(tested_column(test))
+        leaf = part.leaf(test.column)
         if isinstance(leaf, PlainLeaf):
             return ()
-        ranges = finder.ranges(test, part, leaf)
+        ranges = test.ranges(part, leaf)
         *_, low, span, zones = range_operands(leaf, ranges[0][0], ranges[-1][1], part, loader)
         return zones, low, span
 
-    program.emit_bound(Op.SKIP_ZONE, bind, target=0)
+    if test.operator != "<>":
+        program.emit_bound(Op.SKIP_ZONE, bind, target=0)
 
 
-def check_ranges(
-    program: Program, test: RangeTest, finder: RangeFinder, into: Register | None = None
-) -> Register:
-    """The test's mask. One that has a single range can be ANDed `into` another mask instead."""
+def is_conjunctive(test: RangeTest) -> bool:
+    """Whether its instructions only ever clear bits of a mask."""
+    return test.operator == "<>" or test.range_count == 1
+
+
+def check_ranges(program: Program, test: RangeTest, into: Register | None = None) -> Register:
+    """The test's mask. A conjunctive one can be ANDed `into` another mask instead.
+
+    `<>` takes all that its ranges span, and then strikes out each gap between them.
+    """
+    is_gapped = test.operator == "<>"
 
     def bind(position: int, how: Merge, part: Part, loader: Loader) -> tuple[int, ...]:
-        leaf = part.leaf(tested_column(test))
-        if isinstance(leaf, CodedLeaf):
-            first, end = finder.ranges(test, part, leaf)[position]
-            return *range_operands(leaf, first, end, part, loader), how
-        if position:
-            return *_NEVER, how
-        return _plain_mask(test, leaf, part, loader), 1, 1, 0, 0, how
+        leaf = part.leaf(test.column)
+        if isinstance(leaf, PlainLeaf):
+            if position:
+                return *_NEVER, how
+            return _plain_mask(test.predicate, leaf, part, loader), 1, 1, 0, 0, how
+        ranges = test.ranges(part, leaf)
+        first, end = ranges[position]
+        if is_gapped:
+            first, end = (ranges[position - 1][1], first) if position else (first, ranges[-1][1])
+        return *range_operands(leaf, first, end, part, loader), how
 
     mask = program.emit_bound(Op.TEST, partial(bind, 0, Merge.AND if into else Merge.SET), into)
-    for position in range(1, range_count(test)):
-        program.emit_bound(Op.TEST, partial(bind, position, Merge.OR), mask)
+    for position in range(1, test.range_count):
+        how = Merge.AND_NOT if is_gapped else Merge.OR
+        program.emit_bound(Op.TEST, partial(bind, position, how), mask)
     return mask
 
 
@@ -84,7 +97,7 @@ def check_entries(program: Program, test: In | Like, column: Column) -> Register
         leaf = part.leaf(column)
         if isinstance(leaf, PlainLeaf):
             return _plain_mask(test, leaf, part, loader), 1, 1, 0
-        if not _has_strings(leaf):
+        if leaf.holds_ordinals:
             read = leaf.read
             return _row_mask(test, lambda *span: to_bytes(read(*span)), part, loader), 1, 1, 0
         codes = loader.codes(leaf, part.blocks)
@@ -92,7 +105,7 @@ def check_entries(program: Program, test: In | Like, column: Column) -> Register
 
     def bind_table(part: Part, loader: Loader) -> tuple[int, ...]:
         leaf = part.leaf(column)
-        if isinstance(leaf, PlainLeaf) or not _has_strings(leaf):
+        if isinstance(leaf, PlainLeaf) or leaf.holds_ordinals:
             return codes, loader.hold(_AS_IS)
         # A sample and then the scan itself need the same table.
         key, tables = (test, leaf.serial), loader.context.tables
@@ -110,7 +123,7 @@ def check_entries(program: Program, test: In | Like, column: Column) -> Register
     return program.emit_bound(Op.GATHER_MASK, bind_table)
 
 
-def check_strings(test: RangeTest | Like, strings: pa.Array) -> Mask:
+def check_strings(test: TextTest, strings: pa.Array) -> Mask:
     """Where the test is true of values in their form as byte strings."""
     passes: Mask
     match test:
@@ -127,17 +140,13 @@ def check_strings(test: RangeTest | Like, strings: pa.Array) -> Mask:
     return passes if (valid := valid_mask(strings)) is None else passes & valid
 
 
-def _has_strings(leaf: CodedLeaf) -> bool:
-    return leaf.linear is None and leaf.dictionary.type == BLOB
-
-
-def _plain_mask(test: RangeTest | Like, leaf: PlainLeaf, part: Part, loader: Loader) -> int:
+def _plain_mask(test: TextTest, leaf: PlainLeaf, part: Part, loader: Loader) -> int:
     strings = loader.strings(leaf, part.blocks)
     return _row_mask(test, lambda *span: strings.select(slice(*span)), part, loader)
 
 
 def _row_mask(
-    test: RangeTest | Like, read: Callable[[int, int], pa.Array], part: Part, loader: Loader
+    test: TextTest, read: Callable[[int, int], pa.Array], part: Part, loader: Loader
 ) -> int:
     mask = np.empty(part.container.row_count, np.bool_)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from stylobate.format.leaves import CodedLeaf, Leaf, PlainLeaf
 from stylobate.format.ordinals import has_ordinals
-from stylobate.format.types import BLOB
 from stylobate.scan.context import Declined
 from stylobate.scan.dictionaries import shared_dictionary
 from stylobate.scan.opcodes import Merge, Op
@@ -34,17 +33,19 @@ def entry_count(column: Column, parts: Sequence[Part]) -> int:
 
 
 def holds_ordinals(column: Column, parts: Sequence[Part]) -> bool:
+    return _all_hold_ordinals(column, [part.leaf(column) for part in parts])
+
+
+def _all_hold_ordinals(column: Column, leaves: Sequence[Leaf]) -> bool:
     return has_ordinals(column.type) and all(
-        isinstance(leaf := part.leaf(column), CodedLeaf)
-        and (leaf.linear is not None or leaf.dictionary.type != BLOB)
-        for part in parts
+        isinstance(leaf, CodedLeaf) and leaf.holds_ordinals for leaf in leaves
     )
 
 
 def load_value(program: Program, column: Column, parts: Sequence[Part]) -> Value:
     leaves = _coded_leaves(column, parts)
     valid = _validity(program, column, leaves)
-    if not holds_ordinals(column, parts):
+    if not _all_hold_ordinals(column, leaves):
         ids = _dictionary_ids(program, column, leaves)
         return Value(ids.form, ids.register, valid)
 
@@ -62,7 +63,7 @@ def load_value(program: Program, column: Column, parts: Sequence[Part]) -> Value
 def load_ids(program: Program, column: Column, parts: Sequence[Part]) -> Ids | None:
     """Ids that are denser than the values, or that cost no more to load; None if there are none."""
     leaves = _coded_leaves(column, parts)
-    if not holds_ordinals(column, parts):
+    if not _all_hold_ordinals(column, leaves):
         return _dictionary_ids(program, column, leaves)
     low, high = ordinal_bounds(leaves)
     if all(leaf.linear is None for leaf in leaves) and high - low > _DENSE_RANGE_MAX:
@@ -99,6 +100,9 @@ def range_operands(
 
 
 def _coded_leaves(column: Column, parts: Sequence[Part]) -> list[CodedLeaf]:
+    leaves = [part.leaf(column) for part in parts]
+    if len(coded := [leaf for leaf in leaves if isinstance(leaf, CodedLeaf)]) == len(leaves):
+        return coded
     if (
         is_mostly_plain(column, parts)
         and sum(part.container.row_count for part in parts) > _PLAIN_ROWS_MAX
@@ -121,13 +125,8 @@ def _validity(program: Program, column: Column, leaves: list[CodedLeaf]) -> Regi
 
 
 def ordinal_bounds(leaves: list[CodedLeaf]) -> tuple[int, int]:
-    ends: list[int] = []
-    for leaf in leaves:
-        if leaf.code_count and leaf.linear is not None:
-            ends += leaf.linear.base, leaf.linear.base + leaf.linear.step * (leaf.code_count - 1)
-        elif leaf.code_count:
-            ends += leaf.dictionary[0].as_py(), leaf.dictionary[-1].as_py()
-    return min(ends, default=0), max(ends, default=0)
+    ends = [end for leaf in leaves for end in leaf.ordinal_bounds or ()]
+    return (min(ends), max(ends)) if ends else (0, 0)
 
 
 def _dictionary_ids(program: Program, column: Column, leaves: list[CodedLeaf]) -> Ids:

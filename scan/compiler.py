@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import TypeVar, assert_never
 
 import numpy as np
@@ -16,7 +17,7 @@ from stylobate.scan.lookups import KeyIndex, gather, key_index, with_miss
 from stylobate.scan.opcodes import Merge, Op
 from stylobate.scan.parts import Part
 from stylobate.scan.program import Ids, Program, Register, Value
-from stylobate.scan.ranges import RangeFinder, is_range_test, range_count, tested_column
+from stylobate.scan.ranges import RangeFinder
 from stylobate.scan.request import (
     ROW_ID,
     And,
@@ -35,6 +36,7 @@ from stylobate.scan.request import (
     Matches,
     Or,
     Predicate,
+    is_row_id,
 )
 from stylobate.scan.unique_text import apply_unmerged, is_mostly_unique
 from stylobate.scan.vectors import Form, Relation, Vector
@@ -54,21 +56,20 @@ class Compiler:
     def filter(self, terms: Sequence[Predicate]) -> None:
         """Keep the visible rows that pass. Range tests go first, on whole vectors at once."""
         program, mask = self.program, None
-        simple = [t for t in terms if is_range_test(t) and tested_column(t) != ROW_ID]
+        tests = list(map(self._finder.test, terms))
+        simple = list(filter(None, tests))
         for test in simple:
-            checks.skip_vectors(program, test, self._finder)
-        for test in simple:
-            if range_count(test) == 1:
-                mask = checks.check_ranges(program, test, self._finder, into=mask)
+            checks.skip_vectors(program, test)
+        for test in filter(checks.is_conjunctive, simple):
+            mask = checks.check_ranges(program, test, into=mask)
         if any(part.hidden is not None for part in self.parts):
             mask = checks.check_visible(program, into=mask)
-        for test in simple:
-            if range_count(test) > 1:
-                mask = program.both(mask, self.mask(test))
+        for test in filterfalse(checks.is_conjunctive, simple):
+            mask = program.both(mask, self.mask(test.predicate))
         if mask is not None:
             program.narrow(mask)
-        for term in terms:
-            if not any(term is test for test in simple):
+        for term, found in zip(terms, tests, strict=True):
+            if found is None:
                 self._filter_by(term)
 
     def mask(self, predicate: Predicate) -> Register:
@@ -76,7 +77,9 @@ class Compiler:
         return self._once(id(predicate), lambda: (predicate, self._mask(predicate)))[1]
 
     def value(self, expression: Expression) -> Value:
-        return self._once(("value", expression), lambda: self._value(expression))
+        if (value := self.program.known.get(expression)) is None:
+            value = self.program.known[expression] = self._value(expression)
+        return value
 
     def ids(self, expression: Expression) -> Ids:
         """Numbers that are equal exactly where the expression's values are."""
@@ -93,7 +96,7 @@ class Compiler:
 
     def validity(self, expression: Expression) -> Register | None:
         """Where the expression is not NULL; None if that is everywhere."""
-        if not isinstance(expression, Column) or expression == ROW_ID:
+        if not isinstance(expression, Column) or is_row_id(expression):
             return self.value(expression).valid
         if not any(part.leaf(expression).null_count for part in self.parts):
             return None
@@ -117,8 +120,8 @@ class Compiler:
 
     def _mask(self, predicate: Predicate) -> Register:
         program = self.program
-        if is_range_test(predicate) and tested_column(predicate) != ROW_ID:
-            return checks.check_ranges(program, predicate, self._finder)
+        if test := self._finder.test(predicate):
+            return checks.check_ranges(program, test)
         match predicate:
             case And(terms) | Or(terms):
                 how = Merge.AND if isinstance(predicate, And) else Merge.OR
@@ -175,7 +178,7 @@ class Compiler:
     def _value(self, expression: Expression) -> Value:
         program = self.program
         match expression:
-            case Column() if expression == ROW_ID:
+            case Column() if is_row_id(expression):
                 register = program.emit_bound(Op.ROW_IDS, lambda part, _: [part.source_index << 32])
                 last = self.parts[-1].source_index if self.parts else 0
                 return Value(Form(ROW_ID.type, 0, (last + 1) << 32), register)
@@ -234,10 +237,14 @@ class Compiler:
     def _apply(self, apply: Apply) -> Value:
         if is_mostly_unique(apply.operand, self.parts):
             return apply_unmerged(self.program, apply, self.parts, self._context)
-        if apply.grain > 1:
-            ids = self._grain_ids(self.value(apply.operand), apply.grain)
-        else:
+        if apply.grain == 1:
             ids = self._ids(apply.operand, equating=False)
+        else:
+            operand = self.value(apply.operand)
+            ids = self._grain_ids(operand, apply.grain)
+            if apply.is_truncation:
+                starts = self.program.affine(ids.register, ids.step, ids.form.low)
+                return Value(ids.form, starts, operand.valid)
         table = tabulate(apply, ids, self.row_count, self._context)
         return gather(self.program, table, ids.register)
 
@@ -252,16 +259,24 @@ class Compiler:
         ticks = program.affine(value.register, 1, -low)
         units = numbers.quotient(program, ticks, 0, size * grain, grain)
         register = program.or_else(units, value.valid, size)
-        return Ids(replace(value.form, low=low), register, size, value.valid is not None, grain)
+        return Ids(
+            Form(value.form.type, low, value.form.high),
+            register,
+            size,
+            value.valid is not None,
+            grain,
+        )
 
     def _ids(self, expression: Expression, *, equating: bool) -> Ids:
         program = self.program
         if (
             isinstance(expression, Column)
-            and not (equating or expression == ROW_ID)
+            and not (equating or is_row_id(expression))
             and (ids := columns.load_ids(program, expression, self.parts))
         ):
             return ids
+        if isinstance(expression, Apply) and expression.is_truncation:
+            return self._grain_ids(self.value(expression.operand), expression.grain)
         value = numbers.as_ordinal(program, self.value(expression), equating=equating)
         form = value.form
         if equating:  # No canonical float has the greatest ordinal, which leaves room for NULL.

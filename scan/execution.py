@@ -25,7 +25,7 @@ def worker_count(row_count: int) -> int:
     return max(1, min(WORKER_COUNT, row_count // _ROWS_PER_WORKER_MIN))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Wave:
     """As many parts as may be held in memory at once, bound and loaded."""
 

@@ -13,7 +13,7 @@ from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import ScanContext, Source
 from stylobate.scan.parts import Loader
 from stylobate.scan.paths import read_column, stored_leaf
-from stylobate.scan.request import ROW_ID, Column
+from stylobate.scan.request import Column, is_row_id
 from stylobate.scan.vectors import RelationContainer
 
 _POSITION_MASK = (1 << 32) - 1
@@ -74,7 +74,7 @@ def _fetch(
         )
 
     def decode(column: Column) -> pa.Array:
-        if column == ROW_ID:
+        if is_row_id(column):
             return pa.array(row_ids)
         if isinstance(container, RelationContainer):
             return container.vectors[column.id].take(rows).to_arrow()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from stylobate.format.ordinals import Ordinals
 from stylobate.runtime.pool import parallel_map
-from stylobate.scan.context import Declined, ScanStats
+from stylobate.scan.context import Declined
 from stylobate.scan.execution import worker_count
 from stylobate.scan.group_tables import (
     DenseTable,
@@ -218,7 +218,7 @@ def _count_distinct_in_two_steps(scan: PreparedScan, request: ScanRequest) -> Re
         else Aggregate("sum" if each.function == "count" else each.function, next(partials))
         for each in aggregates
     ]
-    context = replace(scan.context, stats=ScanStats())
+    context = scan.context.for_another_scan()
     coarse = aggregate(
         PreparedScan(TRUE, [fine.as_source()], context),
         replace(request, columns=tuple(columns[: len(keys)]), aggregates=tuple(rolled_up)),

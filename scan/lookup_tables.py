@@ -40,8 +40,6 @@ def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> V
     valid = numbers < ids.size if ids.nullable else None
     starts = numbers * signed(ids.step) + ids.form.low
     operands = Vector(ids.form, starts, valid)
-    if apply.sql == "x":
-        return Vector.of_ordinals(apply.type, starts, valid)
     results = _results(apply, operands, context)
     if apply.grain > 1 and ids.form.type == TIMESTAMPTZ:
         ends = _results(apply, Vector(ids.form, starts + (apply.grain - 1), valid), context)

@@ -140,9 +140,9 @@ def _test(code: Pointer, scratch: int, start: int, rows: int, count: int) -> Non
         elif zone[0] >= low and zone[1] <= low + span:
             known = 1
     if known >= 0:
-        if how == Merge.SET or known == (how == Merge.OR):
+        if how == Merge.SET or known == (how != Merge.AND):
             for i in range(count):
-                mask[i] = known
+                mask[i] = known if how != Merge.AND_NOT else 0
         return
     found = mask if how == Merge.SET else _at(scratch + REGISTER_BYTES, uint8)
     address = code[2] + start * width
@@ -749,6 +749,12 @@ def collect_dense(
     """
     row_words, written = len(folds), 0
     for group in range(first, stop):
+        row_count = uint64(0)
+        for table in range(len(tables)):
+            for replica in range(group * replicas, (group + 1) * replicas):
+                row_count |= _at(tables[table] + 8 * replica * row_words, uint64)[0]
+        if not row_count:
+            continue
         out = int64(rows.ctypes.data) + 8 * (written * (row_words + 1) + 1)
         words, sums = _at(out, uint64), _at(out, float64)
         for table in range(len(tables)):
@@ -762,8 +768,17 @@ def collect_dense(
                     else:
                         words[word] = max(words[word], _at(address, uint64)[word])
         words[-1] = group
-        written += words[0] != 0
+        written += 1
     return written
+
+
+@kernel("UniTuple(int64, 2)(ro(int64))", eager=True)
+def bounds(values: Int64s) -> tuple[int, int]:
+    """The least and greatest value, or zeros."""
+    low = high = values[0] if len(values) else 0
+    for row in range(uint64(len(values))):
+        low, high = min(low, values[row]), max(high, values[row])
+    return low, high
 
 
 @kernel("int64(ro(int64), int64, uint64[::1], uint32[::1])", eager=True)

@@ -52,13 +52,15 @@ class Measures:
             return self._count(program.both(counted, compiler.validity(aggregate.operand)))
         else:
             value = compiler.value(aggregate.operand)
-        value = replace(value, valid=program.both(value.valid, counted))
+        if counted is not None:
+            value = replace(value, valid=program.both(value.valid, counted))
         if aggregate.function != "sum":
             return self._extreme(numbers.as_ordinal(program, value), aggregate.function == "min")
-        if pa.types.is_floating(aggregate.type):
+        if pa.types.is_floating(type_ := aggregate.type):
             return self._sum_floats(numbers.float_bits(program, value))
-        number = numbers.exact_number(program, value, numbers.scale_of(aggregate.type))
-        return self._sum(replace(number, form=replace(number.form, type=aggregate.type)))
+        number = numbers.exact_number(program, value, numbers.scale_of(type_))
+        form = Form(type_, number.form.low, number.form.high)
+        return self._sum(Value(form, number.register, number.valid))
 
     def _word(self, fold: Fold, register: Register, valid: Register | None = None) -> int:
         register = self._program.or_else(register, valid, 0)

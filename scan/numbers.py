@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from stylobate.format.ordinals import INT64_MAX, INT64_MIN
+from stylobate.format.ordinals import INT64_MAX, INT64_MIN, is_wide_number
 from stylobate.format.types import HUGEINT, sql_name
 from stylobate.scan.context import Declined
 from stylobate.scan.opcodes import Op
@@ -18,19 +18,25 @@ from stylobate.scan.vectors import Form
 
 _EXACT_IN_DOUBLE = 1 << 53
 _QUICK_QUOTIENT_MAX = 1 << 50
+_SCALED = [pa.decimal128(38, scale) for scale in range(39)]
+_INTEGERS = pa.int8(), pa.int16(), pa.int32(), pa.int64()
+_UNSIGNED = pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()
+_INTEGER_LIMITS = {
+    **{t.id: (-(1 << t.bit_width - 1), (1 << t.bit_width - 1) - 1) for t in _INTEGERS},
+    **{t.id: (0, (1 << t.bit_width) - 1) for t in _UNSIGNED},
+}
 
 
 def is_exact_number(type_: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(type_) or pa.types.is_decimal(type_) or type_ == HUGEINT)
+    return type_.id in _INTEGER_LIMITS or is_wide_number(type_)
 
 
 def scale_of(type_: pa.DataType) -> int:
-    return type_.scale if pa.types.is_decimal(type_) else 0
+    return getattr(type_, "scale", 0)
 
 
 def integer_limits(type_: pa.DataType) -> tuple[int, int]:
-    count = 1 << type_.bit_width
-    return (-count // 2, count // 2 - 1) if pa.types.is_signed_integer(type_) else (0, count - 1)
+    return _INTEGER_LIMITS[type_.id]
 
 
 def constant(program: Program, type_: pa.DataType, ordinal: int) -> Value:
@@ -46,7 +52,7 @@ def exact_number(program: Program, value: Value, scale: int) -> Value:
     offset = -INT64_MIN if pa.types.is_uint64(form.type) else 0
     factor = 10 ** (scale - scale_of(form.type))
     low, high = (form.low + offset) * factor, (form.high + offset) * factor
-    scaled = _checked(pa.decimal128(38, scale), low, high)
+    scaled = _checked(_SCALED[scale], low, high)
     if value.constant is not None:
         return constant(program, scaled.type, low)
     return Value(scaled, program.affine(value.register, factor, offset * factor), value.valid)

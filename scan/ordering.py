@@ -10,11 +10,12 @@ from stylobate.format.ordering import sort_codes
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, Ordinals, equated_floats
 from stylobate.scan.vectors import Rows, Vector
 
+FEW_ROWS = 512  # So few are sorted whole, and plainly.
 _SAMPLE_STEP = 64
 _TIES_MAX = 1024  # Fewer are quicker to sort than to cut by the next key.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class SortKey:
     vector: Vector
     descending: bool = False
@@ -36,8 +37,8 @@ class SortKey:
 
 def sorted_rows(keys: Sequence[SortKey]) -> Rows:
     columns = [part for key in keys for part in reversed(key.ranks()) if part is not None]
-    if not len(columns[0]):
-        return np.arange(0)
+    if len(columns[0]) <= FEW_ROWS:
+        return np.lexsort(columns[::-1])
     order = sort_codes([(column - column.min()).view(np.uint64) for column in columns])
     return np.arange(len(columns[0])) if order is None else order
 

@@ -22,12 +22,13 @@ class Part:
     container: Container
     hidden: Mask | None
     blocks: list[int]
-    ranges: dict[int, CodeRanges] = field(default_factory=dict)  # By the id of a test.
+    ranges: dict[object, CodeRanges] = field(default_factory=dict)  # By test.
     _leaves: dict[Column, Leaf] = field(default_factory=dict)
     _coded: dict[Column, CodedLeaf] = field(default_factory=dict)
 
     def leaf(self, column: Column) -> Leaf:
-        if (leaf := self._leaves.get(column)) is None:
+        leaf = None if column.path else self.container.flat_leaves.get(column.id)
+        if leaf is None and (leaf := self._leaves.get(column)) is None:
             leaf = self._leaves[column] = flat_leaf(self.container, column)
         return leaf
 

@@ -59,6 +59,8 @@ def _as_stored(container: Container, column: Column) -> Column:
 
 def stored_leaf(container: Container, column: Column) -> Leaf | None:
     """The leaf that holds exactly this column's values, one for each row, if there is one."""
+    if not column.path and (leaf := container.flat_leaves.get(column.id)):
+        return leaf
     if isinstance(container, ComputedContainer):
         return container.stored_leaf(column)
     column = _as_stored(container, column)

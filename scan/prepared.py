@@ -1,13 +1,12 @@
 """The first half of every scan: prune the sources, and compile the filter."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
 from stylobate.format.ordinals import has_ordinals
-from stylobate.format.types import INTERVAL, JSON, VARIANT
+from stylobate.format.types import INTERVAL, JSON, SCALAR_TYPES, VARIANT
 from stylobate.scan import columns, numbers
 from stylobate.scan.compiler import Compiler
 from stylobate.scan.context import ScanContext, Source
@@ -15,14 +14,17 @@ from stylobate.scan.fetching import fetch
 from stylobate.scan.program import Value
 from stylobate.scan.pruning import prune
 from stylobate.scan.ranges import RangeFinder
-from stylobate.scan.request import ROW_ID, Attribute, Column, Expression, Predicate
-from stylobate.scan.vectors import RelationContainer
+from stylobate.scan.request import ROW_ID, Attribute, Column, Expression, Predicate, is_row_id
+from stylobate.scan.vectors import Form, RelationContainer
 
 _MERGED_ENTRIES_MAX = 1 << 18
+_PLAIN_IDS = {type_.id for type_ in SCALAR_TYPES.values()} - {INTERVAL.id, JSON.id}
 
 
 def can_filter(type_: pa.DataType) -> bool:
     """Whether the scan orders and equates values of this type as SQL does."""
+    if type_.id in _PLAIN_IDS:
+        return True
     return not pa.types.is_nested(type_) and type_ not in (INTERVAL, JSON, VARIANT)
 
 
@@ -54,12 +56,13 @@ class PreparedScan:
             return self.compiler.attribute(expression, comparable=False)
         if (
             isinstance(expression, Column)
-            and expression != ROW_ID
+            and not is_row_id(expression)
             and (late or not self._is_cheap(expression))
         ):
             row_id = self.compiler.value(ROW_ID)
             fetcher = partial(fetch, expression, self.sources, self.context)
-            return replace(row_id, form=replace(row_id.form, type=expression.type, fetch=fetcher))
+            form = Form(expression.type, 0, row_id.form.high, fetch=fetcher)
+            return Value(form, row_id.register)
         return numbers.as_ordinal(self.program, self.compiler.value(expression))
 
     def _is_cheap(self, column: Column) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stylobate.format.ordinals import INT64_MAX, INT64_MIN
 from stylobate.scan.opcodes import INSTRUCTION_WORDS, REGISTER_BYTES, RESERVED_REGISTERS, Merge, Op
 from stylobate.scan.parts import Loader, Part
 from stylobate.scan.vectors import Form
@@ -22,7 +23,7 @@ def signed(number: int) -> int:
     return (number + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Value:
     """An expression in a register. Rows outside `valid` are NULL, and hold anything."""
 
@@ -33,7 +34,7 @@ class Value:
     constant: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Ids:
     """An expression as numbers below `size`, one for each value; NULL is `size`.
 
@@ -70,13 +71,16 @@ class Program:
             if (target := self.known.get(key)) is not None:
                 return target  # type: ignore[no-any-return]
             target = self.known[key] = self.new_register()
-        self._words += op, target, *map(signed, operands), *_PADDING[len(operands)]
+        words = (word if INT64_MIN <= word <= INT64_MAX else signed(word) for word in operands)
+        self._words += op, target, *words, *_PADDING[len(operands)]
         return target
 
     def emit_bound(self, op: Op, binder: Binder, target: Register | None = None) -> Register:
         """Add an instruction whose operands, which must fit int64, depend on the container."""
         self._binders.append((len(self._words) + 2, binder))
-        return self.emit(op, target=self.new_register() if target is None else target)
+        target = self.new_register() if target is None else target
+        self._words += op, target, *_PADDING[0]
+        return target
 
     def new_register(self) -> Register:
         self.register_count += 1

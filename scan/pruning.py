@@ -8,18 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, CodedLeaf, PlainLeaf, count_of
 from stylobate.format.ordinals import Ordinals, key_bytes
 from stylobate.scan.context import Source
 from stylobate.scan.parts import CodeRanges, Part
-from stylobate.scan.ranges import KeySpan, RangeFinder, RangeTest, is_range_test, tested_column
+from stylobate.scan.ranges import RangeFinder, RangeTest
 from stylobate.scan.request import (
     ROW_ID,
     And,
     Column,
-    Compare,
     In,
-    IsNull,
     Like,
     Lookup,
     Matches,
@@ -39,12 +38,16 @@ class Pruned(NamedTuple):
 
 def prune(predicate: Predicate, sources: Sequence[Source], finder: RangeFinder) -> Pruned:
     terms = list(conjuncts(predicate))
+    tests = filter(None, map(finder.test, terms)) if len(sources) > 1 else ()
+    hulls = [(t.column.id, *hull) for t in tests if not t.column.path and (hull := t.hull())]
     undecided = [False] * len(terms)
     parts, blocks_total = [], 0
     for source_index, source in enumerate(sources):
-        part = Part(source_index, source.container, source.hidden, [])
         block_count = count_of(source.container.row_count, BLOCK_ROWS)
         blocks_total += block_count
+        if hulls and _lies_outside(source.container, hulls):
+            continue
+        part = Part(source_index, source.container, source.hidden, [])
         kept, certain = (1 << block_count) - 1, []
         for term in terms:
             if not kept:
@@ -61,14 +64,22 @@ def prune(predicate: Predicate, sources: Sequence[Source], finder: RangeFinder) 
     return Pruned(parts, left, blocks_total)
 
 
+def _lies_outside(container: Container, hulls: list[tuple[int, int, int]]) -> bool:
+    """Rules out most containers of a sorted table at a glance, from leaves that are open."""
+    for column_id, low, high in hulls:
+        leaf = container.flat_leaves.get(column_id)
+        bounds = leaf.ordinal_bounds if isinstance(leaf, CodedLeaf) else None
+        if bounds and (bounds[0] > high or bounds[1] < low):
+            return True
+    return False
+
+
 def _judge(predicate: Predicate, part: Part, finder: RangeFinder) -> tuple[int, int]:
-    if is_range_test(predicate):
-        if tested_column(predicate) == ROW_ID:
-            return _ALL, 0
-        leaf = part.leaf(tested_column(predicate))
+    if test := finder.test(predicate):
+        leaf = part.leaf(test.column)
         if isinstance(leaf, PlainLeaf):
-            return _judge_bounds(predicate, finder.spans(predicate), leaf), 0
-        return _judge_codes(finder.ranges(predicate, part, leaf), leaf)
+            return _judge_bounds(test, leaf), 0
+        return _judge_codes(test.ranges(part, leaf), leaf)
     match predicate:
         case And(terms):
             might = must = _ALL
@@ -104,6 +115,8 @@ def _judge_codes(ranges: CodeRanges, leaf: CodedLeaf) -> tuple[int, int]:
             and end - first <= leaf.core[1] - leaf.core[0]
         ):
             return _ALL, 0  # Narrower than any block, and in them all.
+        if first == 0 and end == leaf.code_count and not leaf.null_count:
+            return _ALL, _ALL
         for block, (low, high, nulls) in enumerate(leaf.blocks):
             if low < end and high >= first:
                 might |= 1 << block
@@ -112,14 +125,13 @@ def _judge_codes(ranges: CodeRanges, leaf: CodedLeaf) -> tuple[int, int]:
     return might, must
 
 
-def _judge_bounds(test: RangeTest, spans: list[KeySpan], leaf: PlainLeaf) -> int:
+def _judge_bounds(test: RangeTest, leaf: PlainLeaf) -> int:
     """Bounds are cut short, so keys are cut alike, and a tie decides nothing."""
-    blocks = leaf.layout.blocks
-    if isinstance(test, IsNull):
-        return _ALL if test.negated else _bits([nulls > 0 for _, _, nulls in blocks])
-    operator = test.operator if isinstance(test, Compare) else "<>" if test.negated else "="
+    blocks, operator = leaf.layout.blocks, test.operator
+    if operator in ("null", "not null"):
+        return _bits([nulls > 0 for _, _, nulls in blocks]) if operator == "null" else _ALL
     might = 0
-    for key, _ in spans:
+    for key, _ in test.spans:
         cut = key_bytes(key)[:BOUND_BYTES_MAX]
         if operator == "=":
             might |= _bits([low <= cut <= high for low, high, _ in blocks])

@@ -1,7 +1,8 @@
 """The scan request: plain, picklable data, and the one currency of the system.
 
 Expressions have DuckDB's meaning. A predicate keeps the rows for which it is true, so there is
-no NOT node: `negate` pushes it to the leaves.
+no NOT node: `negate` pushes it to the leaves. Nodes are never changed; they are not declared
+frozen only because that makes them three times as slow to build.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from stylobate.scan.vectors import Relation
 Comparison: TypeAlias = Literal["=", "<>", "<", "<=", ">", ">="]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Column:
     """A column, or with `path` one part of a nested or VARIANT column, read as `type`."""
 
@@ -34,7 +35,11 @@ class Column:
 ROW_ID = Column(-1, pa.int64(), "rowid")
 
 
-@dataclass(frozen=True, slots=True)
+def is_row_id(expression: object) -> bool:
+    return isinstance(expression, Column) and expression.id == ROW_ID.id
+
+
+@dataclass(slots=True, unsafe_hash=True)
 class Constant:
     value: pa.Scalar = field(hash=False)
 
@@ -43,7 +48,7 @@ class Constant:
         return self.value.type
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Arithmetic:
     """On integers and decimals, or with a DOUBLE result on any numbers; only that has `/`.
 
@@ -56,7 +61,7 @@ class Arithmetic:
     type: pa.DataType = field(hash=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Case:
     when: Predicate
     then: Expression
@@ -64,7 +69,7 @@ class Case:
     type: pa.DataType = field(hash=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Apply:
     """Deterministic SQL of one value, which it calls `x`; run once per distinct value.
 
@@ -77,8 +82,13 @@ class Apply:
     type: pa.DataType = field(hash=False)
     grain: int = 1
 
+    @property
+    def is_truncation(self) -> bool:
+        """Whether the result is the start of the grain."""
+        return self.grain > 1 and self.sql == "x"
 
-@dataclass(frozen=True, slots=True, eq=False)
+
+@dataclass(slots=True, eq=False)
 class Lookup:
     """An equi-join to a relation whose first columns are its keys. NULL matches nothing."""
 
@@ -86,7 +96,7 @@ class Lookup:
     relation: Relation
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Attribute:
     """A column of the one row that a lookup finds, or NULL. Repeated keys are declined."""
 
@@ -101,7 +111,7 @@ class Attribute:
 Expression: TypeAlias = Column | Constant | Arithmetic | Case | Apply | Attribute
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Compare:
     """A constant compared with a column stands on the right, in the column's type."""
 
@@ -110,7 +120,7 @@ class Compare:
     right: Expression
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class In:
     """`values` are in the operand's type and hold no NULL."""
 
@@ -119,7 +129,7 @@ class In:
     negated: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Like:
     """Text that is `parts` joined by any characters: LIKE with only `%` as a wildcard."""
 
@@ -128,7 +138,7 @@ class Like:
     negated: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Matches:
     """Whether a lookup finds a row. It is never unknown."""
 
@@ -136,18 +146,18 @@ class Matches:
     negated: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class IsNull:
     operand: Expression
     negated: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class And:
     terms: tuple[Predicate, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Or:
     terms: tuple[Predicate, ...]
 
@@ -158,7 +168,7 @@ TRUE = And(())
 FALSE = Or(())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Aggregate:
     """`operand` is None for count(*). `any` is for an operand that the group's keys determine."""
 
@@ -179,14 +189,14 @@ class Aggregate:
         return HUGEINT
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Top:
     key: Expression
     descending: bool = False
     nulls_first: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class ScanRequest:
     """Give `columns` of the rows that match; with `aggregates`, group by `columns` first.
 

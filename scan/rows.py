@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
 from stylobate.format.ordinals import Ordinals
-from stylobate.scan.context import Declined, ScanStats
+from stylobate.scan.context import Declined
 from stylobate.scan.execution import Wave, waves, worker_count
 from stylobate.scan.fetching import fetch_sorted
 from stylobate.scan.opcodes import Op
@@ -78,7 +78,7 @@ def sample_rows(scan: PreparedScan, registers: Sequence[Register]) -> tuple[Ordi
     """The registers' values for a few rows that pass, and how many rows each stands for."""
     program, table = scan.program.copy(), Appended(len(registers), BLOCK_ROWS)
     append_rows(program, registers)
-    context = replace(scan.context, stats=ScanStats())
+    context = scan.context.for_another_scan()
     sampled = next(waves(program, scan.parts, context)).sample(table)
     return _joined(table.pieces).T, scan.row_count / sampled
 

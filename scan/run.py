@@ -1,7 +1,6 @@
 """The scan's entry points."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import pyarrow as pa
 
@@ -33,6 +32,8 @@ __all__ = [
     "scan",
 ]
 
+_EARLY_VALUES_MAX = 1 << 19  # Carrying this many costs no more than fetching a few afterwards.
+
 
 def output_types(request: ScanRequest) -> list[pa.DataType]:
     return [output.type for output in (*request.columns, *(request.aggregates or ()))]
@@ -63,12 +64,15 @@ def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContex
     if top is not None and limit is not None:
         predicate, limit = with_threshold(predicate, top, limit, sources, context), None
     prepared = PreparedScan(predicate, sources, context)
-    return collect_rows(prepared, request.columns, limit, late=request.limit is not None)
+    is_late = request.limit is not None and (
+        prepared.row_count * len(request.columns) > _EARLY_VALUES_MAX or top is None
+    )
+    return collect_rows(prepared, request.columns, limit, late=is_late)
 
 
 def sample_matches(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:
     """About how many rows match, going by a few vectors."""
-    prepared = PreparedScan(predicate, sources, replace(context, stats=ScanStats()))
+    prepared = PreparedScan(predicate, sources, context.for_another_scan())
     if prepared.keeps_all or not prepared.parts:
         return prepared.row_count
     rows, scale = sample_rows(prepared, ())

@@ -1,27 +1,30 @@
 """Top-k: a look at the most promising blocks gives a threshold, which prunes the others."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from stylobate.scan.columns import holds_ordinals
-from stylobate.scan.context import ScanContext, ScanStats, Source
+from stylobate.scan.context import ScanContext, Source
 from stylobate.scan.ordering import SortKey, sorted_rows, top_rows
 from stylobate.scan.parts import Part
 from stylobate.scan.prepared import PreparedScan
+from stylobate.scan.pruning import prune
+from stylobate.scan.ranges import RangeFinder
 from stylobate.scan.request import And, Column, Compare, Constant, IsNull, Or, Predicate, Top
 from stylobate.scan.rows import collect_rows
 
 _BLOCKS_PER_PROBED = 32
+_UNPROBED_BLOCKS_MAX = 2
 
 
 def with_threshold(
     predicate: Predicate, top: Top, count: int, sources: Sequence[Source], context: ScanContext
 ) -> Predicate:
     """The predicate, less some rows that cannot be among the first `count`."""
-    probe = PreparedScan(predicate, sources, replace(context, stats=ScanStats()))
-    blocks = [(part, block) for part in probe.parts for block in part.blocks]
-    if len(blocks) < 2 or not count:
+    parts = prune(predicate, sources, RangeFinder()).parts
+    if sum(len(part.blocks) for part in parts) <= _UNPROBED_BLOCKS_MAX or not count:
         return predicate
+    probe = PreparedScan(predicate, sources, context.for_another_scan())
+    blocks = [(part, block) for part in probe.parts for block in part.blocks]
     if isinstance(top.key, Column) and holds_ordinals(top.key, probe.parts):
         column = top.key
         blocks.sort(key=lambda each: _best_possible(each[0], each[1], column, top.descending))

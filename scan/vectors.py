@@ -21,7 +21,9 @@ from stylobate.format.ordinals import (
     to_ordinals,
     valid_mask,
 )
+from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import BLOB
+from stylobate.scan import machine
 from stylobate.scan.context import Declined, Source
 
 Rows = NDArray[np.integer[Any]]
@@ -29,7 +31,7 @@ Rows = NDArray[np.integer[Any]]
 _LEAST_SHARE_IGNORED = 16  # Values that start this near zero are their own codes.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Form:
     """What an int64 between `low` and `high` stands for.
 
@@ -48,7 +50,7 @@ class Form:
         return self.entries is None and self.fetch is None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Vector:
     form: Form
     values: Ordinals  # Arbitrary at NULLs.
@@ -56,9 +58,8 @@ class Vector:
 
     @staticmethod
     def of_ordinals(type_: pa.DataType, values: Ordinals, valid: Mask | None = None) -> "Vector":
-        present = values if valid is None else values[valid]
-        low, high = (int(present.min()), int(present.max())) if len(present) else (0, 0)
-        return Vector(Form(type_, low, high), values, valid)
+        present = np.ascontiguousarray(values) if valid is None else values[valid]
+        return Vector(Form(type_, *machine.bounds(present)), values, valid)
 
     @staticmethod
     def of_arrow(array: pa.Array) -> "Vector":
@@ -94,18 +95,22 @@ class Vector:
         return Vector(form, ordinals.take(self.values, mode="clip"), self.valid)
 
     def to_arrow(self) -> pa.Array:
-        form, nulls = self.form, None if self.valid is None else ~self.valid
+        form = self.form
         if form.fetch is not None:
             if self.valid is None:
                 return form.fetch(self.values)
-            places = pa.array(np.cumsum(self.valid) - 1, mask=nulls)
+            places = pa.array(np.cumsum(self.valid) - 1, mask=~self.valid)
             return form.fetch(self.values[self.valid]).take(places)
-        if form.entries is None or form.entries.type != BLOB:
+        if form.entries is None:
+            return from_ordinals(self.values, self.valid, form.type)
+        if form.entries.type != BLOB:
             return from_ordinals(self.comparable().values, self.valid, form.type)
-        return from_bytes(form.entries.take(pa.array(self.values, mask=nulls)), form.type)
+        return from_bytes(
+            take_strings(form.entries, np.ascontiguousarray(self.values), self.valid), form.type
+        )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Relation:
     row_count: int
     vectors: Sequence[Vector]

@@ -13,7 +13,7 @@ from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import COMPARISONS, TRUE, Input, Select, Term
 from stylobate.query.summaries import times
 from stylobate.query.summaries.defining import Definer, Star
-from stylobate.query.summaries.matching import Match, measures_of
+from stylobate.query.summaries.matching import Match
 from stylobate.scan.run import Declined
 
 _TESTS = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
@@ -50,7 +50,7 @@ class _Deriver:
                 self._add_tested(term)
         for key in select.keys or ():
             self._add_value(key)
-        for measure in measures_of(select):
+        for measure in select.measures:
             self._add_measure(measure)
 
     def _is_own(self, term: Term) -> bool:

@@ -1,28 +1,31 @@
 """A select's grouping as the scan's, with as few keys as tell the groups apart."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from itertools import takewhile
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 import pyarrow as pa
 
-from stylobate.query.rules.constants import Constants
+from stylobate.format.types import VARCHAR
+from stylobate.query.rules.constants import Constants, reads_varying
 from stylobate.query.rules.join_tree import JoinNode
 from stylobate.query.rules.stages import Stage, as_condition
-from stylobate.query.rules.terms import Input, Select, Term, aggregate, aggregates_in
+from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.scan.numbers import is_exact_number
-from stylobate.scan.request import Aggregate, ScanRequest
+from stylobate.scan.request import Aggregate, Column, Expression, ScanRequest
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
 
 _Function = Literal["count", "count_distinct", "sum", "min", "max"]
 
 
-def average_parts(average: Term) -> tuple[Term, Term]:
-    kept, operand = average.args
-    return aggregate("sum", operand, filter=kept), aggregate("count", operand, filter=kept)
+class _Lowered(NamedTuple):
+    """The scan's keys and aggregates, for these columns in this time zone."""
+
+    columns: Sequence[Column]
+    time_zone: str
+    keys: tuple[Expression, ...]
+    aggregates: tuple[Aggregate, ...]
 
 
 class Grouping:
@@ -36,27 +39,47 @@ class Grouping:
         determined = _determined(keys, tree)
         self._keys = [key for key in keys if key not in determined]
         self._carried = [key for key in keys if key in determined]
-        measures = [
-            part
-            for term in aggregates_in(select.results)
-            for part in (average_parts(term) if term.name[0] == "avg" else [term])
-        ]
-        self._measures = list(dict.fromkeys(measures))
-        self._select, self._constants = select, constants
-
-    @cached_property
-    def needed(self) -> list[Term]:
-        """What is read from each row."""
+        self._measures = select.measures
         filters = [as_condition(each.args[0]) for each in self._measures]
         operands = [operand for each in self._measures for operand in each.args[1:]]
-        return [*self._keys, *self._carried, *filters, *operands]
+        self.needed = [*self._keys, *self._carried, *filters, *operands]  # From each row.
+        self.terms = [*self._keys, *self._carried, *self._measures]  # The groups' columns.
+        self.reads_text = VARCHAR in map(constants.type_of, columns_in(self.needed))
+        order = takewhile(
+            lambda key: key.term in self.terms and key.term not in self._carried,
+            () if select.having else select.order,
+        )
+        self._order = tuple((self.terms.index(k.term), k.descending, k.nulls_first) for k in order)
+        self._cut = select.limit, select.offset
+        self._lowered: _Lowered | None = None
 
-    @cached_property
-    def terms(self) -> list[Term]:
-        """What the columns of the groups are."""
-        return [*self._keys, *self._carried, *self._measures]
+    @staticmethod
+    def of(select: Select, tree: JoinNode, constants: Constants) -> "Grouping":
+        """One that no join and no literal can change is kept for the select's next run."""
+        grouping = select.memo.get("grouping") or Grouping(select, tree, constants)
+        if "grouping" not in select.memo:
+            terms = [*(select.keys or ()), *select.measures]
+            is_fixed = not tree.children and not any(map(reads_varying, terms))
+            select.memo["grouping"] = grouping if is_fixed else None
+        return grouping
 
-    def run(self, stage: Stage) -> Relation:
+    def run(self, stage: Stage, constants: Constants) -> Relation:
+        columns, lowered = stage.source.columns, self._lowered
+        if stage.known:
+            lowered = self._lower(stage, constants)
+        elif not (
+            lowered and lowered.columns is columns and lowered.time_zone == constants.time_zone
+        ):
+            lowered = self._lowered = self._lower(stage, constants)
+        # The scan may drop groups that the leading keys of ORDER BY put past the LIMIT.
+        if (limit := constants.count(self._cut[0]) if self._order else None) is not None:
+            limit += constants.count(self._cut[1]) or 0
+        order = () if limit is None else self._order
+        return stage.source.collect(
+            ScanRequest(lowered.keys, stage.predicate, lowered.aggregates, limit, None, order)
+        )
+
+    def _lower(self, stage: Stage, constants: Constants) -> _Lowered:
         lowering = stage.lowering
         aggregates = [Aggregate("any", lowering.value(term)) for term in self._carried]
         for measure in self._measures:
@@ -67,21 +90,7 @@ class Grouping:
             name = cast(_Function, "count_distinct" if distinct else function)
             aggregates.append(Aggregate(name, operand, lowering.predicate(kept)))
         keys = tuple(map(lowering.comparable, self._keys))
-        return stage.source.collect(
-            self._cut(ScanRequest(keys, stage.predicate, tuple(aggregates)))
-        )
-
-    def _cut(self, request: ScanRequest) -> ScanRequest:
-        """Let the scan drop groups that the leading keys of ORDER BY put past the LIMIT."""
-        select, terms = self._select, self.terms
-        order = takewhile(
-            lambda key: key.term in terms and key.term not in self._carried, select.order
-        )
-        keys = tuple((terms.index(key.term), key.descending, key.nulls_first) for key in order)
-        if select.having or not keys or (limit := self._constants.count(select.limit)) is None:
-            return request
-        limit += self._constants.count(select.offset) or 0
-        return replace(request, limit=limit, group_order=keys)
+        return _Lowered(stage.source.columns, constants.time_zone, keys, tuple(aggregates))
 
 
 def _is_summed(type_: pa.DataType) -> bool:

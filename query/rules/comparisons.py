@@ -71,26 +71,27 @@ def between_operands(between: Term, constants: Constants) -> Sequence[Term]:
     return value, Term("cast", target, lower), Term("cast", target, upper)
 
 
-def _steps(type_: pa.DataType, constant: Term, constants: Constants) -> Fraction | None:
+def _steps(type_: pa.DataType, constant: Term, constants: Constants) -> Fraction | int | None:
     """The constant in units of the type's smallest step, where both are exact."""
     if is_exact_number(type_):
         number = constants.exact(constant)
-        if number is None or (type_ == HUGEINT and abs(number) >= INT64_MAX):
+        if number is None or (abs(number) >= INT64_MAX and type_ == HUGEINT):
             return None
         return number * 10 ** scale_of(type_)  # type: ignore[no-any-return]
-    if type_ == pa.date32() and constants.settled(constant).kind != "string":
+    if pa.types.is_date32(type_) and constants.settled(constant).kind != "string":
         moment = constants.value(constant)
         if moment.type == pa.timestamp("us") and moment.is_valid and abs(moment.value) < INT64_MAX:
             return Fraction(moment.value, _DAY_MICROSECONDS)
     return None
 
 
-def _compare_steps(comparison: Comparison, operand: Expression, steps: Fraction) -> Predicate:
+def _compare_steps(comparison: Comparison, operand: Expression, steps: Fraction | int) -> Predicate:
     """What is never or always true must still be unknown for NULL, so it stays a comparison."""
-    least, most = _limits(operand.type)
+    type_ = operand.type
+    least, most = _limits(type_)
 
     def compare(how: Comparison, bound: int) -> Predicate:
-        return Compare(how, operand, Constant(_scalar(bound, operand.type)))
+        return Compare(how, operand, Constant(_scalar(bound, type_)))
 
     if steps.denominator == 1 and least <= steps <= most:
         return compare(comparison, int(steps))

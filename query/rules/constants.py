@@ -22,6 +22,8 @@ from stylobate.scan.run import Declined
 
 _SHORT_NUMBER = re.compile(r"-?\d{1,18}(\.\d{0,15})?|-?\.\d{1,15}")
 _ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
+_MOMENT_TYPES = {"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us")}
+_EPOCH = datetime.datetime(1970, 1, 1)
 _TEXT_LENGTH_MAX = 4096  # Longer expressions are not cached.
 _PREDICATES = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
 
@@ -34,6 +36,8 @@ class Constants:
         self.time_zone = time_zone
         self._run = run
         self._subqueries: dict[Select, pa.Scalar] = {}
+        self._literals: dict[int, Term] = {}
+        self._values: dict[Term, pa.Scalar] = {}
 
     @cached_property
     def _now(self) -> pa.Scalar:
@@ -42,7 +46,9 @@ class Constants:
     def settled(self, term: Term) -> Term:
         """This run's literal for a parameter, the clock or a subquery; else the term itself."""
         if term.kind == "parameter":
-            return _parameter(self._parameters[term.name - 1])
+            if (literal := self._literals.get(term.name)) is None:
+                literal = self._literals[term.name] = _parameter(self._parameters[term.name - 1])
+            return literal
         if term.kind in ("now", "subquery"):
             scalar = self.value(term)
             return _typed(_as_python(scalar), scalar.type)
@@ -59,12 +65,17 @@ class Constants:
         if term.type is not None:
             return term.type
         type_ = self._find_type(term)
-        if not _reads_varying(term):
+        if not (term.varies or (term.inputs and reads_varying(term))):
             term.type = type_
         return type_
 
     def value(self, term: Term) -> pa.Scalar:
         """A constant term's value."""
+        if (value := self._values.get(term)) is None:
+            value = self._values[term] = self._find_value(term)
+        return value
+
+    def _find_value(self, term: Term) -> pa.Scalar:
         if term.kind == "now":
             return self._now
         if term.kind == "subquery":
@@ -75,30 +86,35 @@ class Constants:
         if settled.kind == "string":
             return pa.scalar(settled.name, VARCHAR)
         if settled.kind == "cast" and (text := self.settled(settled.args[0])).kind == "string":
-            quick = {"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us")}.get(settled.name[1])
+            quick = _MOMENT_TYPES.get(settled.name[1])
             if quick is not None and (moment := _iso_moment(text.name, quick)) is not None:
                 return moment
         return _ask(f"SELECT {self.sql(settled, lambda _: None)}", self.time_zone)[0]
 
     def value_as(self, term: Term, type_: pa.DataType) -> pa.Scalar:
-        if self.settled(term).kind == "string" and type_ == VARCHAR:
-            return self.value(term)
+        if (text := self.settled(term)).kind == "string":
+            if type_ == VARCHAR:
+                return self.value(term)
+            moment = _iso_moment(text.name, type_) if type_ in _MOMENT_TYPES.values() else None
+            if moment is not None:
+                return moment
         return self.value(Term("cast", ("CAST", sql_name(type_)), term))
 
-    def exact(self, term: Term) -> Fraction | None:
+    def exact(self, term: Term) -> Fraction | int | None:
         """A constant's value, if it is an integer or a decimal."""
-        settled = self.settled(term)
         if term.kind == "parameter" and type(given := self._parameters[term.name - 1]) is int:
-            return Fraction(given)
+            self.settled(term)  # It declines one that is too large.
+            return given
+        settled = self.settled(term)
         if settled.kind == "number" and _SHORT_NUMBER.fullmatch(settled.name):
-            return Fraction(settled.name) if "." in settled.name else Fraction(int(settled.name))
+            return Fraction(settled.name) if "." in settled.name else int(settled.name)
         if settled.kind == "string":
             return None
         scalar = self.value(term)
         if not (scalar.is_valid and is_exact_number(scalar.type)):
             return None
         if pa.types.is_integer(scalar.type):
-            return Fraction(scalar.as_py())
+            return int(scalar.as_py())
         (digits,) = to_keys(pa.repeat(scalar, 1))
         return Fraction(int(digits), 10 ** scale_of(scalar.type))
 
@@ -135,10 +151,10 @@ class Constants:
         return _ask(f"SELECT {sql} FROM (SELECT {', '.join(operands)}) LIMIT 0", "UTC").type
 
 
-def _reads_varying(term: Term) -> bool:
+def reads_varying(term: Term) -> bool:
     """Whether the type may change between runs, perhaps through a subquery in FROM."""
     return term.varies or any(
-        source.types is None and _reads_varying(source.source.outputs[position])
+        source.types is None and reads_varying(source.source.outputs[position])
         for source, position in (column.name for column in columns_in([term]))
     )
 
@@ -162,7 +178,11 @@ def _iso_moment(text: str, type_: pa.DataType) -> pa.Scalar | None:
         moment = datetime.datetime.fromisoformat(text)
     except ValueError:
         return None
-    return pa.scalar(moment.date() if type_ == pa.date32() else moment, type_)
+    since = moment - _EPOCH
+    is_date = pa.types.is_date32(type_)
+    return pa.scalar(
+        since.days if is_date else (since.days * 86_400 + since.seconds) * 10**6, type_
+    )
 
 
 def _parameter(value: object) -> Term:

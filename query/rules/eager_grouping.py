@@ -13,7 +13,7 @@ from stylobate.query.rules.terms import Input, Select, Term, aggregate, aggregat
 
 def group_below_joins(select: Select) -> Select:
     """The select with its one left-joined table grouped first, if that keeps its meaning."""
-    measures = aggregates_in(select.results)
+    measures = aggregates_in(select.results) if len(select.inputs) > 1 else []
     table = next(iter(measures[0].inputs), None) if measures else None
     if table is None or table.join != "left" or not _is_only_measured(select, table, measures):
         return select

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -15,10 +16,10 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous, floats_to_ordinals, ordinals_to_floats, to_keys
-from stylobate.query.rules.aggregates import average_parts
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.stages import Derived, Stage, as_condition
-from stylobate.query.rules.terms import Ordering, Select, Term, aggregates_in, operator
+from stylobate.query.rules.terms import Ordering, Select, Term, aggregates_in, operator, parts_of
+from stylobate.scan import ordering
 from stylobate.scan.evaluate import evaluate
 from stylobate.scan.numbers import scale_of
 from stylobate.scan.ordering import SortKey, sorted_rows, top_rows
@@ -44,7 +45,7 @@ class Finish:
         limit = self._constants.count(select.limit)
         end = self._row_count if limit is None else min(self._row_count, offset + limit)
         if select.order and self._row_count > 1:
-            if end < self._row_count:
+            if self._row_count > max(end, ordering.FEW_ROWS):
                 self._keep(top_rows(partial(self._sort_key, select), len(select.order), end))
             self._keep(sorted_rows(self._sort_keys(select.order))[offset:end])
         elif offset or end < self._row_count:
@@ -80,6 +81,8 @@ class Finish:
             return np.flatnonzero(self._evaluate([as_condition(condition)])[0].to_arrow())
 
     def _compute(self, terms: Sequence[Term]) -> list[Vector]:
+        with suppress(KeyError):
+            return [self._vectors[term] for term in terms]
         for measure in aggregates_in(terms):
             if measure not in self._vectors:
                 self._vectors[measure] = self._average(measure)
@@ -114,7 +117,7 @@ class Finish:
 
     def _average(self, measure: Term) -> Vector:
         """DuckDB divides exact sums in long doubles, so the same bits come out here."""
-        sums, counts = (self._vectors[part].comparable() for part in average_parts(measure))
+        sums, counts = (self._vectors[part].comparable() for part in parts_of(measure))
         divisors = np.maximum(counts.values, 1)
         averages: np.ndarray
         if pa.types.is_floating(sums.form.type):

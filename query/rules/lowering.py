@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import cast
 
 import pyarrow as pa
@@ -49,12 +49,16 @@ _SEARCHES = {
 
 
 class Lowering:
-    """`known` gives the expression for a column, and for whatever else is computed already."""
+    """`known` gives the expression for a column, and for the terms that are `computed` already."""
 
     def __init__(
-        self, known: Callable[[Term], Expression | None], constants: Constants, tables: bool = True
+        self,
+        known: Callable[[Term], Expression | None],
+        constants: Constants,
+        tables: bool = True,
+        computed: Collection[Term] = (),
     ) -> None:
-        self._known = known
+        self._known, self._computed = known, computed
         self._constants = constants
         self._may_use_tables = tables
 
@@ -78,7 +82,7 @@ class Lowering:
 
     def predicate(self, term: Term) -> Predicate:
         """Where the term is true. Unlike `_exact`, it is not fit for negation."""
-        if (known := self._known(Term("holds", None, term))) is not None:
+        if self._computed and (known := self._known(Term("holds", None, term))) is not None:
             return Compare("=", known, _YES)
         if term.is_operator("and", "or"):
             return (And if term.name == "and" else Or)(tuple(map(self.predicate, term.args)))
@@ -101,14 +105,14 @@ class Lowering:
         return Compare("=", value, _YES)
 
     def _native_predicate(self, term: Term) -> Predicate | None:
+        if term.kind == "operator" and term.name in COMPARISONS:
+            return self._compare(term.name, *term.args)
         if term.is_operator("and", "or"):
             return (And if term.name == "and" else Or)(tuple(map(self._exact, term.args)))
         if term.is_operator("not"):
             return negate(self._exact(term.args[0]))
         if term.is_operator("is null"):
             return IsNull(self.comparable(term.args[0]))
-        if term.is_operator(*COMPARISONS):
-            return self._compare(term.name, *term.args)
         if term.is_operator("between"):
             value, lower, upper = between_operands(term, self._constants)
             tests = operator(">=", value, lower), operator("<=", value, upper)
@@ -141,10 +145,9 @@ class Lowering:
         if len(kinds) > 1 or any(scalar is None for scalar in scalars):
             return None
         values = pa.concat_arrays([pa.repeat(scalar, 1) for scalar in scalars])
-        test = In(operand, values.drop_null())
         if not values.null_count:
-            return test
-        return Or((test, Compare("=", _YES, _UNKNOWN)))
+            return In(operand, values)
+        return Or((In(operand, values.drop_null()), Compare("=", _YES, _UNKNOWN)))
 
     def _like(self, function: str, term: Term, pattern: Term) -> Predicate | None:
         if function not in ("~~", "!~~", *_SEARCHES) or not pattern.is_constant:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import pyarrow as pa
 
@@ -60,8 +59,8 @@ class Runner:
         if any(term.kind != "column" for term in select.outputs) or any(options_for(self, select)):
             return None
         stage = NodeRun(self, self._tree(select, ()), select.outputs).stage()
-        request = replace(stage.request(select.outputs), limit=self.constants.count(select.limit))
-        return self.tables[source].scan(request)
+        limit = self.constants.count(select.limit)
+        return self.tables[source].scan(stage.request(select.outputs, limit))
 
     def open(self, source: Input, conditions: list[Term]) -> Scannable:
         """A subquery takes the key filters out of `conditions`, and applies them inside."""
@@ -117,6 +116,8 @@ class Runner:
 
     def _tree(self, select: Select, filters: Sequence[Term]) -> JoinNode:
         where = [*select.where, *filters]
+        if len(select.inputs) == 1:
+            return JoinNode(select.inputs[0], conditions=where)
         try:
             return arrange(select, where, self.size, self._may_be_unique)
         except Declined:
@@ -135,12 +136,13 @@ class Runner:
     def run_as_is(self, select: Select, filters: Sequence[Term] = ()) -> Relation:
         """From the very tables that it names."""
         if select.keys is None:
-            terms = columns_in(select.results)
+            if (terms := select.memo.get("columns")) is None:
+                terms = select.memo["columns"] = columns_in(select.results)
             relation = self._rows(select, self._tree(select, filters), terms)
         else:
             select = group_below_joins(select)
             tree = self._tree(select, filters)
-            grouping = Grouping(select, tree, self.constants)
+            grouping = Grouping.of(select, tree, self.constants)
             relation = self._groups(grouping, NodeRun(self, tree, grouping.needed).stage())
             terms = grouping.terms
         return Finish(relation, terms, self.constants, self.context).run(select)
@@ -149,7 +151,8 @@ class Runner:
         """Where the filter leaves little of a large text column, only that is numbered."""
         source, needed = stage.source, grouping.needed
         if (
-            isinstance(source, TableRelation)
+            grouping.reads_text
+            and isinstance(source, TableRelation)
             and stage.is_filtered
             and source.estimate_rows() > _ENTRIES_MIN
         ):
@@ -163,19 +166,16 @@ class Runner:
                 entries = source.dictionary_entries(texts, stage.predicate)
                 if entries > _ENTRIES_MIN and stage.estimate_matches() * _SET_ASIDE_SHARE < entries:
                     stage = stage.set_aside(parts, self.context)
-        return grouping.run(stage)
+        return grouping.run(stage, self.constants)
 
     def _rows(self, select: Select, tree: JoinNode, terms: list[Term]) -> Relation:
         stage = NodeRun(self, tree, terms).stage()
-        request, limit = stage.request(terms), self.constants.count(select.limit)
+        limit, top = self.constants.count(select.limit), None
         count = None if limit is None else limit + (self.constants.count(select.offset) or 0)
-        if count is not None and not select.order:
-            request = replace(request, limit=count)
-        elif count is not None and not select.order[0].term.is_constant:
-            first = select.order[0]
+        if count is not None and select.order and not (first := select.order[0]).term.is_constant:
             top = Top(stage.lowering.comparable(first.term), first.descending, first.nulls_first)
-            request = replace(request, limit=count, top=top)
-        else:
+        request = stage.request(terms, count if top or not select.order else None, top)
+        if (count := request.limit) is None:
             count = stage.source.estimate_rows()
             if count * len(terms) > _UNGROUPED_VALUES_MAX:
                 count = stage.estimate_matches()

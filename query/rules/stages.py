@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Protocol
 
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.lowering import Lowering
 from stylobate.query.rules.terms import Input, Term
 from stylobate.scan import run
-from stylobate.scan.request import ROW_ID, And, Column, Expression, Predicate, ScanRequest
+from stylobate.scan.request import ROW_ID, And, Column, Expression, Predicate, ScanRequest, Top
 from stylobate.scan.run import ScanContext
 from stylobate.scan.vectors import Relation
 
@@ -37,7 +37,7 @@ class Derived:
             for position, vector in enumerate(relation.vectors)
         ]
         self._sources = [relation.as_source()]
-        self._context = replace(context, stats=run.ScanStats())
+        self._context = context.for_another_scan()
 
     def estimate_rows(self) -> int:
         return self.relation.row_count
@@ -68,7 +68,7 @@ class Stage:
         # Not a method: a reference cycle would hold the scans' large arrays past the statement.
         self._find = partial(_find, source.columns, terms, self.known)
         self._constants = constants
-        self.lowering = Lowering(self._find, constants, tables)
+        self.lowering = Lowering(self._find, constants, tables, self.known)
         self._filters: list[tuple[float, Predicate]] = []
 
     def filter(self, predicate: Predicate, rank: float) -> None:
@@ -81,15 +81,17 @@ class Stage:
 
     @property
     def predicate(self) -> Predicate:
-        return And(tuple(each for _, each in sorted(self._filters, key=lambda pair: pair[0])))
+        return And(tuple(map(itemgetter(1), sorted(self._filters, key=itemgetter(0)))))
 
     def estimate_matches(self) -> int:
         if not self._filters:
             return self.source.estimate_rows()
         return self.source.estimate_matches(self.predicate)
 
-    def request(self, terms: Iterable[Term]) -> ScanRequest:
-        return ScanRequest(tuple(map(self.lowering.value, terms)), self.predicate)
+    def request(
+        self, terms: Iterable[Term], limit: int | None = None, top: Top | None = None
+    ) -> ScanRequest:
+        return ScanRequest(tuple(map(self.lowering.value, terms)), self.predicate, None, limit, top)
 
     def collect(self, terms: Iterable[Term]) -> Relation:
         return self.source.collect(self.request(terms))
@@ -110,7 +112,7 @@ def _find(
 ) -> Expression | None:
     if term.kind == "column" and term.name[0] is own:
         return columns[term.name[1]]  # type: ignore[no-any-return]
-    return known.get(term)
+    return known.get(term) if known else None
 
 
 def as_condition(term: Term) -> Term:

@@ -45,8 +45,8 @@ _LOWERED_TWICE = {"coalesce", "in", "between", *COMPARISONS}
 
 class Term:
     __slots__ = (
-        "_depth", "_hash", "_size", "args", "has_aggregate", "inputs", "kind", "name", "type",
-        "varies",
+        "_depth", "_hash", "_size", "args", "has_aggregate", "inputs", "is_constant", "kind",
+        "name", "type", "varies",
     )  # fmt: skip
 
     def __init__(self, kind: Kind, name: Any = None, *args: Term) -> None:
@@ -55,9 +55,9 @@ class Term:
         self.has_aggregate: bool = kind == "aggregate"
         self.varies: bool = kind in _VARYING  # From run to run.
         self.type: pa.DataType | None = None  # Once it is known, unless it varies.
-        self._hash = hash((kind, name, args))
         self._size: int = 1
         self._depth: int = 1
+        hashed = hash((kind, name))
         uses = 2 if kind == "operator" and name in _LOWERED_TWICE else 1
         for arg in args:
             self.inputs |= arg.inputs
@@ -65,6 +65,9 @@ class Term:
             self.varies |= arg.varies
             self._size += uses * arg._size if arg.args else 0
             self._depth = max(self._depth, arg._depth + 1)
+            hashed = hash((hashed, arg._hash))
+        self._hash: int = hashed
+        self.is_constant: bool = not (self.inputs or self.has_aggregate)
         if self._depth > _DEPTH_MAX or self._size > _SIZE_MAX:
             raise Declined("an expression is too large")
 
@@ -77,10 +80,6 @@ class Term:
             and self._hash == other._hash
             and (self.kind, self.name, self.args) == (other.kind, other.name, other.args)
         )
-
-    @property
-    def is_constant(self) -> bool:
-        return not (self.inputs or self.has_aggregate)
 
     def is_operator(self, *names: str) -> bool:
         return self.kind == "operator" and self.name in names
@@ -147,6 +146,14 @@ def aggregate(function: str, *operand: Term, filter: Term = TRUE) -> Term:
     return Term("aggregate", (function, False), filter, *operand)
 
 
+def parts_of(measure: Term) -> tuple[Term, ...]:
+    """The aggregates that the scan computes for this one."""
+    if measure.name[0] != "avg":
+        return (measure,)
+    kept, operand = measure.args
+    return aggregate("sum", operand, filter=kept), aggregate("count", operand, filter=kept)
+
+
 def flattened(name: str, terms: Iterable[Term]) -> list[Term]:
     """The operands of nested ANDs, or of nested ORs."""
     return [part for term in terms for part in term.outermost(lambda t: not t.is_operator(name))]
@@ -208,6 +215,8 @@ class Select:
     limit: Term | None = None
     offset: Term | None = None
     origin: Origin | None = None
+    # What a run worked out that holds for every run. A changed copy starts without it.
+    memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def is_cut(self) -> bool:
@@ -217,6 +226,14 @@ class Select:
     def results(self) -> list[Term]:
         """What is computed from the groups, or from the rows if there are no groups."""
         return [*self.outputs, *self.having, *(each.term for each in self.order)]
+
+    @property
+    def measures(self) -> list[Term]:
+        """The aggregates from which the results are computed. Ask once it has been read whole."""
+        if "measures" not in self.memo:
+            parts = (part for term in aggregates_in(self.results) for part in parts_of(term))
+            self.memo["measures"] = list(dict.fromkeys(parts))
+        return self.memo["measures"]  # type: ignore[no-any-return]
 
     def outer_inputs(self) -> set[Input]:
         conditions = (term for each in self.inputs for term in each.on)

@@ -27,6 +27,7 @@ from stylobate.scan.request import (
     Predicate,
     ScanRequest,
     columns_of,
+    is_row_id,
 )
 from stylobate.scan.run import (
     ScanContext,
@@ -138,10 +139,10 @@ class TableRelation(Relation):
         return lines
 
     def context(self) -> ScanContext:
-        return replace(self.execution.scan_context, stats=ScanStats())
+        return self.execution.scan_context.for_another_scan()
 
     def route(self, request: ScanRequest) -> Route:
-        if any(column.id == ROW_ID.id for column in request.columns if isinstance(column, Column)):
+        if any(map(is_row_id, request.columns)):
             return self.row_id_route
         preferred = self.execution.settings.projection or None
         return self.view.route(self.table, request, preferred, self.context())

@@ -16,7 +16,6 @@ import pyarrow as pa
 
 from stylobate.catalog.summaries import Bucket, Dimension, Summary
 from stylobate.format.types import TIMESTAMPTZ, sql_name
-from stylobate.query.rules.aggregates import average_parts
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import (
     COMPARISONS,
@@ -25,7 +24,6 @@ from stylobate.query.rules.terms import (
     Select,
     Term,
     aggregate,
-    aggregates_in,
     operator,
 )
 from stylobate.query.select.tables import TableRelation
@@ -36,13 +34,6 @@ from stylobate.scan.run import Declined
 # These cannot tell 0.0 from -0.0, which a summary keeps in one group.
 _BLIND_TO_SIGN = ("in", "between", "is null", *COMPARISONS)
 _numbers = itertools.count()  # Each match's input has a name of its own.
-
-
-def measures_of(select: Select) -> list[Term]:
-    """The aggregates from which a select's results are computed."""
-    found = aggregates_in(select.results)
-    parts = (average_parts(term) if term.name[0] == "avg" else [term] for term in found)
-    return list(dict.fromkeys(part for some in parts for part in some))
 
 
 class Match:
@@ -63,11 +54,14 @@ class Match:
         self.bucket = restater.bucket_of(self.bounds[0].column) if self.bounds else None
         self.rows: Select | None = None  # The whole select, if it does not aggregate.
         self.keys = [restater.term(key) for key in dict.fromkeys(select.keys or ())]
-        self.measures = [restater.measure(measure) for measure in measures_of(select)]
+        self.measures = [restater.measure(measure) for measure in select.measures]
         if select.keys is None:
             order = [replace(each, term=restater.term(each.term)) for each in select.order]
             outputs = [restater.term(term) for term in select.outputs]
             self.rows = replace(select, outputs=outputs, order=order, origin=None)
+        # The groups that it gives of whole units of time, and which of the select's terms they are.
+        self.groups = Select(self.inputs, self.where, self.keys, [], [*self.keys, *self.measures])
+        self.terms = [*dict.fromkeys(select.keys or ()), *select.measures]
         self.assumed = restater.speller.assumed
 
     def holds(self, constants: Constants) -> bool:

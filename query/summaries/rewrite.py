@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from stylobate.catalog.state import Projection
@@ -19,7 +17,7 @@ from stylobate.query.rules.stages import Derived, Stage
 from stylobate.query.rules.terms import TRUE, Input, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries import times
-from stylobate.query.summaries.matching import Match, Miss, measures_of
+from stylobate.query.summaries.matching import Match, Miss
 from stylobate.query.summaries.relation import SummaryRelation, why_unusable
 from stylobate.query.summaries.spelling import is_plain
 from stylobate.scan.request import Aggregate, And, ScanRequest
@@ -47,20 +45,18 @@ class _Memo:
     priced: tuple[Sequence[tuple[int, int]], Sequence[tuple[int, int]]] = ((), ())
 
 
-@lru_cache(maxsize=2048)
 def _memo(select: Select) -> _Memo:
-    return _Memo()
+    return select.memo.get("summaries") or select.memo.setdefault("summaries", _Memo())  # type: ignore[no-any-return]
 
 
 def from_summary(runner: Runner, select: Select, filters: Sequence[Term]) -> Relation | None:
     """The select's outputs, or None if its tables should give them."""
     if filters:
         select = replace(select, where=[*select.where, *filters])
-    memo = _Memo() if filters else _memo(select)
-    if not (options := list(options_for(runner, select, memo))):
+    if not (options := list(options_for(runner, select))):
         return None
     execution = runner.tables[str(options[0].fact.source)].execution
-    for option in _cheapest_first(runner, select, options, memo):
+    for option in _cheapest_first(runner, select, options):
         scan_count = len(execution.scans)
         try:
             return _answer(runner, select, option)
@@ -70,7 +66,7 @@ def from_summary(runner: Runner, select: Select, filters: Sequence[Term]) -> Rel
     return None
 
 
-def options_for(runner: Runner, select: Select, memo: _Memo | None = None) -> Iterator[Option]:
+def options_for(runner: Runner, select: Select) -> Iterator[Option]:
     for fact in select.inputs:
         if isinstance(fact.source, str) and fact.join == "inner":
             base = runner.tables[fact.source]
@@ -78,9 +74,7 @@ def options_for(runner: Runner, select: Select, memo: _Memo | None = None) -> It
                 summary = projection.definition.summary
                 if summary is None or (summary.measures and select.keys is None):
                     continue
-                found = _why_not(base, projection) or _match(
-                    runner, select, fact, projection, memo or _memo(select)
-                )
+                found = _match(runner, select, fact, base, projection)
                 if isinstance(found, Match):
                     yield Option(fact, projection, found)
                 else:
@@ -99,15 +93,18 @@ def _why_not(base: TableRelation, projection: Projection) -> str | None:
 
 
 def _match(
-    runner: Runner, select: Select, fact: Input, projection: Projection, memo: _Memo
+    runner: Runner, select: Select, fact: Input, base: TableRelation, projection: Projection
 ) -> Match | str:
-    layout, matches = projection.definition, memo.matches
+    layout, matches = projection.definition, _memo(select).matches
     assert layout.summary is not None
     key: Hashable = fact, layout.id
     if layout.summary.dimensions:  # A plan may serve other tables that have the same columns.
         key = key, *(runner.tables[s].table.id for s in _table_names(select))
-    found = matches.get(key)
-    if found is None or (isinstance(found, Match) and not found.holds(runner.constants)):
+    if isinstance(found := matches.get(key), str):
+        return found
+    if why := _why_not(base, projection):
+        return why
+    if found is None or not found.holds(runner.constants):
         try:
             found = Match(select, fact, layout.summary, runner.tables, runner.constants)
         except Declined as why:
@@ -122,9 +119,7 @@ def _table_names(select: Select) -> Iterator[str]:
     return (each.source for each in select.inputs if isinstance(each.source, str))
 
 
-def _cheapest_first(
-    runner: Runner, select: Select, options: list[Option], memo: _Memo
-) -> list[Option]:
+def _cheapest_first(runner: Runner, select: Select, options: list[Option]) -> list[Option]:
     """Without those that cost more than their table. Literals seldom change that, so it is kept."""
     options.sort(key=lambda option: option.projection.live_count)
     base = runner.tables[str(options[0].fact.source)]
@@ -132,6 +127,7 @@ def _cheapest_first(
         return options
     projections = [*base.view.snapshot(base.table).state.projections, *(o[1] for o in options)]
     sizes = [(each.definition.id, each.live_count.bit_length()) for each in projections]
+    memo = _memo(select)
     known_sizes, prices = memo.priced
     if known_sizes != sizes:
         prices = [(rows_read(runner, o), _table_rows_read(runner, select, o.fact)) for o in options]
@@ -188,25 +184,18 @@ def _answer(runner: Runner, select: Select, option: Option) -> Relation:
     runner.tables[str(match.input.source)] = SummaryRelation(base, option.projection)
     if match.rows is not None:
         return runner.run_as_is(replace(match.rows, inputs=match.inputs, where=match.where))
-    keys, measures = list(dict.fromkeys(select.keys or ())), measures_of(select)
+    measures = select.measures
     whole, ragged = time_split(runner, match)
-    stored = Select(match.inputs, [*whole, *match.where], match.keys, [], match.measures)
     if ragged is None:
-        groups = _groups(runner, stored, measures)
+        groups = _with_counts(runner.run_as_is(match.groups, whole), measures)
     else:
         replaced = {bound.condition for bound in match.bounds}
         where = [term for term in select.where if term not in replaced]
+        stored = Select(match.inputs, [*whole, *match.where], match.keys, [], match.measures)
+        keys = list(dict.fromkeys(select.keys or ()))
         ends = Select(select.inputs, [*where, ragged], keys, [], measures)
         groups = _combined(runner, [stored, ends], measures)
-    return Finish(groups, [*keys, *measures], runner.constants, runner.context).run(select)
-
-
-def _groups(runner: Runner, select: Select, measures: list[Term]) -> Relation:
-    """Its keys, then its outputs, which compute `measures`."""
-    keys = select.keys or []
-    return _with_counts(
-        runner.run_as_is(replace(select, outputs=[*keys, *select.outputs])), measures
-    )
+    return Finish(groups, match.terms, runner.constants, runner.context).run(select)
 
 
 def _with_counts(groups: Relation, measures: list[Term]) -> Relation:
@@ -215,7 +204,7 @@ def _with_counts(groups: Relation, measures: list[Term]) -> Relation:
     for position, measure in enumerate(measures, len(vectors) - len(measures)):
         if measure.name[0] == "count":
             sums = vectors[position].comparable()
-            counts = sums.values if sums.valid is None else np.where(sums.valid, sums.values, 0)
+            counts = sums.values if sums.valid is None else sums.values * sums.valid
             vectors[position] = Vector.of_ordinals(pa.int64(), counts)
     return Relation(groups.row_count, vectors)
 
@@ -229,7 +218,8 @@ def _combined(runner: Runner, selects: list[Select], measures: list[Term]) -> Re
     for select in selects:
         keys = [*(select.keys or ()), *(each.args[1] for each in select.outputs if each.name[1])]
         outputs = [each for each in select.outputs if not each.name[1]]
-        parts.append(_groups(runner, replace(select, keys=keys, outputs=outputs), additive))
+        groups = runner.run_as_is(replace(select, keys=keys, outputs=[*keys, *outputs]))
+        parts.append(_with_counts(groups, additive))
     arrays = zip(*(part.to_arrow() for part in parts), strict=True)
     vectors = [Vector.of_arrow(pa.concat_arrays(pieces)) for pieces in arrays]
     rows = Derived(Relation(sum(part.row_count for part in parts), vectors), runner.context)

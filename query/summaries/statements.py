@@ -20,7 +20,6 @@ from stylobate.query.statement import Statement
 from stylobate.query.statements.create_table import NewName
 from stylobate.query.statements.keys import LAYOUT_STARTS, Layout, bare_name
 from stylobate.query.summaries.defining import Definer, Star, labelled
-from stylobate.query.summaries.matching import measures_of
 from stylobate.query.summaries.spelling import is_plain
 from stylobate.query.tokens import TableName, Tokens
 from stylobate.scan.run import Declined
@@ -96,7 +95,7 @@ class CreateSummary(Statement):
     def _layout(
         self, select: Select, star: Star, names: list[str], constants: Constants
     ) -> ProjectionDef:
-        definer, measures = Definer(star, constants), measures_of(select)
+        definer, measures = Definer(star, constants), select.measures
         outputs = tuple(zip(names, map(definer.text, select.outputs), strict=True))
         group_by = tuple(map(definer.text, select.keys or ()))
         having = tuple(map(definer.text, select.having))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -31,6 +32,7 @@ _UNIT_OF_PART = {
 _BY_PART = ("date_trunc", "datetrunc", "date_part", "datepart")
 _FORMATS = {"month": "YymbB", "day": "YymbBdaAjuw", "hour": "YymbBdaAjuwHIp"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_EPOCH = datetime.datetime(1970, 1, 1)
 _MONDAY = 4 * DAY_MICROSECONDS  # The first after 1970 began.
 _MOMENTS = range(-(10**16), 10**17)  # From the years 1653 to 5138.
 
@@ -103,7 +105,11 @@ def interval_of(bounds: Sequence[Bound], constants: Constants) -> tuple[int | No
 def _limit_of(column: Term, limit: Term, constants: Constants) -> pa.Scalar | None:
     """In UTC a plain timestamp compares with a zoned one, such as `now()`, by the same number."""
     is_alike = constants.time_zone in UTC_ZONES and pa.types.is_timestamp(constants.type_of(column))
-    if is_alike and constants.type_of(limit) == TIMESTAMPTZ:
+    if (
+        is_alike
+        and constants.settled(limit).kind != "string"
+        and constants.type_of(limit) == TIMESTAMPTZ
+    ):
         return constants.value(limit)
     return in_type_of(column, limit, constants)
 
@@ -168,8 +174,6 @@ def _edge(moment: int, unit: str, is_upward: bool, zone: str) -> tuple[int, int]
 
 
 def _literal(moment: int, type_: pa.DataType) -> Term:
-    text = str(np.datetime64(moment // 10**6, "s")).replace("T", " ")
-    if moment % 10**6:
-        text += f".{moment % 10**6:06}"
+    text = str(_EPOCH + datetime.timedelta(microseconds=moment))
     text = text[:10] if type_ == pa.date32() else text + "+00" * (type_ == TIMESTAMPTZ)
     return Term("cast", ("CAST", sql_name(type_)), Term("string", text))

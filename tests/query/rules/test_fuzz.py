@@ -18,8 +18,10 @@ from stylobate.scan import (
     ordering,
     prepared,
     tables,
+    top,
     unique_text,
 )
+from stylobate.scan import run as scan_run
 from tests.query.rules import typed_fuzzing
 from tests.query.rules.fuzzing import QueryMaker, build
 from tests.support.engine import Database
@@ -38,6 +40,9 @@ THRESHOLDS = [
     (group_tables, "_SHARE_ROWS", 50),
     (grouping, "_UNCUT_GROUPS_MAX", 0),
     (ordering, "_TIES_MAX", 0),
+    (ordering, "FEW_ROWS", 0),
+    (scan_run, "_EARLY_VALUES_MAX", 0),
+    (top, "_UNPROBED_BLOCKS_MAX", 1),
     (runner, "_ENTRIES_MIN", 0),
     (runner, "_SET_ASIDE_SHARE", 0),
     (unique_text, "_ENTRIES_MIN", 0),
