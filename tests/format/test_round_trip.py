@@ -105,6 +105,6 @@ def test_a_type_that_cannot_be_stored_is_named():
 
 def test_the_format_page_shows_real_bytes():
     page = (Path(__file__).parents[2] / "docs/format.md").read_text()
-    example = page.split("```hex\n")[1].split("```")[0]
+    example = page.split("```hex")[1].partition("\n")[2].split("```")[0]
     shown = bytes.fromhex("".join(line[:32] for line in example.splitlines()))
     assert encode_container({0: pa.array([1500, None, 1700, 1500])})[1] == shown
