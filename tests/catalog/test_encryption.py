@@ -16,17 +16,10 @@ from stylobate.errors import CorruptionError
 from stylobate.projections.backup import restore
 from stylobate.runtime.memory import MemoryBudget
 from stylobate.runtime.scratch import ScratchFile, ScratchSpace
-from tests.support.engine import Database, sqlstate_of
+from tests.support.engine import Database, key_file, sqlstate_of
 
 MARKER = "qz7planted9xk"
 EVERYTHING = f"SELECT * FROM {MARKER}_view ORDER BY ALL"
-
-
-def key_file(folder, name):
-    path = folder / name
-    path.write_text(secrets.token_hex(32) + "\n")
-    path.chmod(0o600)
-    return path
 
 
 def plant(database):

@@ -1,6 +1,5 @@
 """Random work against a model in plain lists. STYLOBATE_MODEL_SEEDS asks for a longer run."""
 
-import os
 import random
 
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pytest
 from stylobate.catalog.definitions import ColumnDef
 from stylobate.runtime.memory import MemoryBudget
 from stylobate.tuple_mover.check import check
+from tests.support.models import seeds
 from tests.support.stores import GROUP, ID, NOTE, delete, insert, ordered, read, sample
 
 
@@ -124,7 +124,7 @@ class Model:
         assert repr(rig.rows(epoch=epoch)) == repr(self.history[epoch][0])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("STYLOBATE_MODEL_SEEDS", 4))))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_random_work_matches_the_model(open_rig, seed):
     # So little memory that merges stream and transactions spill.
     rig = open_rig(memory=MemoryBudget(64 << 10 if seed % 2 else 1 << 30))

@@ -3,21 +3,15 @@
 Each check goes through every projection. Set STYLOBATE_MODEL_SEEDS for a longer run.
 """
 
-import os
 import random
 
 import pytest
 
-from stylobate.catalog.options import StoreOptions
-from stylobate.tuple_mover import fill, mergeout, moveout, summaries
-from tests.support.engine import Database
+from stylobate.tuple_mover import fill, mergeout, moveout
+from tests.support.engine import SMALL, Database
+from tests.support.models import before_each_publish, seeds
 
-SEEDS = range(int(os.environ.get("STYLOBATE_MODEL_SEEDS", "3")))
 STEP_COUNT = 45
-# Small limits, so that a few rows make direct loads, many containers and split segments.
-OPTIONS = StoreOptions(
-    direct_rows=40, automatic_order_rows=30, container_rows=64, segment_rows_min=16
-)
 LAYOUTS = [
     "ORDER BY g, v SEGMENTED BY HASH(id)",
     "ORDER BY id DESC PARTITION BY id // 20",
@@ -220,25 +214,18 @@ class Model:
 @pytest.fixture
 def start_model(tmp_path, oracle, monkeypatch):
     """Gives the model, and the names of the tasks during which a delete has landed."""
-    database = Database(tmp_path, OPTIONS)
+    database = Database(tmp_path, SMALL)
 
     def start(seed):
         model, interrupted = Model(database, oracle, seed), set()
-        for task in (moveout, mergeout, fill, summaries):
-
-            def publish(*arguments, task=task, publish=task.publish, **options):
-                if model.interject():
-                    interrupted.add(task)
-                return publish(*arguments, **options)
-
-            monkeypatch.setattr(task, "publish", publish)
+        before_each_publish(monkeypatch, lambda task: model.interject() and interrupted.add(task))
         return model, interrupted
 
     yield start
     database.close()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(3))
 def test_random_history_agrees_with_duckdb(start_model, seed):
     model, _ = start_model(seed)
     for _ in range(STEP_COUNT):

@@ -1,9 +1,17 @@
 """An engine in the test's own process, whose tuple mover runs only when asked."""
 
+import secrets
+
 import pytest
 
+from stylobate.catalog.options import StoreOptions
 from stylobate.errors import StylobateError
 from stylobate.query.engine import Engine
+
+# Limits so small that a few rows make direct loads, many containers and split segments.
+SMALL = StoreOptions(
+    direct_rows=40, automatic_order_rows=30, container_rows=64, segment_rows_min=16
+)
 
 
 class Database:
@@ -53,3 +61,10 @@ def sqlstate_of(session, sql):
     with pytest.raises(StylobateError) as failure:
         session.run(sql)
     return failure.value.sqlstate
+
+
+def key_file(folder, name):
+    path = folder / name
+    path.write_text(secrets.token_hex(32) + "\n")
+    path.chmod(0o600)
+    return path
