@@ -20,7 +20,8 @@ from stylobate.ingest import bundle
 from stylobate.ingest.file_names import base_name, expand, printable
 
 if TYPE_CHECKING:
-    from stylobate.client.connection import Connection, Reply
+    from stylobate.client.connection import Connection
+    from stylobate.client.reply import Reply
 
 DryRunFlag = Annotated[
     bool, typer.Option("--dry-run", help="Show the columns and their types, and load nothing.")
@@ -74,7 +75,14 @@ def load_tables(
         if dry_run:
             print(f"Table {shown}")
             print_records(
-                [{"column": c, "type": t, "new": "yes" * new} for c, t, new in reply.rows]
+                [
+                    {
+                        "column": row["column_name"],
+                        "type": row["type"],
+                        "new": "yes" * row["is_new"],
+                    }
+                    for row in reply.records()
+                ]
             )
         else:
             print(f"Loaded {format_count(reply.row_count, 'row')} into {shown}")

@@ -1,5 +1,6 @@
 """The `stylobate` command. Its modules import heavy libraries only inside their commands."""
 
+import importlib
 import os
 import sys
 from typing import Annotated
@@ -7,37 +8,16 @@ from typing import Annotated
 import typer
 
 from stylobate import __version__
-from stylobate.admin import (
-    demo,
-    design,
-    export,
-    load,
-    mover,
-    projections,
-    serve,
-    sql,
-    status,
-    upkeep,
-    watch,
-)
 from stylobate.admin.frame import DataOption, SocketDirOption
 from stylobate.admin.output import say
 from stylobate.errors import StylobateError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve.serve)
-app.command()(sql.sql)
-app.command()(load.load)
-app.command()(export.export)
-app.command()(status.status)
-app.command()(demo.demo)
-app.command()(design.design)
-app.command()(upkeep.check)
-app.command()(upkeep.backup)
-app.command()(upkeep.restore)
-app.add_typer(projections.app, name="projections")
-app.add_typer(mover.app, name="mover")
-app.add_typer(watch.app, name="watch")
+# Each command's module, which has a function of its name or else a group called `app`.
+_MODULES = {
+    "serve": "serve", "sql": "sql", "load": "load", "export": "export", "status": "status",
+    "demo": "demo", "design": "design", "check": "upkeep", "backup": "upkeep", "restore": "upkeep",
+    "projections": "projections", "mover": "mover", "watch": "watch",
+}  # fmt: skip
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,7 +26,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _before_command(
     data: DataOption = None,
     socket_dir: SocketDirOption = None,
@@ -60,9 +39,22 @@ def _before_command(
             os.environ[variable] = str(directory)
 
 
+def _application(arguments: list[str]) -> typer.Typer:
+    """With only the command that comes first, if one does: loading the others takes time."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_before_command)
+    for name in _MODULES.keys() & arguments[:1] or _MODULES:
+        module = importlib.import_module(f"stylobate.admin.{_MODULES[name]}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(getattr(module, name))
+    return app
+
+
 def main() -> None:
     try:
-        app(prog_name="stylobate")
+        _application(sys.argv[1:])(prog_name="stylobate")
     except (StylobateError, OSError, UnicodeError) as error:
         say(f"error: {error}")
         sys.exit(1)

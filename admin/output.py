@@ -6,6 +6,7 @@ import json
 import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import repeat, zip_longest
 from typing import Annotated, Any
 
 import typer
@@ -52,40 +53,43 @@ def print_records(records: Sequence[Mapping[str, Any]], as_json: bool = False) -
         names = list(records[0])
         print_table(
             [name.removesuffix("_bytes") for name in names],
-            [[_cell(name, record[name]) for name in names] for record in records],
+            [[_cell(name, record[name]) for record in records] for name in names],
             [any(_is_number(record[name]) for record in records) for name in names],
         )
 
 
 def print_table(
-    names: Sequence[str], rows: Sequence[Sequence[str]], right_aligned: Sequence[bool]
+    names: Sequence[str], columns: Sequence[Sequence[str]], right_aligned: Sequence[bool]
 ) -> None:
     """Print every cell whole, however wide. Large results are too slow through rich."""
-    header, body = _lines([names]), _lines(rows)
-    widths = [max(map(_width, column)) for column in zip(*header, *body, strict=True)]
-
-    def laid_out(line: Sequence[str]) -> str:
-        cells = []
-        for cell, width, right in zip(line, widths, right_aligned, strict=True):
-            padding = " " * (width - _width(cell))
-            cells.append(padding + cell if right else cell + padding)
-        return "  ".join(cells).rstrip()
-
-    rule = "  ".join("─" * width for width in widths)
-    print("\n".join([*map(laid_out, header), rule, *map(laid_out, body)]))
+    header, body = _in_lines([[name] for name in names]), _in_lines(columns)
+    padded = [
+        _padded([*top, *rest], right)
+        for top, rest, right in zip(header, body, right_aligned, strict=True)
+    ]
+    lines = list(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
+    lines.insert(len(header[0]), "  ".join("─" * _width(column[0]) for column in padded))
+    print("\n".join(lines))
 
 
-def _lines(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+def _in_lines(columns: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
     """A row takes as many lines as its tallest cell."""
+    if all("".join(column).isprintable() for column in columns):
+        return columns
     lines: list[Sequence[str]] = []
-    for row in rows:
-        if all(map(str.isprintable, row)):
-            lines.append(row)
-            continue
+    for row in zip(*columns, strict=True):
         cells = [cell.translate(_VISIBLE_CONTROLS).split("\n") for cell in row]
-        for index in range(max(map(len, cells))):
-            lines.append([cell[index] if index < len(cell) else "" for cell in cells])
-    return lines
+        lines += zip_longest(*cells, fillvalue="")
+    return list(zip(*lines, strict=True))
+
+
+def _padded(cells: Sequence[str], right_aligned: bool) -> list[str]:
+    pad = str.rjust if right_aligned else str.ljust
+    if "".join(cells).isascii():
+        return list(map(pad, cells, repeat(max(map(len, cells)))))
+    widths = list(map(_width, cells))
+    widest = max(widths)
+    return [pad(cell, len(cell) + widest - own) for cell, own in zip(cells, widths, strict=True)]
 
 
 def _width(text: str) -> int:

@@ -147,7 +147,7 @@ def _print_strata(strata: Sequence[Mapping[str, Any]], wos_rows: int) -> None:
         picture = _picture(stratum["stratum"], stratum["containers"])
         rows.append([str(stratum["stratum"]), *counts, size, picture])
     names = ["stratum", "containers", "rows", "deleted", "used", "picture"]
-    print_table(names, rows, [True] * 5 + [False])
+    print_table(names, list(zip(*rows, strict=True)), [True] * 5 + [False])
 
 
 def _picture(stratum: int, container_count: int) -> str:

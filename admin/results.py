@@ -1,20 +1,17 @@
 """Prints the results of SQL, as a table, CSV or JSON lines."""
 
-import json
-import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
 
 from stylobate.admin.output import print_table
+from stylobate.client.connection import Connection
+from stylobate.client.link import Rendering
+from stylobate.client.reply import Reply
 
-if TYPE_CHECKING:
-    from stylobate.client.connection import Connection, Reply
-
-_NUMBER_TYPES = {"int2", "int4", "int8", "float4", "float8", "numeric"}
+_BOOLEAN_OID = 16
+_NUMBER_OIDS = {20, 21, 23, 700, 701, 1700}
 _BOOLEANS = {"t": "true", "f": "false"}
-_NEEDS_CSV_QUOTES = re.compile(r'[",\r\n]|^$')
 
 
 class OutputFormat(StrEnum):
@@ -23,85 +20,34 @@ class OutputFormat(StrEnum):
     JSON = "json"
 
 
-def run_and_print(
-    connection: "Connection", sql: str, format_: OutputFormat, upload: Iterable[bytes] | None = None
-) -> "Reply | None":
-    """Run statements, and give the last one's reply. CSV and JSON are printed as they arrive."""
-    from stylobate.client.connection import Reply
+_RENDERINGS: dict[OutputFormat, Rendering] = {
+    OutputFormat.TABLE: "text",
+    OutputFormat.CSV: "csv",
+    OutputFormat.JSON: "json",
+}
 
-    last = None
-    held: list[Sequence[str]] = []  # A table's widths depend on all of its rows.
-    is_first_part, has_copied = True, False
-    for reply in connection.script(sql, upload, split_arrays=format_ is OutputFormat.JSON):
+
+def run_and_print(
+    connection: Connection, sql: str, format_: OutputFormat, upload: Iterable[bytes] | None = None
+) -> Reply | None:
+    """Run statements, and give the last one's reply. The daemon writes CSV and JSON."""
+    last, has_copied = None, False
+    for reply in connection.script(sql, _RENDERINGS[format_], upload):
         if not isinstance(reply, Reply):
             sys.stdout.buffer.write(reply)
             has_copied = True
-            continue
-        if format_ is OutputFormat.JSON:
-            sys.stdout.writelines(_json_lines(reply))
-        elif format_ is OutputFormat.CSV and reply.names:
-            rows = [reply.names] * is_first_part + _readable(reply, None)
-            sys.stdout.writelines(",".join(map(_csv_field, row)) + "\n" for row in rows)
-        elif reply.names:
-            held += _readable(reply, "NULL")
-            if reply.tag is not None:
-                print_table(reply.names, held, [name in _NUMBER_TYPES for name in reply.types])
-                held = []
-        elif format_ is OutputFormat.TABLE and reply.tag and not has_copied:
-            print(reply.tag)
+        else:
+            if format_ is OutputFormat.TABLE and reply.names:
+                columns = list(map(_readable, reply.text_columns(), reply.oids))
+                print_table(reply.names, columns, [oid in _NUMBER_OIDS for oid in reply.oids])
+            elif format_ is OutputFormat.TABLE and not has_copied:
+                print(reply.tag)
+            last, has_copied = reply, False
         sys.stdout.flush()
-        last, is_first_part, has_copied = reply, reply.tag is not None, False
     return last
 
 
-def _readable(reply: "Reply", null: str | None) -> list[Any]:
-    words = [{None: null, **(_BOOLEANS if name == "bool" else {})} for name in reply.types]
-    return [list(map(dict.get, words, row, row)) for row in reply.rows]
-
-
-def _csv_field(value: str | None) -> str:
-    """An empty string is quoted, which tells it from NULL."""
-    if value is None:
-        return ""
-    return '"' + value.replace('"', '""') + '"' if _NEEDS_CSV_QUOTES.search(value) else value
-
-
-def _json_lines(reply: "Reply") -> Iterable[str]:
-    """Numbers keep the daemon's digits, all 38 of them."""
-    keys = [_json_string(name) + ": " for name in _distinct(reply.names)]
-    writers = [_json_writer(name) for name in reply.types]
-    for row in reply.rows:
-        members = (key + write(value) for key, write, value in zip(keys, writers, row, strict=True))
-        yield "{" + ", ".join(members) + "}\n"
-
-
-def _distinct(names: Sequence[str]) -> Iterable[str]:
-    """
-    >>> list(_distinct(["a", "a", "b"]))
-    ['a', 'a_1', 'b']
-    """
-    for index, name in enumerate(names):
-        repeats = names[:index].count(name)
-        yield f"{name}_{repeats}" if repeats else name
-
-
-def _json_string(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _json_writer(type_name: str) -> Callable[[Any], str]:
-    element = type_name.removesuffix("[]")
-
-    def write(value: Any) -> str:
-        if value is None:
-            return "null"
-        if isinstance(value, list):
-            return "[" + ", ".join(map(write, value)) + "]"
-        if element == "bool":
-            return _BOOLEANS[value]
-        if element == "json":
-            return " ".join(re.split(r"[\r\n]+", value))  # These can only be between tokens.
-        is_number = element in _NUMBER_TYPES and value[-1].isdigit()  # JSON has no NaN.
-        return str(value) if is_number else _json_string(value)
-
-    return write
+def _readable(texts: list[str | None], oid: int) -> list[str]:
+    if oid == _BOOLEAN_OID:
+        return [_BOOLEANS.get(text or "", "NULL") for text in texts]
+    return ["NULL" if text is None else text for text in texts]

@@ -1,4 +1,4 @@
-"""The Python client. Importing it loads neither psycopg nor Arrow; using it does."""
+"""The Python client. Importing it loads no Arrow; using it does."""
 
 import os
 from typing import TYPE_CHECKING

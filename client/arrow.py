@@ -1,7 +1,7 @@
 """Arrow IPC streams as the chunks of bytes that COPY carries."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,29 +9,9 @@ import pyarrow as pa
 from stylobate.errors import InputError
 
 _BATCH_ROWS_MAX = 1 << 17
+_END_MARK_BYTES = 8
 
-
-class ChunkFile:
-    """Reads an iterator of chunks as a file, copying only what spans two of them."""
-
-    closed = False
-
-    def __init__(self, chunks: Iterable[Any]) -> None:
-        self._chunks = iter(chunks)
-        self._rest = memoryview(b"")
-
-    def read(self, size_bytes: int) -> bytes:
-        parts = []
-        while size_bytes > len(self._rest):
-            parts.append(self._rest)
-            size_bytes -= len(self._rest)
-            self._rest = memoryview(b"")
-            if (chunk := next(self._chunks, None)) is None:
-                break
-            self._rest = memoryview(chunk)
-        parts.append(self._rest[:size_bytes])
-        self._rest = self._rest[size_bytes:]
-        return b"".join(parts)
+allocate = pa.allocate_buffer  # Aligned, and from a pool, which saves touching fresh pages.
 
 
 class _ChunkSink:
@@ -48,18 +28,30 @@ class _ChunkSink:
         self.chunks.clear()
 
 
-def read_stream(chunks: Iterator[memoryview]) -> pa.RecordBatchReader:
-    first = next(chunks, None)
-    if first is None:
+def read_table(messages: Sequence[Any]) -> pa.Table:
+    """Of a stream's messages, each in a buffer of its own."""
+    if not messages:
+        return pa.table({})
+    schema = _read_schema(bytes(messages[0]))
+    return pa.Table.from_batches([_read_batch(each, schema) for each in messages[1:-1]], schema)
+
+
+def read_stream(messages: Iterator[Any]) -> pa.RecordBatchReader:
+    if (first := next(messages, None)) is None:
         return pa.table({}).to_reader()
-    reader = pa.ipc.open_stream(ChunkFile(itertools.chain([first], chunks)))
+    schema = _read_schema(bytes(first))
+    # Going on past the end mark shows whether the statement fails as it commits.
+    batches = (_read_batch(each, schema) for each in messages if len(each) > _END_MARK_BYTES)
+    return pa.RecordBatchReader.from_batches(schema, batches)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        yield from reader
-        for _ in chunks:  # The statement may yet fail, as it commits.
-            pass
 
-    return pa.RecordBatchReader.from_batches(reader.schema, batches())
+@functools.lru_cache(maxsize=64)
+def _read_schema(message: bytes) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(message))
+
+
+def _read_batch(message: Any, schema: pa.Schema) -> pa.RecordBatch:
+    return pa.ipc.read_record_batch(pa.py_buffer(message), schema)
 
 
 def write_stream(reader: pa.RecordBatchReader) -> Iterator[Any]:

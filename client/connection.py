@@ -1,44 +1,20 @@
 """What `stylobate.connect()` gives."""
 
-import logging
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from psycopg import postgres
-from psycopg.adapt import Transformer
-from psycopg.pq import ExecStatus, Format, TransactionStatus
-from psycopg.pq.abc import PGresult
-
-from stylobate.client.link import ARROW_FORMAT, Bytes, Link, Parameters, Replies
+from stylobate.client.channel import Bytes
+from stylobate.client.link import COMPLETE, DATA, DESCRIPTION, Link, Parameters, Rendering, Replies
 from stylobate.client.quoting import quote_name, quote_table
+from stylobate.client.reply import Reply
 from stylobate.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_TEXT = postgres.types["text"]
-_CHUNK_ROWS = 4096
-
-
-@dataclass(slots=True)
-class Reply:
-    """A statement's answer or, while `tag` is None, a part of its rows."""
-
-    tag: str | None
-    names: list[str] = field(default_factory=list)
-    types: list[str] = field(default_factory=list)  # PostgreSQL's names, such as int4 and text[].
-    rows: list[tuple[Any, ...]] = field(default_factory=list)
-
-    @property
-    def row_count(self) -> int:
-        """Rows that the statement returned or changed."""
-        count = (self.tag or "").rpartition(" ")[2]
-        return int(count) if count.isdigit() else 0
 
 
 class Connection:
@@ -49,7 +25,7 @@ class Connection:
 
     def __init__(self, socket_dir: Path) -> None:
         self.socket_dir = socket_dir
-        self.on_notice: Callable[[str], None] = logging.getLogger("stylobate").info
+        self.on_notice: Callable[[str], None] = _log
         this = weakref.proxy(self)  # With no cycle, a dropped connection closes at once.
         self._link = Link(socket_dir, lambda message: this.on_notice(message))
         self._turn = threading.RLock()
@@ -57,25 +33,22 @@ class Connection:
 
     def query(self, sql: str, params: Parameters = None) -> "pa.Table":
         """Run one statement and give all of its rows."""
-        import pyarrow as pa
+        from stylobate.client.arrow import allocate, read_table
 
-        stream = bytearray()
         with self._turn:
-            for reply in self._exchange(sql, params, result_format=ARROW_FORMAT):
-                if isinstance(reply, memoryview):
-                    stream += reply
-        return pa.ipc.open_stream(pa.py_buffer(stream)).read_all() if stream else pa.table({})
+            replies = self._exchange(sql, params, "arrow", allocate=allocate)
+            return read_table([body for tag, body in replies if tag == DATA])
 
     def stream(self, sql: str, params: Parameters = None) -> "pa.RecordBatchReader":
         """Run one statement and read its rows batch by batch, until the next statement."""
-        from stylobate.client.arrow import read_stream
+        from stylobate.client.arrow import allocate, read_stream
 
-        replies = self._lazy_exchange(sql, params, result_format=ARROW_FORMAT)
-        return read_stream(reply for reply in replies if isinstance(reply, memoryview))
+        replies = self._lazy_exchange(sql, params, "arrow", allocate=allocate)
+        return read_stream(body for tag, body in replies if tag == DATA)
 
     def execute(self, sql: str, params: Parameters = None) -> int:
         """Run statements, and give the number of rows that the last one changed or returned."""
-        return self._last_reply(sql, params).row_count
+        return self._last_reply(sql, params, "none").row_count
 
     def insert(self, table: str, rows: Any) -> int:
         """Append an Arrow table, batch or stream, a data frame, or dicts, by column name."""
@@ -90,34 +63,21 @@ class Connection:
 
     def records(self, sql: str, params: Parameters = None) -> list[dict[str, Any]]:
         """Give a small result as dicts of Python values, without loading Arrow."""
-        reply = self._last_reply(sql, params, with_rows=True)
-        return [dict(zip(reply.names, row, strict=True)) for row in reply.rows]
+        return self._last_reply(sql, params, "text").records()
 
     def copy_in(self, sql: str, chunks: Iterable[Bytes]) -> Reply:
         """Run COPY FROM STDIN on these bytes. If `chunks` raises, nothing is loaded."""
-        return self._last_reply(sql, None, with_rows=True, upload=chunks)
+        return self._last_reply(sql, None, "text", chunks)
 
-    def copy_out(self, sql: str, params: Parameters = None) -> Iterator[memoryview]:
+    def copy_out(self, sql: str, params: Parameters = None) -> Iterator[Bytes]:
         """Run COPY TO STDOUT and yield its bytes."""
-        return (part for part in self._lazy_exchange(sql, params) if isinstance(part, memoryview))
+        return (body for tag, body in self._lazy_exchange(sql, params, "none") if tag == DATA)
 
     def script(
-        self, sql: str, upload: Iterable[Bytes] | None = None, split_arrays: bool = False
+        self, sql: str, rendering: Rendering, upload: Iterable[Bytes] | None = None
     ) -> Iterator[Reply | Bytes]:
-        """Run any SQL, yielding rows as text in bounded parts, and COPY's output as bytes."""
-        status = b""
-        for part in self._lazy_exchange(sql, None, upload=upload, chunk_rows=_CHUNK_ROWS):
-            if isinstance(part, memoryview):
-                yield part
-                continue
-            is_array = (name.endswith("[]") for name in _type_names(part))
-            oids = [_TEXT.array_oid if split_arrays and yes else _TEXT.oid for yes in is_array]
-            reply = self._read(part, oids)
-            # libpq gives the tag with the last rows, which may be before the final result.
-            status = part.command_status or status
-            reply.tag = None if part.status == ExecStatus.TUPLES_CHUNK else status.decode()
-            status = status if reply.tag is None else b""
-            yield reply
+        """Run any SQL, and yield its output and each statement's reply, which has "text" rows."""
+        return _gathered(self._lazy_exchange(sql, None, rendering, upload=upload), rendering)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -132,24 +92,23 @@ class Connection:
                 if not self.closed:
                     self.execute("ROLLBACK")
                 raise
-            if self._last_reply("COMMIT", None).tag != "COMMIT":
+            if self._last_reply("COMMIT", None, "none").tag != "COMMIT":
                 raise InputError("a statement failed, so the transaction rolled back", "25P02")
 
     @property
     def in_transaction(self) -> bool:
-        status = self._link.psycopg.info.transaction_status
-        return status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+        return self._link.in_transaction
 
     @property
     def closed(self) -> bool:
-        return self._link.psycopg.closed
+        return self._link.channel.closed
 
     def cancel(self) -> None:
         """Stop the running statement. Any thread may call this."""
-        self._link.psycopg.cancel_safe()
+        self._link.cancel()
 
     def close(self) -> None:
-        self._link.psycopg.close()
+        self._link.channel.close()
 
     def __enter__(self) -> Self:
         return self
@@ -161,17 +120,21 @@ class Connection:
         if hasattr(self, "_link"):
             self.close()
 
-    def _exchange(self, sql: str, params: Parameters, **options: Any) -> Replies:
+    def _exchange(
+        self, sql: str, params: Parameters, rendering: Rendering, **options: Any
+    ) -> Replies:
         if self._unfinished is not None:
             if (unfinished := self._unfinished()) is not None:
                 unfinished.close()
             self._unfinished = None
-        return self._link.exchange(sql, params, **options)
+        return self._link.exchange(sql, params, rendering, **options)
 
-    def _lazy_exchange(self, sql: str, params: Parameters, **options: Any) -> Replies:
+    def _lazy_exchange(
+        self, sql: str, params: Parameters, rendering: Rendering, **options: Any
+    ) -> Replies:
         """The caller sets the pace, so a later statement may cut this one short."""
         with self._turn:
-            replies = self._exchange(sql, params, **options)
+            replies = self._exchange(sql, params, rendering, **options)
             self._unfinished = mine = weakref.ref(replies)
         while True:
             with self._turn:
@@ -186,28 +149,34 @@ class Connection:
             yield reply
 
     def _last_reply(
-        self, sql: str, params: Parameters, with_rows: bool = False, **options: Any
+        self,
+        sql: str,
+        params: Parameters,
+        rendering: Rendering,
+        upload: Iterable[Bytes] | None = None,
     ) -> Reply:
+        last = None
         with self._turn:
-            replies = self._exchange(sql, params, **options)
-            *_, last = (reply for reply in replies if not isinstance(reply, memoryview))
-        if with_rows:
-            return self._read(last)
-        return Reply((last.command_status or b"").decode())
-
-    def _read(self, result: PGresult, as_oids: list[int] | None = None) -> Reply:
-        loader = Transformer(self._link.psycopg)
-        loader.set_pgresult(result)
-        if as_oids is not None:
-            loader.set_loader_types(as_oids, Format.TEXT)
-        return Reply(
-            (result.command_status or b"").decode(),
-            [(result.fname(column) or b"").decode() for column in range(result.nfields)],
-            _type_names(result),
-            loader.load_rows(0, result.ntuples, tuple),
-        )
+            for part in _gathered(self._exchange(sql, params, rendering, upload=upload), rendering):
+                last = part if isinstance(part, Reply) else last
+        return last or Reply(b"")
 
 
-def _type_names(result: PGresult) -> list[str]:
-    oids = map(result.ftype, range(result.nfields))
-    return [(info := postgres.types[oid]).name + "[]" * (oid != info.oid) for oid in oids]
+def _gathered(replies: Replies, rendering: Rendering) -> Iterator[Reply | Bytes]:
+    description, lines = b"", bytearray()
+    for tag, body in replies:
+        if tag == DESCRIPTION:
+            description = body
+        elif tag == COMPLETE:
+            yield Reply(body, description, lines)
+            description, lines = b"", bytearray()
+        elif description and rendering == "text":
+            lines += body
+        else:
+            yield body
+
+
+def _log(notice: str) -> None:
+    import logging
+
+    logging.getLogger("stylobate").info(notice)

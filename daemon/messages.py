@@ -116,16 +116,23 @@ class Body:
         self._position = end + 1
         return decode_text(self._data[start:end])
 
+    def rest(self) -> bytes:
+        return self.take(len(self._data) - self._position)
+
     def integer(self, size_bytes: int) -> int:
         return int.from_bytes(self.take(size_bytes))
 
     def integers(self, size_bytes: int) -> list[int]:
         """A 16-bit count, and that many integers."""
-        return [self.integer(size_bytes) for _ in range(self.integer(2))]
+        count = int.from_bytes(self.take(2))
+        return [int.from_bytes(self.take(size_bytes)) for _ in range(count)] if count else []
 
     def value(self) -> bytes | None:
         size_bytes = self.integer(4)
         return None if size_bytes == 0xFFFFFFFF else self.take(size_bytes)
+
+    def values(self) -> list[bytes | None]:
+        return [self.value() for _ in range(self.integer(2))]
 
 
 def decode_text(data: bytes) -> str:

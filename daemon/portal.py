@@ -1,6 +1,7 @@
 """A statement with its values, run and sent to the client whole or some rows at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
@@ -11,16 +12,12 @@ from stylobate.daemon.messages import BINARY, formats_for
 from stylobate.daemon.prepared import PreparedStatement
 from stylobate.daemon.wire import Wire
 from stylobate.format.types import BLOB
-from stylobate.query.postgres import arrow_stream
 from stylobate.query.postgres.binary_values import to_binary
 from stylobate.query.postgres.rows import Rows, data_row_messages, slices
 from stylobate.query.postgres.text_values import to_text
 from stylobate.query.result import Result
 from stylobate.query.session import Session
 
-# Our own result format code, which the Python client uses: the answer is that of
-# COPY (statement) TO STDOUT (FORMAT arrow), for any statement that has rows.
-_ARROW = [2]
 _COPY_MESSAGE_BYTES = 512 << 10
 
 
@@ -43,7 +40,7 @@ class Portal:
         self._held: pa.RecordBatch | None = None  # What the last row limit cut off.
 
     def description(self, schema: pa.Schema | None, no_rows: bytes = messages.NO_DATA) -> bytes:
-        if schema is None or self._format_codes == _ARROW:
+        if schema is None:
             return no_rows
         return messages.row_description(schema, formats_for(self._format_codes, len(schema)))
 
@@ -73,11 +70,8 @@ class Portal:
 
     def _start(self, describe: bool, no_rows: bytes) -> Result:
         assert self.statement.parsed is not None
-        channel = CopyIn(self._wire, no_rows)
-        try:
+        with closing(CopyIn(self._wire, no_rows)) as channel:
             result = self._session.execute(self.statement.parsed, self._parameters, channel)
-        finally:
-            channel.close()
         self._result = result
         time_zone = self._session.settings.time_zone
         if result.schema is not None and not describe:
@@ -86,9 +80,6 @@ class Portal:
             self._wire.send(self.description(result.schema, b"" if channel.was_used else no_rows))
         if copy := result.copy_out:
             self._send_copy(copy.chunks, copy.binary, copy.column_count)
-        elif result.schema is not None and self._format_codes == _ARROW:
-            stream = arrow_stream.encode(result.schema, result.batches, time_zone)
-            self._send_copy(stream, is_binary=True, column_count=0)
         else:
             self._pieces = (piece for batch in result.batches for piece in slices(batch))
         return result

@@ -1,9 +1,9 @@
 """The simple and the extended query protocol, for one session."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from stylobate.daemon import messages
+from stylobate.daemon import direct, messages
 from stylobate.daemon.messages import TEXT, Body
 from stylobate.daemon.portal import Portal
 from stylobate.daemon.prepared import PreparedStatement, ResultTypeChangedError
@@ -11,6 +11,7 @@ from stylobate.daemon.wire import FatalError, Wire
 from stylobate.errors import InputError, LimitError, StylobateError, UnsupportedError
 from stylobate.query.block import Status
 from stylobate.query.errors import SqlError
+from stylobate.query.parsing import Prepared
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
 from stylobate.runtime import baton
@@ -41,6 +42,8 @@ class Protocol:
         self._portal_to_describe: Portal | None = None
         self._handlers: dict[bytes, Callable[[Body], None]] = {
             b"Q": self._query,
+            b"q": self._direct_query,
+            b"e": self._echo,
             b"P": self._parse,
             b"B": self._bind,
             b"D": self._describe,
@@ -64,7 +67,7 @@ class Protocol:
                 raise FatalError(f"invalid frontend message type 0x{tag.hex()}")
             self.is_idle = False
             baton.take()
-            ends_exchange = tag in b"QSF"
+            ends_exchange = tag in b"QqeSF"
             try:
                 self._handlers[tag](Body(body))
             except FatalError:
@@ -112,19 +115,46 @@ class Protocol:
         self._wire.flush()
 
     def _query(self, body: Body) -> None:
-        session = self._session
+        def run(parsed: Prepared) -> bytes:
+            portal = Portal(self._wire, self._session, PreparedStatement(parsed))
+            return portal.execute(describe=True, no_rows=b"")
+
         self.sql = body.text()
+        self._run_together(self._session.split(self.sql), run)
+
+    def _direct_query(self, body: Body) -> None:
+        session, rendering, self.sql = self._session, body.text(), body.text()
+        oids, formats, values = body.integers(4), body.integers(2), body.values()
+        texts = session.split(self.sql)
+        if len(texts) > 1 and (values or rendering == "arrow"):
+            raise InputError("with parameters or for Arrow, give one statement at a time", "42601")
+
+        def run(parsed: Prepared) -> bytes:
+            parameters = (
+                PreparedStatement(parsed, oids).parse_parameters(session, values, formats)
+                if values
+                else ()
+            )
+            return direct.answer(self._wire, session, parsed, parameters, rendering)
+
+        self._run_together(texts, run)
+
+    def _run_together(self, texts: Sequence[str], run: Callable[[Prepared], bytes]) -> None:
+        """As one transaction. `run` gives the message that ends a statement's output."""
         # All are parsed first, so that a syntax error anywhere runs nothing.
-        statements = [session.prepare(text) for text in session.split(self.sql)]
+        statements = list(map(self._session.prepare, texts))
         if len(statements) > 1:
-            session.begin_implicit()
+            self._session.begin_implicit()
         ending = b"" if statements else messages.EMPTY_QUERY
         for parsed in statements:
-            self._wire.send(ending)
-            portal = Portal(self._wire, session, PreparedStatement(parsed))
-            ending = portal.execute(describe=True, no_rows=b"")
-        session.end_implicit()
+            if ending:
+                self._wire.send(ending)
+            ending = run(parsed)
+        self._session.end_implicit()
         self._wire.send(ending)
+
+    def _echo(self, body: Body) -> None:
+        self._wire.send(messages.message(b"d", body.rest()))
 
     def _parse(self, body: Body) -> None:
         name, self.sql, oids = body.text(), body.text(), body.integers(4)
@@ -145,7 +175,7 @@ class Protocol:
     def _bind(self, body: Body) -> None:
         name, statement = body.text(), self._statement(body.text())
         parameter_formats = body.integers(2)
-        values = [body.value() for _ in range(body.integer(2))]
+        values = body.values()
         result_formats = body.integers(2)
         if name and name in self._portals:
             raise InputError(f'portal "{name}" already exists', "42P03")

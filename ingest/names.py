@@ -8,7 +8,7 @@ def name_key(name: str) -> str:
     return name.strip().lower()
 
 
-def distinct_names(names: Iterable[str]) -> list[str]:
+def distinct_names(names: Iterable[str], first_number: int = 2) -> list[str]:
     """Trim the names, name the empty ones by position and number the repeated ones.
 
     >>> distinct_names([" id", "", "ID", "id_2"])
@@ -22,7 +22,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     for position, name in enumerate(trimmed, 1):
         stem = candidate = name or f"column{position}"
         while name_key(candidate) in taken or (candidate != name and name_key(candidate) in given):
-            last_numbers[stem] = last_numbers.get(stem, 1) + 1
+            last_numbers[stem] = last_numbers.get(stem, first_number - 1) + 1
             candidate = f"{stem}_{last_numbers[stem]}"
         taken.add(name_key(candidate))
         distinct.append(candidate)

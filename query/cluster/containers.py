@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.catalog.excerpt import excerpt
-from stylobate.client.arrow import read_stream
 from stylobate.errors import InputError
 from stylobate.format.types import BLOB, VARCHAR
 from stylobate.projections.adoption import Shipped
@@ -60,14 +59,39 @@ class ImportContainers(Statement):
         return Result("COPY", transaction.adopt(table, _unpack(chunks)))
 
 
+class _ChunkFile:
+    """Reads an iterator of chunks as a file, copying only what spans two of them."""
+
+    closed = False
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._rest = memoryview(b"")
+
+    def read(self, size_bytes: int) -> bytes:
+        parts = []
+        while size_bytes > len(self._rest):
+            parts.append(self._rest)
+            size_bytes -= len(self._rest)
+            self._rest = memoryview(b"")
+            if (chunk := next(self._chunks, None)) is None:
+                break
+            self._rest = memoryview(chunk)
+        parts.append(self._rest[:size_bytes])
+        self._rest = self._rest[size_bytes:]
+        return b"".join(parts)
+
+
 def _unpack(chunks: Iterable[bytes]) -> Iterator[Shipped]:
     try:
-        reader = read_stream(map(memoryview, chunks))
+        reader = pa.ipc.open_stream(_ChunkFile(chunks))
         if reader.schema != SHIPMENT:
             raise ValueError("it has other columns")
         for batch in reader:
             for row in batch.to_pylist():
                 yield Shipped(**row | {"record": json.loads(row["record"])})
+        for _ in chunks:  # The client may yet give up.
+            pass
     except (ValueError, OSError) as error:
         raise InputError(f"the data is not a stream of containers: {error}", "22P04") from error
 

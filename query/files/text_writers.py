@@ -1,95 +1,120 @@
-"""Rows as lines of CSV and of JSON."""
+"""Rows as lines of CSV and of JSON.
+
+The dialect decides how values are spelled. `file` has DuckDB's spelling, which a load reads back.
+`postgres` has PostgreSQL's, and so has `command`, for `stylobate sql`, but with true and false.
+"""
 
 import json
-import re
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.types import (
-    BLOB,
-    HUGEINT,
-    JSON,
-    UHUGEINT,
-    VARCHAR,
-    VARIANT,
-    conform,
-    engine_type,
-)
+from stylobate.format.types import JSON, VARCHAR, VARIANT, conform, engine_type
 from stylobate.ingest.arrays import computed
 from stylobate.ingest.names import distinct_names
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.files.options import Options
-from stylobate.query.postgres.columns import joined
-from stylobate.query.postgres.rows import Rows
+from stylobate.query.postgres import columns
+from stylobate.query.postgres import types as pg
+from stylobate.query.postgres.lines import QUOTED, QUOTED_IF_NEEDED, VERBATIM, Field, Quoting, lines
+from stylobate.query.postgres.parse_values import duckdb_era
+from stylobate.query.postgres.rows import Rows, encoded_slices
 from stylobate.query.postgres.text_values import to_text
 
-
-def csv_rows(batch: pa.RecordBatch, options: Options, time_zone: str) -> Rows:
-    """A file has DuckDB's spelling of each value, and the wire has PostgreSQL's."""
-    is_file = options["dialect"] == "file"
-    delimiter, null = options.get("delimiter", ","), options.get("null", "")
-    forced = {name.lower() for name in options.get("force_quote", ())}
-    fields = []
-    for name, values in zip(batch.schema.names, batch.columns, strict=True):
-        texts = (_duckdb_text if is_file else to_text)(values, time_zone)
-        fields.append(_quoted(texts, options, not forced.isdisjoint(("*", name.lower()))))
-    if is_file and not null:
-        _keep_empty_rows(fields, batch)
-    parts: list[Any] = [part for field in fields for part in (field.fill_null(null), delimiter)]
-    return Rows(joined(*parts[:-1], "\n").view(BLOB))
+_SPELLED_ALIKE = {pg.INT2, pg.INT4, pg.INT8, pg.NUMERIC, pg.TEXT, pg.UUID, pg.TIME}
+_JSON_QUOTING = Quoting(tuple((c, json.dumps(c)[1:-1]) for c in (*map(chr, range(32)), '"', "\\")))
 
 
-def _duckdb_text(values: pa.Array, time_zone: str) -> pa.Array:
-    if values.type in (VARCHAR, JSON, VARIANT) or pa.types.is_integer(values.type):
-        return conform(values, VARCHAR)
+def header(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([pa.array([name], VARCHAR) for name in schema.names], schema.names)
+
+
+def csv_lines(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], options: Options, time_zone: str
+) -> Iterator[Rows]:
+    if options.get("header", options["dialect"] == "file"):
+        yield _csv_rows(options | {"force_quote": ()}, time_zone, header(schema))
+    yield from encoded_slices(partial(_csv_rows, options, time_zone), batches)
+
+
+def json_lines(batches: Iterable[pa.RecordBatch], dialect: str, time_zone: str) -> Iterator[Rows]:
+    return encoded_slices(partial(_json_rows, dialect, time_zone), batches)
+
+
+def _spelled(values: pa.Array, dialect: str, time_zone: str) -> pa.Array:
+    type_ = pg.pg_type_of(values.type)
+    if type_ is pg.BOOL and dialect != "postgres":
+        return columns.as_text(conform(values, pa.bool_()))
+    if dialect != "file" or type_ in _SPELLED_ALIKE or values.type in (JSON, VARIANT):
+        return to_text(values, time_zone)
+    if type_ in (pg.DATE, pg.TIMESTAMP):
+        texts = to_text(values, time_zone)
+        return columns.patched(texts, pc.ends_with(texts, "C"), texts, duckdb_era)
     return computed("x::VARCHAR", conform(values, engine_type(values.type)), time_zone)
 
 
-def _quoted(texts: pa.Array, options: Options, always: bool) -> pa.Array:
+def _csv_rows(options: Options, time_zone: str, batch: pa.RecordBatch) -> Rows:
+    delimiter, null = options.get("delimiter", ","), options.get("null", "")
     quote = options.get("quote") or '"'
     escape = options.get("escape") or quote
-    special = re.escape(options.get("delimiter", ",") + quote + escape)
-    needs = pc.or_(
-        pc.match_substring_regex(texts, "" if always else rf"[{special}\r\n]"),
-        pc.is_in(texts, pa.array([options.get("null", ""), "\\."], VARCHAR)),
-    )
-    if not pc.any(needs).as_py():
-        return texts
-    escaped = texts if escape == quote else pc.replace_substring(texts, escape, escape * 2)
-    escaped = pc.replace_substring(escaped, quote, escape + quote)
-    return pc.if_else(needs, joined(quote, escaped, quote), texts)
+    escapes = (*((c, c) for c in f"\r\n{delimiter}"), *((c, escape + c) for c in (escape, quote)))
+    forced = {name.lower() for name in options.get("force_quote", ())}
+    texts = [_spelled(values, options["dialect"], time_zone) for values in batch.columns]
+    if options["dialect"] == "file" and not null:
+        _keep_empty_rows(texts, batch)
+    fields = []
+    for name, text in zip(batch.schema.names, texts, strict=True):
+        manner = QUOTED_IF_NEEDED if forced.isdisjoint(("*", name.lower())) else QUOTED
+        before = delimiter if fields else ""
+        fields.append(Field(text, manner, before, before + null))
+    return Rows(lines(fields, Quoting(escapes, quote, null)))
 
 
-def _keep_empty_rows(fields: list[pa.Array], batch: pa.RecordBatch) -> None:
+def _keep_empty_rows(texts: list[pa.Array], batch: pa.RecordBatch) -> None:
     """A load skips a line of bare delimiters, so one NULL of such a row is spelled out."""
     typed = [index for index, type_ in enumerate(batch.schema.types) if type_ != VARCHAR]
-    if typed and len(fields) > 1 and all(field.null_count for field in fields):
-        is_empty = pc.coalesce(*fields).is_null()
-        fields[typed[0]] = pc.if_else(is_empty, pa.scalar("NULL", VARCHAR), fields[typed[0]])
+    if typed and len(texts) > 1 and all(text.null_count for text in texts):
+        is_empty = pc.coalesce(*texts).is_null()
+        texts[typed[0]] = pc.if_else(is_empty, pa.scalar("NULL", VARCHAR), texts[typed[0]])
 
 
-def json_rows(batch: pa.RecordBatch, time_zone: str) -> Rows:
-    """An object for each row; but a flex table's documents are written as they are."""
-    if batch.schema.names == [DOCUMENT_COLUMN]:
-        return Rows(joined(_json_text(batch[0], time_zone).fill_null("null"), "\n").view(BLOB))
-    members = []
-    for name, values in zip(distinct_names(batch.schema.names), batch.columns, strict=True):
-        key = f",{json.dumps(name, ensure_ascii=False)}:"
-        # In a column of documents null is a value, so a NULL is a key left out.
-        missing = "" if values.type in (JSON, VARIANT) else f"{key}null"
-        members.append(joined(key, _json_text(values, time_zone)).fill_null(missing))
-    return Rows(joined("{", pc.ascii_ltrim(joined(*members), ","), "}\n").view(BLOB))
+def _json_rows(dialect: str, time_zone: str, batch: pa.RecordBatch) -> Rows:
+    """An object for each row; but a file has a flex table's documents as they are."""
+    is_file = dialect == "file"
+    if is_file and batch.schema.names == [DOCUMENT_COLUMN]:
+        return Rows(lines([_json_field(batch[0], dialect, time_zone)], _JSON_QUOTING))
+    comma, colon = (",", ":") if is_file else (", ", ": ")
+    fields: list[Field] = []
+    names = distinct_names(batch.schema.names, 2 if is_file else 1)
+    for name, values in zip(names, batch.columns, strict=True):
+        key = (comma if fields else "{") + json.dumps(name, ensure_ascii=False) + colon
+        # In a column of documents null is a value, so in a file a NULL is a key left out.
+        is_optional = is_file and values.type in (JSON, VARIANT)
+        if_null = ("" if fields else "{") if is_optional else f"{key}null"
+        fields.append(_json_field(values, dialect, time_zone)._replace(before=key, if_null=if_null))
+    objects = lines(fields, _JSON_QUOTING, "}\n")
+    if fields[0].if_null == "{" and fields[0].texts.null_count:
+        objects = pc.replace_substring_regex(objects, r"^\{,", "{")
+    return Rows(objects)
 
 
-def _json_text(values: pa.Array, time_zone: str) -> pa.Array:
-    type_ = values.type
-    if type_ in (JSON, VARIANT):  # There, a line break can only be white space.
-        return pc.replace_substring_regex(conform(values, VARCHAR), r"[\r\n]", " ")
-    if pa.types.is_integer(type_) or pa.types.is_decimal(type_) or type_ in (HUGEINT, UHUGEINT):
-        return _duckdb_text(values, time_zone)
-    sql = "to_json(x)"
-    if pa.types.is_floating(type_):
-        sql = "if(isfinite(x), x::VARCHAR, to_json(x::VARCHAR)::VARCHAR)"  # JSON has no NaN.
-    return conform(computed(sql, conform(values, engine_type(type_)), time_zone), VARCHAR)
+def _json_field(values: pa.Array, dialect: str, time_zone: str) -> Field:
+    type_, manner = pg.pg_type_of(values.type), VERBATIM
+    if type_.element:
+        field = _json_field(values.flatten(), dialect, time_zone)
+        elements = lines([field], _JSON_QUOTING, "").view(VARCHAR)
+        separator = "," if dialect == "file" else ", "
+        texts = columns.joined("[", columns.joined_lists(values, elements, separator), "]")
+    elif type_ is pg.JSON:
+        texts = to_text(values, time_zone)
+        if (columns.raw_bytes(texts)[1] < ord(" ")).any():  # Line breaks can only be white space.
+            texts = pc.replace_substring_regex(texts, r"[\r\n]+", " ")
+    else:
+        texts = _spelled(values, dialect, time_zone)
+        if type_ in (pg.FLOAT4, pg.FLOAT8):  # JSON has no NaN.
+            texts = columns.patched(texts, pc.invert(pc.is_finite(values)), texts, json.dumps)
+        elif type_.category not in "BN":
+            manner = QUOTED
+    return Field(texts, manner, "", "null")

@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -25,10 +26,10 @@ from stylobate.ingest.arrays import computed, runs
 from stylobate.ingest.casting import NOTED_TYPE
 from stylobate.ingest.names import distinct_names
 from stylobate.query.files.options import Options
-from stylobate.query.files.text_writers import csv_rows, json_rows
+from stylobate.query.files.text_writers import csv_lines, header, json_lines
 from stylobate.query.postgres import arrow_stream, copy_binary, copy_text
 from stylobate.query.postgres.columns import with_leaves
-from stylobate.query.postgres.rows import Rows, slices
+from stylobate.query.postgres.rows import Rows, encoded_slices
 
 _ROW_GROUP_ROWS = 1 << 17
 _ROW_GROUP_BYTES = 64 << 20
@@ -48,14 +49,6 @@ class Output:
     batches: Iterator[pa.RecordBatch]
     options: Options
     time_zone: str
-
-    def slices(self) -> Iterator[pa.RecordBatch]:
-        return chain.from_iterable(map(slices, self.batches))
-
-    def header(self) -> pa.RecordBatch:
-        return pa.record_batch(
-            [pa.array([n], VARCHAR) for n in self.schema.names], self.schema.names
-        )
 
 
 class _Sink(io.RawIOBase):
@@ -87,15 +80,9 @@ def compressed(chunks: Iterable[Any], codec: str) -> Iterator[bytes]:
 
 def _text(output: Output) -> Iterator[Rows]:
     marks = {name: output.options[name] for name in ("delimiter", "null") if name in output.options}
-    for batch in chain([output.header()] if output.options.get("header") else [], output.slices()):
-        yield copy_text.encode(batch, output.time_zone, **marks)
-
-
-def _csv(output: Output) -> Iterator[Rows]:
-    if output.options.get("header", output.options["dialect"] == "file"):
-        yield csv_rows(output.header(), output.options | {"force_quote": ()}, output.time_zone)
-    for batch in output.batches if output.options["dialect"] == "file" else output.slices():
-        yield csv_rows(batch, output.options, output.time_zone)
+    top = [header(output.schema)] if output.options.get("header") else []
+    encode = partial(copy_text.encode, time_zone=output.time_zone, **marks)
+    return encoded_slices(encode, chain(top, output.batches))
 
 
 def _arrow(output: Output) -> Iterator[Any]:
@@ -153,8 +140,10 @@ def _written(values: pa.Array, type_: pa.DataType) -> pa.Array:
 WRITERS: dict[str, Callable[[Output], Iterator[Any]]] = {
     "text": _text,
     "binary": lambda output: copy_binary.encode(output.batches, output.time_zone),
-    "csv": _csv,
-    "json": lambda output: (json_rows(batch, output.time_zone) for batch in output.batches),
+    "csv": lambda output: csv_lines(
+        output.schema, output.batches, output.options, output.time_zone
+    ),
+    "json": lambda output: json_lines(output.batches, "file", output.time_zone),
     "arrow": _arrow,
     "parquet": _parquet,
 }

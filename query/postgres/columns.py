@@ -1,6 +1,6 @@
 """Whole-column steps that the value formats share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,19 @@ def raw_bytes(array: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     offsets = np.frombuffer(offsets_buffer, np.int64, len(array) + 1, array.offset * 8)
     held = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
     return offsets - offsets[0], held
+
+
+def stacked(
+    arrays: Sequence[pa.Array],
+) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.uint8]]:
+    """The offsets, bytes and validity bits (or none) of large string arrays, end to end."""
+    whole = pa.concat_arrays(arrays)
+    validity, offsets, data = whole.buffers()
+    return (
+        np.frombuffer(offsets, np.int64, len(whole) + 1),
+        np.frombuffer(data or b"", np.uint8),
+        np.frombuffer(validity or b"", np.uint8),
+    )
 
 
 def from_bytes(offsets: NDArray[np.int64], data: Any, type_: pa.DataType = BLOB) -> pa.Array:

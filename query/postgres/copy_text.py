@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +11,7 @@ from stylobate.errors import InputError, LimitError
 from stylobate.format.types import BLOB, VARCHAR
 from stylobate.query.postgres import columns
 from stylobate.query.postgres import types as pg
+from stylobate.query.postgres.lines import ESCAPED, Field, Quoting, lines
 from stylobate.query.postgres.parse_values import duckdb_era, parse_text
 from stylobate.query.postgres.rows import Rows
 from stylobate.query.postgres.text_values import to_text
@@ -27,16 +27,12 @@ _END_MARK = re.compile(rb"(?:^|(?<=\n))\\\.\r?\n?\Z")
 
 
 def encode(batch: pa.RecordBatch, time_zone: str, delimiter: str = "\t", null: str = "\\N") -> Rows:
-    escapes = {**_ESCAPES, delimiter: _ESCAPES.get(delimiter, delimiter)}
-    parts: list[Any] = []
+    letters = {delimiter: delimiter, **_ESCAPES}
+    fields: list[Field] = []
     for column in batch.columns:
-        text = to_text(column, time_zone)
-        held = columns.raw_bytes(text)[1].tobytes()
-        for character, letter in escapes.items():
-            if character.encode() in held:
-                text = pc.replace_substring(text, character, "\\" + letter)
-        parts += [text.fill_null(null), delimiter]
-    return Rows(columns.joined(*parts[:-1], "\n").view(BLOB))
+        before = delimiter if fields else ""
+        fields.append(Field(to_text(column, time_zone), ESCAPED, before, before + null))
+    return Rows(lines(fields, Quoting(tuple((c, "\\" + letter) for c, letter in letters.items()))))
 
 
 def decode(

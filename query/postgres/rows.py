@@ -1,7 +1,9 @@
 """Turns columns of encoded values into rows: DataRow messages, and the rows of COPY."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +12,15 @@ from numpy.typing import NDArray
 
 from stylobate.query.postgres import columns
 from stylobate.runtime.kernels import helper, kernel
+from stylobate.runtime.pool import WORKER_COUNT, parallel_map
+
+Encoded = TypeVar("Encoded")
 
 # Rows are encoded this many bytes at a time: in the cache, and beside the client's decoding.
 _SLICE_BYTES = 1 << 20
 _SMALL_ROW_COUNT = 64
-_ALL_VALID = np.empty(0, np.uint8)
+_SLICE_ROWS_MIN = 1024  # Or a wide table's time would go in steps taken for each column.
+_SLICE_BYTES_MAX = 16 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +45,21 @@ def slices(batch: pa.RecordBatch, size_bytes: int = _SLICE_BYTES) -> Iterator[pa
     """The batch in pieces of about this size. None is empty."""
     row_count = batch.num_rows
     if row_count > _SMALL_ROW_COUNT:
-        step = max(1, row_count * size_bytes // max(batch.nbytes, row_count))
+        row_bytes = -(-batch.nbytes // row_count) or 1
+        step = max(size_bytes // row_bytes, min(_SLICE_ROWS_MIN, _SLICE_BYTES_MAX // row_bytes), 1)
         yield from (batch.slice(start, step) for start in range(0, row_count, step))
     elif row_count:
         yield batch
+
+
+def encoded_slices(
+    encode: Callable[[pa.RecordBatch], Encoded], batches: Iterable[pa.RecordBatch]
+) -> Iterator[Encoded]:
+    """The batches' slices, encoded a few at a time on all cores."""
+    for batch in batches:
+        pieces = slices(batch)
+        while some := list(islice(pieces, 2 * WORKER_COUNT)):
+            yield from parallel_map(encode, some)
 
 
 def data_row_messages(values: Sequence[pa.Array]) -> memoryview:
@@ -56,18 +73,10 @@ def binary_copy_rows(values: Sequence[pa.Array]) -> Rows:
 
 def _frame(values: Sequence[pa.Array], tag: int) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     row_count, column_count = len(values[0]), len(values)
-    validity, offsets, data = pa.concat_arrays(values).buffers()
-    data_bytes = np.frombuffer(data or b"", np.uint8)
+    offsets, data, validity = columns.stacked(values)
     row_starts = np.empty(row_count + 1, np.int64)
-    out = np.empty(len(data_bytes) + row_count * (7 + 4 * column_count), np.uint8)
-    size_bytes = _frame_kernel(
-        np.frombuffer(offsets, np.int64, row_count * column_count + 1),
-        data_bytes,
-        np.frombuffer(validity, np.uint8) if validity else _ALL_VALID,
-        tag,
-        row_starts,
-        out,
-    )
+    out = np.empty(len(data) + row_count * (7 + 4 * column_count), np.uint8)
+    size_bytes = _frame_kernel(offsets, data, validity, tag, row_starts, out)
     return row_starts, out[:size_bytes]
 
 

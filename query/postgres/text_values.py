@@ -17,6 +17,7 @@ _TRUE, _FALSE = pa.scalar("t", VARCHAR), pa.scalar("f", VARCHAR)
 _SPECIAL_FLOATS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 # Arrow and PostgreSQL both write magnitudes in this range without an exponent.
 _PLAIN_FLOAT_MIN, _PLAIN_FLOAT_MAX = 1e-4, 1e10
+_REWRITTEN_FLOATS_MAX = 1000  # For more of the others, DuckDB is quicker than Python.
 _PLAIN_DECIMAL_SCALE_MAX = 6
 _UUID_DASHES_BEFORE = [8, 12, 16, 20]
 _NEEDS_QUOTES = r'(?i)^$|^null$|[{},"\\\s\v]'
@@ -50,17 +51,22 @@ def _boolean(array: pa.Array, _: str) -> pa.Array:
     return pc.if_else(conform(array, pa.bool_()), _TRUE, _FALSE)
 
 
-def _float(array: pa.Array, _: str) -> pa.Array:
+def _float(array: pa.Array, time_zone: str) -> pa.Array:
     is_single = array.type.bit_width == 32
     numbers = columns.raw_values(array, np.float32 if is_single else np.float64)
     size = np.abs(numbers)
     is_plain = (size < _PLAIN_FLOAT_MAX) & ((size >= _PLAIN_FLOAT_MIN) | (size == 0))
+    if not is_single and len(array) - array.null_count - is_plain.sum() > _REWRITTEN_FLOATS_MAX:
+        text = pc.replace_substring_regex(_through_duckdb("v", array, time_zone), r"\.0$", "")
+        is_plain = np.isfinite(numbers)
+    else:
+        text = as_text(array)
 
     def rewrite(number: float) -> str:
         text = str(np.float32(number) if is_single else number)
         return _SPECIAL_FLOATS.get(text) or text.removesuffix(".0")
 
-    return patched(as_text(array), ~is_plain, numbers, rewrite)
+    return patched(text, ~is_plain, numbers, rewrite)
 
 
 def _numeric(array: pa.Array, time_zone: str) -> pa.Array:

@@ -1,10 +1,8 @@
 """`stylobate load` and COPY through the socket."""
 
-import json
 import os
 import pty
 import subprocess
-import sys
 from datetime import date
 
 import pyarrow as pa
@@ -68,12 +66,6 @@ def test_a_file_that_the_daemon_cannot_open_is_sent(served, tmp_path, monkeypatc
     with served.connect() as connection:
         load_tables(connection, {"load_sent": [str(tmp_path / "a.csv")]}, [], dry_run=False)
     assert served.rows("FROM load_sent") == [(1,)]
-
-
-def test_the_command_stays_light():
-    code = "import sys, json, stylobate.admin.main; print(json.dumps(list(sys.modules)))"
-    modules = json.loads(subprocess.check_output([sys.executable, "-c", code]))
-    assert "stylobate.admin.load" in modules and {"pyarrow", "numpy"}.isdisjoint(modules)
 
 
 def test_the_client_inserts_and_reads_arrow(served):

@@ -1,4 +1,5 @@
 import datetime as dt
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +26,8 @@ def connection(daemon):
 
 def test_importing_the_client_or_the_command_loads_nothing_heavy():
     heavy = {"pyarrow", "numpy", "numba", "duckdb", "psycopg", "rich", "prompt_toolkit"}
-    program = f"import stylobate.admin.main, sys; print(*{heavy} & set(sys.modules))"
+    modules = ", ".join(f"stylobate.admin.{name}" for name in ("main", "sql", "load", "export"))
+    program = f"import {modules}, sys; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
 
 
@@ -105,6 +107,28 @@ def test_a_stream_may_be_left_but_never_ends_early_in_silence(connection):
     with pytest.raises(InputError, match="late"):
         sql = "SELECT if(i < 900000, i, error('late')) FROM range(1000000) t(i)"
         connection.stream(sql).read_all()
+
+
+def test_an_interrupt_in_a_large_result_leaves_the_connection_usable(connection):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        for _ in range(5):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.002)
+                for _ in connection.copy_out(f"COPY ({ENDLESS}) TO STDOUT (FORMAT arrow)"):
+                    pass
+            assert connection.records("SELECT 1 AS a") == [{"a": 1}]
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def test_records_keep_text_that_looks_like_an_escape(connection):
+    texts = ["a\tb\n", "\\N", "\\", "", None, "é\r"]
+    found = connection.records("SELECT unnest(?) AS t, [1] AS l", [texts])
+    assert found == [{"t": text, "l": [1]} for text in texts]
 
 
 def test_transactions(connection):
