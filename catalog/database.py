@@ -43,15 +43,19 @@ def connect(path: Path) -> sqlite3.Connection:
         database.execute("PRAGMA synchronous = FULL")
         database.execute("PRAGMA wal_autocheckpoint = 4000")
         database.execute(f"PRAGMA journal_size_limit = {8 << 20}")
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > VERSION:
-            raise UnsupportedError(
-                f"{path} has format version {version} and this release reads {VERSION}; upgrade"
-            )
     except Exception:
         database.close()
         raise
     return database
+
+
+def check_version(database: sqlite3.Connection, path: Path) -> None:
+    """Call it before reading anything, since a later version may have other tables."""
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > VERSION:
+        raise UnsupportedError(
+            f"{path} has format version {version} and this release reads {VERSION}; upgrade"
+        )
 
 
 def _pack(cipher: Cipher, record: Any) -> bytes:

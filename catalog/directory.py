@@ -93,6 +93,7 @@ class DataDirectory:
         # Read-only, since closing a writable connection would delete a damaged WAL.
         reader = sqlite3.connect(f"{self.catalog_path.absolute().as_uri()}?mode=ro", uri=True)
         try:
+            database.check_version(reader, self.catalog_path)
             store_id, epoch = reader.execute("SELECT id, epoch FROM store").fetchone()
         finally:
             reader.close()

@@ -10,7 +10,7 @@ canonical spelling, so equal text is equal meaning, and they name columns by id.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -141,7 +141,7 @@ class Summary:
         labels = {each.name: each.label(tables[each.table]) for each in self.operands}
         if self.dimensions:
             labels = {each.name: _qualified(each, labels[each.name]) for each in self.operands}
-        return lambda sql: _WORD.sub(lambda word: labels.get(word[0], word[0]), sql)
+        return lambda sql: renamed(sql, labels)
 
     def as_of(self, epochs: Iterable[int]) -> Summary:
         pairs = zip(self.dimensions, epochs, strict=True)
@@ -154,6 +154,11 @@ class Summary:
         return ProjectionDef(
             name, self.columns, tuple(order.values()), kind="summary", summary=self
         )
+
+
+def renamed(sql: str, names: Mapping[str, str]) -> str:
+    """With other text in place of those operands."""
+    return _WORD.sub(lambda word: names.get(word[0], word[0]), sql)
 
 
 def function_of(measure: KeyExpression) -> str:

@@ -96,6 +96,7 @@ def restore(
         try:
             uri = f"{source_catalog.as_uri()}?immutable=1"
             with closing(sqlite3.connect(uri, uri=True)) as reader:
+                database.check_version(reader, source_catalog)
                 records = reader.execute("SELECT record FROM refs").fetchall()
                 source_disk.cipher = keys.find_cipher(reader, options, source)
                 _copy_as_new_store(disk, reader, source_disk.cipher, draft, options)

@@ -13,11 +13,11 @@ from stylobate.catalog.wos import LoggedRows
 from stylobate.errors import ConflictError
 from stylobate.projections import metrics
 from stylobate.projections.constraints import KeyCheck, is_stricter
+from stylobate.projections.following import follow_deletes
 from stylobate.projections.loading import spill
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_removals
 from stylobate.projections.rows import gather, read_all
 from stylobate.projections.secondary import derive
-from stylobate.projections.summary_deletes import follow_deletes
 from stylobate.projections.workspace import Workspace
 
 _WOS_DELAY_SECONDS_MAX = 0.05

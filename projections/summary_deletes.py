@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.catalog.definitions import KeyExpression, TableDef, field_name
-from stylobate.catalog.relocation import merge_removals
-from stylobate.catalog.state import ContainerRef, Projection, Removals
+from stylobate.catalog.state import Projection, Removals
 from stylobate.catalog.summaries import (
     ROW_COUNT,
     UNIT_SECONDS,
@@ -22,21 +21,16 @@ from stylobate.catalog.summaries import (
     function_of,
     is_float_sum,
 )
-from stylobate.errors import InputError
 from stylobate.format.types import sql_name
 from stylobate.projections.identity import among
-from stylobate.projections.rows import gather, key_values, split_row_ids
-from stylobate.projections.secondary import by_partition, find_identical, mirror_deletes
+from stylobate.projections.matching import find_identical
+from stylobate.projections.rows import key_values, split_row_ids
 from stylobate.projections.summary_rows import (
     Summariser,
-    failure_of,
     folded_sql,
-    open_summariser,
     read_columns,
     regroup,
     stored_name,
-    write_failure,
-    write_folded,
 )
 from stylobate.projections.workspace import Workspace
 from stylobate.scan.request import ROW_ID, TRUE, And, Column, Compare, Constant, Predicate
@@ -47,37 +41,7 @@ _DAY_SECONDS = UNIT_SECONDS["day"]
 _DAYS_PRUNED_MAX = 3_000_000  # Times further from 1970, such as infinity, do not prune.
 
 
-def follow_deletes(
-    workspace: Workspace, table: TableDef, before: Projection, removals: Removals, other: Projection
-) -> tuple[Removals, list[ContainerRef]]:
-    """What `other` loses and gains when `removals` are applied to the super projection."""
-    summary = other.definition.summary
-    if summary is None:
-        return mirror_deletes(workspace, table, before, removals, other), []
-    hit = {ref.partition for ref in before.live_refs if ref.id in removals}
-    summariser = open_summariser(workspace, table, summary) if hit else None
-    if summariser is None:
-        return {}, []
-    lost: Removals = {}
-    gained: list[ContainerRef] = []
-    targets, sources = by_partition(other.live_refs), by_partition(before.live_refs)
-    for partition in hit:
-        old = Projection(before.definition, tuple(sources[partition]))
-        new = old.deleting(removals, 0)
-        target = Projection(other.definition, tuple(targets[partition]))
-        if not new.live_count:
-            lost = merge_removals(lost, dict.fromkeys(ref.id for ref in target.refs))
-        elif failure_of(target) is None:
-            try:
-                found, rows = _replace(workspace, table, summariser, old, new, target)
-                gained += write_folded(workspace, table, other.definition, rows, partition)
-                lost = merge_removals(lost, found)
-            except InputError as error:
-                gained += write_failure(workspace, table, other.definition, error, partition)
-    return lost, gained
-
-
-def _replace(
+def replace_groups(
     workspace: Workspace,
     table: TableDef,
     summariser: Summariser,
@@ -88,11 +52,7 @@ def _replace(
     """The summary's rows to remove from one partition, and those to put in their place."""
     summary, pieces = summariser.summary, summariser.each(list(_deleted(old, new)))
     if not summary.measures:
-        lost: Removals = {}
-        for victims in gather(pieces, workspace.storage.options.memory.run_bytes // 2):
-            remaining = target.deleting(lost, 0)
-            lost = merge_removals(lost, find_identical(workspace, table, remaining, victims))
-        return lost, []
+        return find_identical(workspace, table, target, pieces), []
     victims = pa.concat_tables(pieces)
     if not len(victims):
         return {}, []

@@ -20,13 +20,14 @@ from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR, quote_name, sql_name
 from stylobate.projections.pending import TableSnapshot
 from stylobate.projections.rows import gather
+from stylobate.projections.summary_scans import as_request
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import ProjectionWriter
 from stylobate.runtime.cancel import CancelToken
 from stylobate.runtime.pool import WORKER_COUNT, parallel_map
 from stylobate.scan.evaluate import query_table
-from stylobate.scan.request import TRUE, Column, Predicate, ScanRequest
-from stylobate.scan.run import ScanContext, Source, scan
+from stylobate.scan.request import TRUE, And, Column, Predicate, ScanRequest
+from stylobate.scan.run import Declined, ScanContext, Source, collect, scan
 
 _FAILURE = KeyExpression("failure", (), VARCHAR, "(failure)")
 
@@ -69,6 +70,7 @@ class Summariser:
         self.summary = summary
         self.columns = [each.column(table) for each in summary.operands_of(0)]
         self._cancel = cancel
+        self._request = as_request(summary, self.columns)
         self._dimensions = {}
         for index, dimension in enumerate(summary.dimensions, start=1):
             state = catalog.tables[dimension.table_id]
@@ -82,12 +84,30 @@ class Summariser:
 
     def rows(self, source: Source, predicate: Predicate = TRUE) -> pa.Table:
         """Raises `InputError` if an expression fails."""
+        if (groups := self.groups([source], predicate)) is not None:
+            return groups
         if self.columns:
             rows = read_columns(self.columns, [source], self._cancel, predicate)
         else:
             hidden_count = 0 if source.hidden is None else int(source.hidden.sum())
             rows = pa.table({"none": pa.nulls(source.container.row_count - hidden_count)})
         return self.of_rows(rows)
+
+    def groups(
+        self, sources: Sequence[Source], predicate: Predicate = TRUE, bytes_max: int = 1 << 28
+    ) -> pa.Table | None:
+        """One row for each group of all the sources, if the scan can do that by itself."""
+        if (request := self._request) is None:
+            return None
+        request = replace(request, predicate=And((predicate, request.predicate)))
+        context = ScanContext(self._cancel, self.summary.time_zone or "UTC", bytes_max)
+        try:
+            arrays = collect(request, sources, context).to_arrow()
+        except Declined:
+            return None
+        rows = pa.table(arrays, [field_name(column.id) for column in self.summary.columns])
+        is_empty = not self.summary.keys and not rows[0][0].as_py()
+        return rows[:0] if is_empty else rows
 
     def of_rows(self, rows: pa.Table) -> pa.Table:
         """`rows` has the operands, under their names."""
@@ -135,6 +155,21 @@ def _group_by(summary: Summary) -> str:
     return f" GROUP BY {', '.join(map(str, positions))}" if positions else ""
 
 
+def write_summarised(
+    workspace: Workspace,
+    table: TableDef,
+    layout: ProjectionDef,
+    summariser: Summariser,
+    refs: Sequence[ContainerRef],
+) -> list[ContainerRef]:
+    """Summarise super containers of one partition."""
+    sources, partition = [ref.source for ref in refs], refs[0].partition
+    bytes_max = workspace.storage.options.memory.query_bytes // 2
+    if (groups := summariser.groups(sources, TRUE, bytes_max)) is None:
+        return write_folded(workspace, table, layout, summariser.each(sources), partition)
+    return write_groups(workspace, table, layout, [groups], partition)
+
+
 def write_folded(
     workspace: Workspace,
     table: TableDef,
@@ -142,11 +177,24 @@ def write_folded(
     pieces: Iterable[pa.Table],
     partition: str | None,
 ) -> list[ContainerRef]:
-    assert layout.summary is not None
+    summary = layout.summary
+    assert summary is not None
+    runs = gather(pieces, workspace.storage.options.memory.run_bytes)
+    return write_groups(workspace, table, layout, (fold(summary, run) for run in runs), partition)
+
+
+def write_groups(
+    workspace: Workspace,
+    table: TableDef,
+    layout: ProjectionDef,
+    pieces: Iterable[pa.Table],
+    partition: str | None,
+) -> list[ContainerRef]:
+    """If making a piece fails, the summary is marked as failed instead."""
     writer = ProjectionWriter(workspace, table, layout)
     try:
         for rows in gather(pieces, workspace.storage.options.memory.run_bytes):
-            writer.write_partition(fold(layout.summary, rows), partition)
+            writer.write_partition(rows, partition)
     except InputError as error:
         return write_failure(workspace, table, layout, error, partition)
     return writer.refs

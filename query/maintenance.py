@@ -39,7 +39,7 @@ def _backup(execution: Execution, path: object = None) -> list[Any]:
         return [remote_backup.backup(execution.engine.store, Folder.at(path), execution.cancel)]
     if not isinstance(path, str) or not Path(path).is_absolute():
         raise InputError("backup_store takes a directory's absolute path, or an S3 URL", "22023")
-    return [backup(execution.engine.store, Path(path))]
+    return [backup(execution.engine.store, Path(path), execution.cancel)]
 
 
 _FINDING = dict.fromkeys(("table_name", "projection", "path", "problem"), VARCHAR)

@@ -8,8 +8,8 @@ import numpy as np
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef, Edit, Operation, Projection, Table
 from stylobate.errors import ConflictError
+from stylobate.projections.following import follow_deletes
 from stylobate.projections.secondary import derive
-from stylobate.projections.summary_deletes import follow_deletes
 from stylobate.projections.workspace import Workspace
 
 

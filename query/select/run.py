@@ -70,12 +70,13 @@ def _bind_template(execution: Execution, template: str) -> Query | None:
     engine = execution.engine
     try:
         tables = engine.analyses.get(template, lambda: analyse(engine.database, template)).tables
-        if not tables or not all(execution.find_table(table.name) for table in tables):
+        # Binding settles the schemas.
+        if not tables or not all(execution.view.find_table(each.name.name) for each in tables):
             return None
         query = bind(execution, template)
     except (InputError, DeniedError):
         return None
-    return query if query.sql == template else None
+    return None if query.is_lowered else query
 
 
 def run(execution: Execution, query: Query) -> Rows:

@@ -86,6 +86,8 @@ class TableRelation(Relation):
     @property
     def version(self) -> Hashable | None:
         """It changes with the projections too, so that a new one is seen to be used."""
+        if self._has_own_columns and any(column.id == ROW_ID.id for column in self.columns):
+            return None  # The tuple mover changes row ids.
         rows = None if self.restriction.terms else self.view.data_version(self.table)
         projections = self.view.snapshot(self.table).state.projections
         return rows and (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import bind
-from stylobate.query.select.run import Rows, run
+from stylobate.query.select.run import select
 from stylobate.query.statement import Statement
 from stylobate.query.statements.changes import Changes
 from stylobate.query.statements.targets import (
@@ -47,9 +47,6 @@ class Matching:
         where = f" WHERE ({self.where})" if self.where else ""
         return f"{self.ctes}SELECT {distinct}{columns} FROM {tables}{where}"
 
-    def find(self, execution: Execution, values: Iterable[str] = ()) -> Rows:
-        return run(execution, bind(execution, self.sql(values)))
-
 
 def _parse_matching(tokens: Tokens, target: Target, join_keyword: str, ctes: str) -> Matching:
     joined = tokens.text_until({"WHERE", "RETURNING"}) if tokens.accept(join_keyword) else None
@@ -66,7 +63,7 @@ class Delete(Statement):
     def run(self, execution: Execution) -> Result:
         table = execution.locked_table(self.rows.target.name, "DELETE")
         changes = Changes(execution, table, self.rows.target, self.returning)
-        for batch in self.rows.find(execution).batches:
+        for batch in select(execution, self.rows.sql()).batches:
             changes.delete(batch.column(0))
         return changes.result("DELETE", changes.apply("DELETE"))
 
@@ -97,7 +94,7 @@ class Update(Statement):
         # Constants stay out of the query, so that one plan serves whatever they are.
         computed = {c: value_sql(c, sql) for c, sql in given.items() if not is_constant(sql)}
         constants = None
-        for batch in filter(len, self.rows.find(execution, computed.values()).batches):
+        for batch in filter(len, select(execution, self.rows.sql(computed.values())).batches):
             constants = constants or {
                 column.id: constant_value(execution, column, sql)
                 for column, sql in given.items()
