@@ -5,13 +5,14 @@ Each document is a row: whole, for a flex table, or else with a column for each 
 
 import codecs
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
 from stylobate.errors import InputError, LimitError
+from stylobate.format.ordinals import contiguous
 from stylobate.format.steps import Path, parse_path, path_text
 from stylobate.format.types import JSON, VARCHAR, VARIANT, conform
 from stylobate.format.variant.buffers import valid_mask
@@ -27,6 +28,13 @@ from stylobate.scan.variant_casts import cast_values, natural_type
 KEY_COLUMNS_MAX = 1600
 _HEAD_BYTES = 1 << 20
 _RECORD_BYTES_MAX = 1 << 16  # Of a bad line, kept for the table of rejects.
+
+
+@dataclass(frozen=True, slots=True)
+class _Parsed(Chunk):
+    """While the chunk is held, `parse` finds its tape, so keys are read with no second pass."""
+
+    tape: Tape | None = None
 
 
 class JsonReader(Reader):
@@ -118,12 +126,13 @@ class JsonReader(Reader):
 
     def _read_values(self, spans: Spans, name: str) -> Chunk:
         """Here a fault is fatal, as the documents after it cannot be told apart."""
-        rows = _documents_table(name, spans.documents(self.source.name))
-        return Chunk(rows, spans.block.lines_at(spans.starts), progress=self._progress(spans))
+        tape = spans.valid_tape(self.source.name)
+        rows = _documents_table(name, tape.canonical_text())
+        return _Parsed(rows, spans.block.lines_at(spans.starts), (), None, self._progress(spans), tape)
 
     def _read_lines(self, spans: Spans, name: str) -> Chunk:
-        tape, faults = spans.tokenise(), []
-        for fault in tape.faults():
+        (tape, invalid), faults = spans.tokenise(), []
+        for fault in invalid:
             record = spans.block.text[spans.starts[fault.document] : spans.ends[fault.document]]
             if (record > ord(" ")).any():
                 line, column = spans.block.locate(fault.position)
@@ -140,7 +149,7 @@ class JsonReader(Reader):
             offsets, elements, _ = tape.children(arrays, ARRAY)
             documents, lines = Parsed(tape, elements).json(), np.repeat(lines, np.diff(offsets))
         rows = _documents_table(name, documents)
-        return Chunk(rows, lines, faults, spans.end, self._progress(spans))
+        return _Parsed(rows, lines, faults, spans.end, self._progress(spans), tape)
 
     def _progress(self, spans: Spans) -> float:
         """Too high for a compressed file, whose full size is not known."""
@@ -160,7 +169,7 @@ def _documents_table(name: str, documents: pa.Array) -> pa.Table:
 
 
 def _tape_of(chunk: Chunk) -> Tape:
-    return parse(chunk.rows.column(0).combine_chunks().storage)
+    return parse(contiguous(chunk.rows.column(0)).storage)
 
 
 def _members(tape: Tape, keys: list[str]) -> Sequence[Tokens]:
@@ -190,4 +199,4 @@ def _key_columns(read: Piece, fields: pa.Schema) -> Chunk:
     lines = chunk.lines[is_object]
     # A table with no columns keeps its length only by having had one.
     rows = pa.table(columns, schema=fields) if columns else pa.table({"": lines}).select([])
-    return replace(chunk, rows=rows, lines=lines, faults=sorted(faults, key=lambda f: f.line))
+    return Chunk(rows, lines, sorted(faults, key=lambda f: f.line), chunk.end, chunk.progress)

@@ -7,7 +7,7 @@ to find, on another thread.
 import codecs
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +17,9 @@ import pyarrow as pa
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.format.steps import Path, Step, path_text
 from stylobate.format.variant import tokeniser
-from stylobate.format.variant.buffers import Bytes, Integers, scratch
-from stylobate.format.variant.intrinsics import LANES, count_plain
-from stylobate.format.variant.tape import BATCH_BYTES, Fault, Tape
+from stylobate.format.variant.buffers import Bytes, Integers
+from stylobate.format.intrinsics import LANES, count_other, count_plain
+from stylobate.format.variant.tape import BATCH_BYTES, Fault, Tape, copy_spans, try_parse
 from stylobate.format.variant.tokeniser import (
     BACKSLASH,
     CLOSE_BRACE,
@@ -38,6 +38,7 @@ _NEWLINE, _RETURN = b"\n\r"
 _BLANKS = tuple(b" \n\r\t")
 _PUNCTUATION = tuple(b'{}[],:"')
 _SPANS_MAX = 1 << 17
+_USUAL_LINE_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ class Block:
 
     @cached_property
     def newlines(self) -> Integers:
-        return np.flatnonzero(self.text == _NEWLINE)
+        found = np.empty(len(self.text) // _USUAL_LINE_BYTES + 1, np.int64)
+        while (count := _find_newlines(self.text, found)) == len(found):
+            found = np.empty(8 * count, np.int64)
+        return found[:count]
 
     def lines_at(self, positions: Any) -> Any:
         return self.line + 1 + np.searchsorted(self.newlines, positions)
@@ -74,15 +78,20 @@ class Spans:
     ends: Integers
     end: Position | None = None  # Given when the spans are lines.
 
-    def tokenise(self) -> Tape:
-        return Tape(self.block.text, self.starts, self.ends)
+    def tokenise(self) -> tuple[Tape, list[Fault]]:
+        """A tape of the spans put end to end, and faults whose positions are in the block."""
+        tape, faults = try_parse(copy_spans(self.block.text, self.starts, self.ends))
+        return tape, [
+            replace(fault, position=fault.position + int(self.starts[fault.document]))
+            for fault in faults
+        ]
 
-    def documents(self, file_name: str) -> pa.Array:
-        """Their canonical text, or an error that places the first fault."""
-        tape = self.tokenise()
-        for fault in tape.faults():
+    def valid_tape(self, file_name: str) -> Tape:
+        """Or an error that places the first fault."""
+        tape, faults = self.tokenise()
+        for fault in faults:
             raise fault.error(self.block.place(file_name, fault.position))
-        return tape.canonical_text()
+        return tape
 
 
 class Splitter:
@@ -178,7 +187,7 @@ class Splitter:
             self._read_on()
 
     def _value(self) -> pa.Scalar:
-        return self._values(1, in_array=False)[0].documents(self._file_name)[0]
+        return self._values(1, in_array=False)[0].valid_tape(self._file_name).canonical_text()[0]
 
     def _peek(self) -> int | None:
         """Skip white space, and give the next byte unless the file ends."""
@@ -205,7 +214,7 @@ class Splitter:
         if len(kept) > tokeniser.DOCUMENT_BYTES_MAX:
             raise self._too_large()
         wanted = min(max(BATCH_BYTES, len(kept)), tokeniser.DOCUMENT_BYTES_MAX + 3 - len(kept))
-        text = scratch(len(kept) + wanted, np.uint8)
+        text = np.empty(len(kept) + wanted, np.uint8)
         text[: len(kept)] = kept
         size = len(kept)
         while size < len(text) and not self._ended:
@@ -229,6 +238,20 @@ def is_whole_container(text: Bytes) -> bool:
     """Whether the text is exactly one object or array."""
     tape = Tape(text, np.array([0]), np.array([len(text)]))
     return bool(tape.kinds(tape.roots)[0] in (tokeniser.OBJECT, tokeniser.ARRAY))
+
+
+@kernel("int64(ro(uint8), int64[::1])")
+def _find_newlines(text: Any, found: Any) -> int:
+    count = position = 0
+    while position < len(text) and count < len(found):
+        other = count_other(text, position, _NEWLINE) if position + LANES <= len(text) else 0
+        if other == LANES:
+            position += LANES
+            continue
+        found[count] = position + other
+        count += text[position + other] == _NEWLINE
+        position += other + 1
+    return count
 
 
 @inlined

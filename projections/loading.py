@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import ProjectionDef, TableDef
+from stylobate.catalog.definitions import KeyExpression, ProjectionDef, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef
@@ -17,7 +17,7 @@ from stylobate.errors import LimitError
 from stylobate.format.shredding import check_storable
 from stylobate.projections.constraints import KeyCheck, checked_rows
 from stylobate.projections.pending import OWN_WOS_ID, UNCOMMITTED, PendingTable, TableSnapshot
-from stylobate.projections.rows import gather, is_flat, read_rows
+from stylobate.projections.rows import gather, is_flat, read_rows, with_keys
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import (
     ORIGINS,
@@ -147,9 +147,11 @@ def _load(
         load.write(rows)
 
     def pieces() -> Iterator[pa.Table]:
+        """Paths are read now, while a file's reader still holds the batch's tokens."""
+        paths = [key for key in layout.keys if isinstance(key, KeyExpression) and key.path]
         for batch in batches:
             workspace.cancel.check()
-            yield pa.Table.from_batches([batch])
+            yield with_keys(pa.Table.from_batches([batch]), paths)
 
     rows_max = _CONTAINERS_PER_RUN * options.container_rows
     baton.leave()

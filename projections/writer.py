@@ -22,11 +22,14 @@ from stylobate.catalog.definitions import (
     field_name,
     key_id,
 )
+from stylobate.catalog.deletes import Positions
 from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef, Segment
 from stylobate.format.ordering import sort_indices
 from stylobate.format.segment_hash import HASH_NAME, segment_hash
+from stylobate.format.types import VARIANT
+from stylobate.format.variant.reordering import Documents
 from stylobate.format.writer import encode_container
 from stylobate.projections.partitions import split_by_partition
 from stylobate.projections.rows import is_flat, key_values, take_rows, with_keys
@@ -116,12 +119,16 @@ class ProjectionWriter:
         options = self._storage.options
         if bits is None:
             bits = segment_bits(self.layout, rows.num_rows, 0, options)
-        for segment, ordered in self._sort_segments(self._stored_columns(rows), bits):
-            run = self._run_of(ordered, (partition, segment))
-            container_count = -(-2 * ordered.num_rows // (3 * options.container_rows))
-            step = -(-ordered.num_rows // container_count)
-            for start in range(0, ordered.num_rows, step):
-                self._write_container(ordered.slice(start, step), partition, segment, run)
+        rows = with_keys(rows, self.layout.keys)
+        for segment, order in self._sort_segments(rows, bits):
+            run = self._run_of(rows, order, (partition, segment))
+            columns = self._stored_columns(rows, order)
+            row_count = len(rows if order is None else order)
+            container_count = -(-2 * row_count // (3 * options.container_rows))
+            step = -(-row_count // container_count)
+            for start in range(0, row_count, step):
+                cut = {id_: column[start : start + step] for id_, column in columns.items()}
+                self._write_container(cut, partition, segment, run)
 
     def sort(self, rows: pa.Table) -> Any:
         """The indices that put rows in the projection's order, or None if they are in it."""
@@ -129,43 +136,59 @@ class ProjectionWriter:
         keys = [key_values(rows, entry.key) for entry in order]
         return sort_indices(keys, [entry.descending for entry in order])
 
-    def _stored_columns(self, rows: pa.Table) -> pa.Table:
-        rows = with_keys(rows, self.layout.keys)
-        if self.layout.kind == "super":
-            return rows
-        kept = {field_name(key_id(key)) for key in self.layout.keys} | {ORIGINS}
-        return rows.select([name for name in rows.column_names if name in kept])
-
-    def _sort_segments(self, rows: pa.Table, bits: int) -> Iterator[tuple[Segment, pa.Table]]:
+    def _sort_segments(
+        self, rows: pa.Table, bits: int
+    ) -> Iterator[tuple[Segment, Positions | None]]:
+        """Each segment's rows in order; None stands for all, as they are."""
         order = self.sort(rows)
         if not bits or not self.layout.segment_by:
-            yield Segment(), rows if order is None else take_rows(rows, order)
+            yield Segment(), order
             return
         hashes = segment_hash([key_values(rows, key) for key in self.layout.segment_by])
         order = np.arange(rows.num_rows) if order is None else order
         prefixes = (hashes >> np.uint64(64 - bits)).astype(np.uint16)[order]
         for prefix in np.flatnonzero(np.bincount(prefixes)).tolist():
-            yield Segment(bits, prefix), take_rows(rows, order[prefixes == prefix])
+            yield Segment(bits, prefix), order[prefixes == prefix]
 
-    def _run_of(self, rows: pa.Table, group: tuple[str | None, Segment]) -> int:
+    def _stored_columns(self, rows: pa.Table, order: Positions | None) -> dict[int, Any]:
+        """By id, and in order. Documents stay where they are until they are shredded."""
+        ids = list(map(field_id, rows.column_names))
+        if self.layout.kind != "super":
+            kept = {*map(key_id, self.layout.keys), ORIGIN_COLUMN_ID}
+            ids = [id_ for id_ in ids if id_ in kept]
+        for key in self.layout.keys:
+            is_path = isinstance(key, KeyExpression) and key.path
+            if is_path and key.inputs[0] in ids and key.id in ids:
+                ids.remove(key.id)  # It is one of that column's leaves already.
+        columns = {id_: rows[field_name(id_)] for id_ in ids}
+        if order is None:
+            return columns
+        moved = [id_ for id_, column in columns.items() if column.type != VARIANT]
+        taken = take_rows(rows.select(list(map(field_name, moved))), order)
+        for id_ in columns.keys() - moved:
+            columns[id_] = Documents.of(columns[id_])[order]
+        return columns | dict(zip(moved, taken.columns, strict=True))
+
+    def _run_of(
+        self, rows: pa.Table, order: Positions | None, group: tuple[str | None, Segment]
+    ) -> int:
         names = dict.fromkeys(field_name(column_id) for column_id, _ in self.layout.order)
         keys = rows.select(list(names))
-        run, last = self._run_ends.get(group, (None, None))
-        if run is None or self.sort(pa.concat_tables([last, keys[:1]])) is not None:
+        first, last = (0, len(rows) - 1) if order is None else (order[0], order[-1])
+        run, end = self._run_ends.get(group, (None, None))
+        if run is None or self.sort(pa.concat_tables([end, keys.slice(first, 1)])) is not None:
             run = self._storage.log.new_id()
         # A copy, since a slice would keep the whole run in memory.
-        self._run_ends[group] = run, keys[rows.num_rows - 1 :].take([0]) if names else keys
+        self._run_ends[group] = run, keys.slice(last, 1).take([0]) if names else keys
         return run
 
     def _write_container(
-        self, rows: pa.Table, partition: str | None, segment: Segment, run: int
+        self, columns: dict[int, Any], partition: str | None, segment: Segment, run: int
     ) -> None:
         self._workspace.cancel.check()
-        columns = dict(zip(map(field_id, rows.column_names), rows.columns, strict=True))
+        (row_count,) = set(map(len, columns.values()))
+        raw_bytes = sum(column.nbytes for column in columns.values())
         origins = columns.pop(ORIGIN_COLUMN_ID, None)
-        for key in self.layout.keys:
-            if isinstance(key, KeyExpression) and key.path and key.inputs[0] in columns:
-                del columns[key.id]  # It is one of that column's leaves already.
         epoch_min = epoch_max = 0
         if EPOCH_COLUMN_ID in columns:
             epochs = np.asarray(columns[EPOCH_COLUMN_ID])
@@ -180,8 +203,8 @@ class ProjectionWriter:
         make_ref = partial(
             ContainerRef,
             id=ref_id,
-            row_count=rows.num_rows,
-            raw_bytes=rows.nbytes,
+            row_count=row_count,
+            raw_bytes=raw_bytes,
             partition=partition,
             segment=segment,
             order=self.layout.order,

@@ -22,11 +22,6 @@ def text_buffers(strings: pa.Array) -> tuple[Bytes, Integers]:
     return text[offsets[0] : offsets[-1]], offsets - offsets[0] if offsets[0] else offsets
 
 
-def scratch(count: int, dtype: Any) -> NDArray[Any]:
-    """Like `np.empty`, from Arrow's pool, which reuses pages instead of faulting new ones in."""
-    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
-
-
 def from_buffers(type_: pa.DataType, valid: Mask, *buffers: NDArray[Any]) -> pa.Array:
     return ordinals.from_buffers(type_, len(valid), None if valid.all() else valid, *buffers)
 

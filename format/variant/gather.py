@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from stylobate.format.variant.intrinsics import copy_bytes
+from numba import int64
+
+from stylobate.format.intrinsics import LANES, append_bytes, count_plain, load_word, natural
 from stylobate.format.variant.tokeniser import (
     ARRAY,
     BACKSLASH,
@@ -80,16 +82,27 @@ def place_members(
             placed[slots[index], parent] = members[index]
 
 
+@inlined
+def integer_at(text: Any, start: int, end: int) -> int:
+    """Eight digits at a time, by adding neighbours in pairs."""
+    negative = text[natural(start)] == MINUS
+    value, position = 0, start + negative
+    while position + 8 <= end:
+        digits = int64(load_word(text, position)) & 0x0F0F0F0F0F0F0F0F
+        digits = digits * 10 + (digits >> 8) & 0x00FF00FF00FF00FF
+        digits = digits * 100 + (digits >> 16) & 0x0000FFFF0000FFFF
+        value = value * 10**8 + (digits * 10_000 + (digits >> 32) & 0xFFFFFFFF)
+        position += 8
+    for at in range(position, end):
+        value = value * 10 + (text[natural(at)] - ZERO)
+    return -value if negative else value
+
+
 @kernel("void(ro(uint8), ro(uint8), ro(int64), ro(int64), int64[::1])")
 def read_integers(text: Any, kinds: Any, starts: Any, ends: Any, values: Any) -> None:
     for index in range(len(kinds)):
-        value = 0
-        if kinds[index] == INTEGER:
-            negative = text[starts[index]] == MINUS
-            for position in range(starts[index] + negative, ends[index]):
-                value = value * 10 + (text[position] - ZERO)
-            value = -value if negative else value
-        values[index] = value
+        is_integer = kinds[index] == INTEGER
+        values[index] = integer_at(text, starts[index], ends[index]) if is_integer else 0
 
 
 @inlined
@@ -107,12 +120,13 @@ def _put_character(code: int, as_json: bool, out: Any, at: int) -> int:
 
 
 @inlined
-def _recode(text: Any, position: int, end: int, as_json: bool, out: Any, at: int) -> int:
+def recode(text: Any, position: int, end: int, as_json: bool, out: Any, at: int) -> int:
     """Copy valid string text, with its escapes decoded, or `as_json` with the fewest escapes."""
     while position < end:
         if text[position] != BACKSLASH:
-            out[at] = text[position]
-            at, position = at + 1, position + 1
+            plain = count_plain(text, position + 1) if position + LANES < len(text) else 0
+            size = min(1 + plain, end - position)
+            at, position = append_bytes(out, at, text, position, size), position + size
             continue
         if text[position + 1] != LETTER_U:
             code, position = int(UNESCAPED[text[position + 1]]), position + 2
@@ -137,10 +151,9 @@ def copy_spans(
         if valid[index]:
             start, end = starts[index] + trim, ends[index] - trim
             if decode:
-                at = _recode(text, start, end, False, out, at)
+                at = recode(text, start, end, False, out, at)
             else:
-                copy_bytes(out, at, text, start, end - start)
-                at += end - start
+                at = append_bytes(out, at, text, start, end - start)
         offsets[index + 1] = at
 
 
@@ -171,17 +184,16 @@ def write_canonical(
                 out[at] = COMMA
                 at += 1
             if key >= 0:
-                at = _recode(text, key_starts[key], key_ends[key], True, out, at) + 1
+                at = recode(text, key_starts[key], key_ends[key], True, out, at) + 1
                 out[at - 1] = COLON
             separator = COMMA
             if kind in (OBJECT, ARRAY):
                 out[at], stack[depth] = text[start], token
                 at, depth, separator = at + 1, depth + 1, SPACE
             elif kind & ESCAPED:
-                at = _recode(text, start, tokens[token, END], True, out, at)
+                at = recode(text, start, tokens[token, END], True, out, at)
             else:
-                copy_bytes(out, at, text, start, tokens[token, END] - start)
-                at += tokens[token, END] - start
+                at = append_bytes(out, at, text, start, tokens[token, END] - start)
             token += 1
             while depth and tokens[stack[depth - 1], NEXT] == token:
                 depth, separator = depth - 1, COMMA

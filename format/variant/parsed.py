@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from stylobate.format.steps import Mark, Path
 from stylobate.format.variant.buffers import from_buffers, lists_from
-from stylobate.format.variant.tape import Tape, Tokens, batches, parse
+from stylobate.format.variant.tape import Tape, Tokens, batches, copy_spans, parse
 from stylobate.format.variant.tokeniser import (
     ARRAY,
     BOOLEAN,
@@ -40,12 +40,12 @@ class Parsed(Values):
         if kind in (NULL, BOOLEAN):
             truths = self._tape.text[self._starts] == LETTER_T
             return from_buffers(pa.bool_(), valid, np.packbits(truths, bitorder="little"))
-        if kind == STRING:
-            return self._tape.copy(valid, self._starts, self._ends, trim=1, decode=self._escaped)
-        return self._tape.copy(valid, self._starts, self._ends)
+        is_string = kind == STRING
+        decode = is_string and self._escaped
+        return copy_spans(self._tape.text, self._starts, self._ends, valid, is_string, decode)
 
     def json(self) -> pa.Array:
-        return self._tape.copy(self._tokens > 0, self._starts, self._ends)
+        return copy_spans(self._tape.text, self._starts, self._ends, self._tokens > 0)
 
     def lengths(self) -> pa.Array:
         lengths = np.diff(self._tape.children(self._tokens, ARRAY).offsets)

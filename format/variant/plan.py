@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.variant.buffers import offsets_of
-from stylobate.format.variant.tape import BATCH_BYTES, Tape, Tokens, parse
+from stylobate.format.variant.reordering import Documents
+from stylobate.format.variant.tape import Tape, Tokens, parse
 from stylobate.format.variant.tokeniser import ARRAY, OBJECT
 
 _SAMPLE_DOCUMENTS = 2048
+_SAMPLE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,27 +37,23 @@ class Plan:
     element: Plan | None = None
 
 
-def plan_shredding(batches: Sequence[pa.Array], limits: Limits) -> Plan:
-    sample = _sample(batches)
-    planner = _Planner(parse(sample), limits)
+def plan_shredding(documents: Documents, limits: Limits) -> Plan:
+    sample = _sample(documents)
+    planner = _Planner(parse(sample.text()), limits)
     return planner.plan(entries_max=sample.nbytes // limits.text_bytes_per_entry)
 
 
-def _sample(batches: Sequence[pa.Array]) -> pa.Array:
+def _sample(documents: Documents) -> Documents:
     """Half drawn by row and half by byte, so that a few large documents are not missed."""
-    sizes = np.concatenate([pc.binary_length(batch).fill_null(0).to_numpy() for batch in batches])
-    rows = np.arange(len(sizes))
-    if len(sizes) > _SAMPLE_DOCUMENTS or sizes.sum() > BATCH_BYTES:
-        draws = np.random.default_rng(0).random(_SAMPLE_DOCUMENTS)
-        ends = np.cumsum(sizes)
-        rows = (draws * len(sizes)).astype(np.int64)
-        rows[::2] = np.searchsorted(ends, draws[::2] * ends[-1])
-        rows = pc.unique(rows).to_numpy()
-        rows = np.sort(rows[: np.searchsorted(np.cumsum(sizes[rows]), BATCH_BYTES) + 1])
-    firsts = offsets_of(np.array([len(batch) for batch in batches]))
-    by_batch = np.split(rows, np.searchsorted(rows, firsts[1:-1]))
-    taken = zip(batches, by_batch, firsts, strict=False)
-    return pa.concat_arrays([batch.take(chosen - first) for batch, chosen, first in taken])
+    sizes = documents.sizes
+    if len(sizes) <= _SAMPLE_DOCUMENTS and sizes.sum() <= _SAMPLE_BYTES:
+        return documents
+    draws = np.random.default_rng(0).random(_SAMPLE_DOCUMENTS)
+    ends = np.cumsum(sizes)
+    rows = (draws * len(sizes)).astype(np.int64)
+    rows[::2] = np.searchsorted(ends, draws[::2] * ends[-1])
+    rows = pc.unique(rows).to_numpy()
+    return documents[np.sort(rows[: np.searchsorted(np.cumsum(sizes[rows]), _SAMPLE_BYTES) + 1])]
 
 
 class _Planner:

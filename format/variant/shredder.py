@@ -18,92 +18,77 @@ A leaf with no values is left out.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.format.extents import checkpoints
-from stylobate.format.types import BLOB
-from stylobate.format.variant.buffers import Mask, from_buffers, offsets_of
-from stylobate.format.variant.parsed import Parsed
+from stylobate.format.variant import routing
+from stylobate.format.variant.buffers import offsets_of
 from stylobate.format.variant.plan import Limits, Plan, plan_shredding
-from stylobate.format.variant.tape import Tape, Tokens, batches, parse
-from stylobate.format.variant.tokeniser import ARRAY, BIG, DOUBLE, INTEGER, OBJECT
+from stylobate.format.variant.reordering import Documents
+from stylobate.format.variant.routing import ROLES, Router
+from stylobate.format.variant.tape import parse
+from stylobate.format.variant.tokeniser import BIG, BOOLEAN, DOUBLE, INTEGER, NULL
 from stylobate.format.variant.values import KIND_NAMES, Profile
 from stylobate.format.variant.writer import print_doubles
 from stylobate.runtime.pool import parallel_map
 
 LIMITS = Limits()
 
+_LEAF_NAMES = KIND_NAMES | {
+    routing.SHAPE: "shape", routing.LENGTH: "length", routing.REST_COUNT: "rest_count",
+    routing.REST_KEY: "rest_key", routing.REST_VALUE: "rest_value",
+}  # fmt: skip
 
-@dataclass(slots=True)
-class _Piece:
-    """One batch's share of a node."""
-
-    count: int
-    leaves: dict[str, pa.Array] = field(default_factory=dict)
-    fields: list[_Piece] = field(default_factory=list)
-    element: _Piece | None = None
+_Share = tuple[int, dict[str, pa.Array]]  # One batch's entry count and leaves at one node.
 
 
-def shred_variant(documents: pa.Array | pa.ChunkedArray, leaves: list[Any]) -> dict[str, Any]:
+def shred_variant(
+    column: pa.Array | pa.ChunkedArray | Documents, leaves: list[Any]
+) -> dict[str, Any]:
     """Append the documents' leaves to `leaves`, as chunked arrays, and give their layout."""
-    pieces = batches(documents)
-    plan = plan_shredding(pieces, LIMITS)
-
-    def shred_batch(batch: pa.Array) -> _Piece:
-        tape = parse(batch)
-        return _shred(tape, tape.roots, plan)
-
-    return _lay_out(plan, parallel_map(shred_batch, pieces), leaves)
+    documents = Documents.of(column)
+    plan = plan_shredding(documents, LIMITS)
+    router = Router(plan)
+    shares = parallel_map(lambda batch: _shred(batch, router), documents.batches())
+    by_node = dict(zip(map(id, router.plans), zip(*shares, strict=True), strict=True))
+    return _lay_out(plan, by_node, leaves)
 
 
-def _shred(tape: Tape, tokens: Tokens, plan: Plan) -> _Piece:
-    values = Parsed(tape, tokens)
-    piece = _Piece(len(tokens))
-    for kind in values.kinds:
-        if kind == OBJECT and plan.fields is not None:
-            _shred_objects(tape, tokens, values.kind_of_entry == OBJECT, plan.fields, piece)
-        elif kind == ARRAY and plan.element is not None:
-            offsets, elements, _ = tape.children(tokens, ARRAY)
-            is_array = values.kind_of_entry == ARRAY
-            piece.leaves["length"] = from_buffers(pa.int64(), is_array, np.diff(offsets))
-            piece.element = _shred(tape, elements, plan.element)
-        elif kind == DOUBLE:
-            text = values.part(DOUBLE)
-            doubles = piece.leaves["double"] = text.cast(pa.float64())
-            unusual = pc.not_equal(print_doubles(doubles), text)
-            if pc.any(unusual).as_py():
-                piece.leaves["spelling"] = pc.if_else(unusual, text, None)
+def _shred(batch: Documents, router: Router) -> list[_Share]:
+    tape = parse(batch.text())
+    found, counts = router.split(tape)
+    shares: list[_Share] = [(count, {}) for count in counts.tolist()]
+    for number, leaf in found.items():
+        node, role = divmod(number, ROLES)
+        if role == DOUBLE:
+            shares[node][1].update(_double_leaves(leaf))
+        elif role == routing.REST_KEY:
+            shares[node][1]["rest_key"] = tape.keys.take(leaf)
         else:
-            piece.leaves[KIND_NAMES[kind]] = values.part(kind)
-    return piece
+            is_flag = role in (NULL, BOOLEAN)
+            shares[node][1][_LEAF_NAMES[role]] = leaf.cast(pa.bool_()) if is_flag else leaf
+    return shares
 
 
-def _shred_objects(
-    tape: Tape, tokens: Tokens, is_object: Mask, fields: dict[str, Plan], piece: _Piece
-) -> None:
-    members = tape.children(tokens, OBJECT)
-    slots, columns = tape.fields(members, list(fields))
-    piece.leaves["shape"] = from_buffers(BLOB, is_object, 2 * members.offsets, slots)
-    piece.fields = [
-        _shred(tape, column, plan) for column, plan in zip(columns, fields.values(), strict=True)
-    ]
-    if not slots.all():
-        rest = np.flatnonzero(slots == 0)
-        counts = np.diff(np.searchsorted(rest, members.offsets))
-        piece.leaves["rest_count"] = from_buffers(pa.int64(), counts > 0, counts)
-        piece.leaves["rest_key"] = tape.keys.take(members.key_numbers[rest])
-        piece.leaves["rest_value"] = Parsed(tape, members.tokens[rest]).json()
+def _double_leaves(text: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    doubles = text.cast(pa.float64())
+    yield "double", doubles
+    unusual = pc.not_equal(print_doubles(doubles), text)
+    if unusual.true_count:
+        yield "spelling", pc.if_else(unusual, text, None)
 
 
-def _lay_out(plan: Plan, pieces: Sequence[_Piece], leaves: list[Any]) -> dict[str, Any]:
-    """Join the batches' pieces of one node, and of the nodes below it."""
-    joined = {name: _join(name, pieces) for name in sorted({n for p in pieces for n in p.leaves})}
+def _lay_out(
+    plan: Plan, by_node: dict[int, tuple[_Share, ...]], leaves: list[Any]
+) -> dict[str, Any]:
+    """Join the batches' shares of one node, and of the nodes below it."""
+    shares = by_node[id(plan)]
+    names = sorted({name for _, found in shares for name in found})
+    joined = {name: _join(name, shares) for name in names}
     node: dict[str, Any] = {"leaves": {name: len(leaves) + i for i, name in enumerate(joined)}}
     leaves.extend(joined.values())
     integer_kinds = frozenset(kind for kind in (INTEGER, BIG) if KIND_NAMES[kind] in joined)
@@ -114,19 +99,16 @@ def _lay_out(plan: Plan, pieces: Sequence[_Piece], leaves: list[Any]) -> dict[st
         offsets = offsets_of(joined[name].fill_null(0).to_numpy())
         node[f"{name}_extent"] = checkpoints(offsets)
     if plan.element is not None and "length" in joined:
-        elements = [piece.element for piece in pieces if piece.element]
-        node["element"] = _lay_out(plan.element, elements, leaves)
+        node["element"] = _lay_out(plan.element, by_node, leaves)
     if plan.fields is not None and "shape" in joined:
-        node["fields"] = []
-        for index, (key, child) in enumerate(plan.fields.items()):
-            shares = [p.fields[index] if p.fields else _Piece(p.count) for p in pieces]
-            node["fields"].append([key, _lay_out(child, shares, leaves)])
+        fields = plan.fields.items()
+        node["fields"] = [[key, _lay_out(child, by_node, leaves)] for key, child in fields]
     return node
 
 
-def _join(name: str, pieces: Sequence[_Piece]) -> pa.ChunkedArray:
-    present = [piece.leaves[name] for piece in pieces if name in piece.leaves]
-    if name in ("rest_key", "rest_value") or len(present) == len(pieces):
+def _join(name: str, shares: Sequence[_Share]) -> pa.ChunkedArray:
+    present = [found[name] for _, found in shares if name in found]
+    if name in ("rest_key", "rest_value") or len(present) == len(shares):
         return pa.chunked_array(present)
-    nulls = pa.nulls(max(piece.count for piece in pieces), present[0].type)
-    return pa.chunked_array([piece.leaves.get(name, nulls[: piece.count]) for piece in pieces])
+    nulls = pa.nulls(max(count for count, _ in shares), present[0].type)
+    return pa.chunked_array([found.get(name, nulls[:count]) for count, found in shares])

@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +18,12 @@ from numpy.typing import NDArray
 
 from stylobate.errors import InputError, LimitError
 from stylobate.format.steps import Path, Step
-from stylobate.format.types import VARCHAR
+from stylobate.format.types import VARCHAR, conform
 from stylobate.format.variant import gather, tokeniser
 from stylobate.format.variant.buffers import (
     Bytes,
     Integers,
     Mask,
-    scratch,
     strings_from,
     text_buffers,
     valid_mask,
@@ -34,9 +34,12 @@ Tokens: TypeAlias = NDArray[np.int32]
 
 # Small enough that a batch's text and tokens stay in the processor's cache.
 BATCH_BYTES = 4 << 20
-_KEY_SLOTS_INITIAL = 1 << 12
+_KEY_SLOTS_INITIAL = 1 << 11
+_USUAL_TOKEN_BYTES = 16
 _FOUND_BYTES = 24
 _WORD = re.compile(r"\w+|[/`]+|.")
+
+_in_use: WeakValueDictionary[tuple[int, ...], Tape] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,14 +77,10 @@ class Tape:
     Unless `is_canonical`, only `faults` and `canonical_text` may be used: see `parse`.
     """
 
+    source: pa.Array | None = None  # The array whose spans these are, if it is canonical.
+
     def __init__(self, text: Bytes, starts: Integers, ends: Integers) -> None:
         self.text, self._starts, self._ends = text, starts, ends
-        # Tokens take two bytes each, except unclosed brackets, and empty spans take none.
-        sizes = ends - starts
-        sizes[sizes > tokeniser.DOCUMENT_BYTES_MAX] = 0
-        capacity = int(np.minimum(sizes, sizes // 2 + tokeniser.DEPTH_MAX + 1).sum()) + 1
-        self._tokens = scratch(capacity * tokeniser.TOKEN_FIELDS, np.int32).reshape(capacity, -1)
-        self._tokens[0] = 0
         self._outcomes = np.empty(len(starts), np.int64)
         key_slots = _KEY_SLOTS_INITIAL
         while not self._tokenise(key_slots):
@@ -89,17 +88,25 @@ class Tape:
         self.roots: Tokens = np.maximum(self._outcomes, 0).astype(np.int32)
 
     def _tokenise(self, key_slots: int) -> bool:
-        self._key_table = np.zeros((key_slots, 3), np.int32)
-        last_use = np.zeros((key_slots // 2, 2), np.int32)
-        state = np.zeros(4, np.int64)
+        """False if there are more keys than that."""
+        keys = np.zeros((key_slots, tokeniser.KEY_FIELDS), np.int32)
+        slots = np.zeros(tokeniser.GUESSES + 2 * key_slots, np.int32)
+        state = np.zeros(tokeniser.STATE_FIELDS, np.int64)
         state[tokeniser.TOKEN_COUNT] = 1
-        finished = tokeniser.tokenise(
-            self.text, self._starts, self._ends, self._tokens, self._key_table, last_use, state,
-            self._outcomes,
-        )  # fmt: skip
-        self._token_count = int(state[tokeniser.TOKEN_COUNT])
+        room = np.empty((len(self.text) // _USUAL_TOKEN_BYTES + 1, tokeniser.TOKEN_FIELDS), np.int32)
+        room[0] = 0
+        while True:
+            needed = tokeniser.tokenise(
+                self.text, self._starts, self._ends, room, keys, slots, state, self._outcomes
+            )
+            self.tokens = room[: state[tokeniser.TOKEN_COUNT]]
+            if needed <= 0:
+                break
+            room = np.empty((2 * len(self.tokens) + needed, tokeniser.TOKEN_FIELDS), np.int32)
+            room[: len(self.tokens)] = self.tokens
+        self._key_table = keys[: state[tokeniser.KEY_COUNT]]
         self.is_canonical = not state[tokeniser.IRREGULAR]
-        return finished
+        return needed != tokeniser.KEYS_FULL
 
     def faults(self, among: Mask | bool = True) -> list[Fault]:
         faults = []
@@ -112,27 +119,28 @@ class Tape:
     def canonical_text(self) -> pa.Array:
         """Each document with no white space, needless escape or repeated key."""
         valid = self.roots > 0
+        if self.source is not None:
+            return self.source
         if self.is_canonical:
-            return self.copy(valid, self._starts, self._ends)
-        out = scratch(int((self._ends - self._starts)[valid].sum()), np.uint8)
-        offsets = scratch(len(valid) + 1, np.int64)
+            return copy_spans(self.text, self._starts, self._ends, valid)
+        out = np.empty(int((self._ends - self._starts)[valid].sum()), np.uint8)
+        offsets = np.empty(len(valid) + 1, np.int64)
         stack = np.empty(tokeniser.DEPTH_MAX, np.int32)
         gather.write_canonical(
-            self.text, self._tokens, self.roots, *self._key_spans(), stack, out, offsets
+            self.text, self.tokens, self.roots, *self._key_spans(), stack, out, offsets
         )
         return strings_from(out, offsets, valid)
 
     @cached_property
     def keys(self) -> pa.Array:
         """Every different key, by number."""
-        starts, ends = self._key_spans()
-        return self.copy(np.ones(len(starts), np.bool_), starts, ends, trim=1, decode=True)
+        return copy_spans(self.text, *self._key_spans(), quoted=True, decode=True)
 
     def children(self, values: Tokens, kind: int) -> Children:
         """The members of the values that are an OBJECT, or the elements of each ARRAY."""
-        offsets = scratch(len(values) + 1, np.int64)
-        tokens, keys = scratch(self._token_count, np.int32), scratch(self._token_count, np.int32)
-        count = gather.list_children(self._tokens, values, kind, offsets, tokens, keys)
+        offsets = np.empty(len(values) + 1, np.int64)
+        tokens, keys = np.empty(len(self.tokens), np.int32), np.empty(len(self.tokens), np.int32)
+        count = gather.list_children(self.tokens, values, kind, offsets, tokens, keys)
         return Children(offsets, tokens[:count], keys[:count])
 
     def fields(
@@ -151,7 +159,7 @@ class Tape:
         found = np.zeros(len(values), np.int32)
         if isinstance(step, str):
             if (number := self.keys.index(pa.scalar(step, VARCHAR)).as_py()) >= 0:
-                gather.find_members(self._tokens, values, number, found)
+                gather.find_members(self.tokens, values, number, found)
             return found
         offsets, elements, _ = self.children(values, ARRAY)
         positions, exists = element_positions(offsets, step)
@@ -165,7 +173,7 @@ class Tape:
         return self.describe(values)[1]
 
     def integers(self, kinds: Bytes, starts: Integers, ends: Integers) -> Integers:
-        integers = scratch(len(kinds), np.int64)
+        integers = np.empty(len(kinds), np.int64)
         gather.read_integers(self.text, kinds, starts, ends, integers)
         return integers
 
@@ -173,22 +181,27 @@ class Tape:
         """A bit for each kind seen; then each value's kind, start and end."""
         kinds = np.empty(len(values), np.uint8)
         starts, ends = np.empty((2, len(values)), np.int64)
-        return gather.describe(self._tokens, values, kinds, starts, ends), kinds, starts, ends
+        return gather.describe(self.tokens, values, kinds, starts, ends), kinds, starts, ends
 
     def _key_spans(self) -> tuple[Integers, Integers]:
-        used = self._key_table[self._key_table[:, tokeniser.KEY_START] > 0]
-        spans = np.empty((2, len(used)), np.int64)
-        spans[:, used[:, tokeniser.KEY_NUMBER]] = used[:, : tokeniser.KEY_NUMBER].T
-        return spans[0], spans[1]
+        starts, ends = self._key_table[:, [tokeniser.KEY_START, tokeniser.KEY_END]].T
+        return starts.astype(np.int64), ends.astype(np.int64)
 
-    def copy(
-        self, valid: Mask, starts: Integers, ends: Integers, trim: int = 0, decode: bool = False
-    ) -> pa.Array:
-        """The valid spans of the text, less `trim` bytes at each end; `decode` undoes escapes."""
-        out = scratch(int((ends - starts).dot(valid)), np.uint8)
-        offsets = scratch(len(valid) + 1, np.int64)
-        gather.copy_spans(self.text, valid, starts, ends, trim, decode, out, offsets)
-        return strings_from(out, offsets, valid)
+
+def copy_spans(
+    text: Bytes,
+    starts: Integers,
+    ends: Integers,
+    valid: Mask | None = None,
+    quoted: bool = False,
+    decode: bool = False,
+) -> pa.Array:
+    """The valid spans, less their quotes if `quoted`; `decode` undoes escapes."""
+    valid = np.ones(len(starts), np.bool_) if valid is None else valid
+    out = np.empty(int((ends - starts).sum(where=valid)), np.uint8)
+    offsets = np.empty(len(valid) + 1, np.int64)
+    gather.copy_spans(text, valid, starts, ends, int(quoted), decode, out, offsets)
+    return strings_from(out, offsets, valid)
 
 
 def element_positions(offsets: Integers, index: int) -> tuple[Integers, Mask]:
@@ -202,34 +215,49 @@ def try_parse(documents: pa.Array) -> tuple[Tape, list[Fault]]:
     text, offsets = text_buffers(documents)
     valid = valid_mask(documents)
     tape = Tape(text, offsets[:-1], np.where(valid, offsets[1:], offsets[:-1]))
-    return tape, [
+    faults = [
         replace(fault, position=fault.position - int(offsets[fault.document]))
         for fault in tape.faults(valid)
     ]
+    if tape.is_canonical and not faults:
+        tape.source = documents
+        _in_use[_identity(documents)] = tape
+    return tape, faults
+
+
+def _identity(documents: pa.Array) -> tuple[int, ...]:
+    """Arrays never change, so two that share their memory are equal."""
+    addresses = (buffer.address if buffer else 0 for buffer in documents.buffers())
+    return documents.offset, len(documents), *addresses
 
 
 def parse(documents: pa.Array) -> Tape:
-    """Tokenise a large string array into a canonical tape, or raise on its first fault."""
-    while True:  # At most thrice: keys spelt in two ways show as repeats only once respelt.
+    """Tokenise a large string array into a canonical tape, or raise on its first fault.
+
+    While a tape is held anywhere, its array is not tokenised again.
+    """
+    # At most thrice: keys spelt in two ways show as repeats only once respelt.
+    while (tape := _in_use.get(_identity(documents))) is None:
         tape, faults = try_parse(documents)
         if faults:
             beginning = pc.utf8_slice_codeunits(documents[faults[0].document], 0, 40)
             raise faults[0].error(f"byte {faults[0].position + 1} of {beginning.as_py()!r}")
         if tape.is_canonical:
-            return tape
+            break
         documents = tape.canonical_text()
+    return tape
 
 
 def batches(documents: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
     """Cut a column of JSON text into large string arrays of about `BATCH_BYTES`; at least one."""
-    chunks = documents.chunks if isinstance(documents, pa.ChunkedArray) else [documents]
-    chunks = [chunk.storage if isinstance(chunk, pa.ExtensionArray) else chunk for chunk in chunks]
-    chunks = [chunk.cast(VARCHAR) for chunk in chunks] or [pa.array([], VARCHAR)]
+    chunks = conform(pa.chunked_array(documents), VARCHAR).chunks or [pa.array([], VARCHAR)]
     if len(chunks) > 1 and documents.nbytes < len(chunks) * BATCH_BYTES // 8:
         chunks = [pa.concat_arrays(chunks)]
-    pieces = []
-    for chunk in chunks:
-        _, offsets = text_buffers(chunk)
-        cuts = np.unique(np.searchsorted(offsets, range(0, max(offsets[-1], 1), BATCH_BYTES)))
-        pieces += [chunk[a:b] for a, b in zip(cuts, [*cuts[1:], len(chunk)], strict=True)]
-    return pieces
+    return [chunk[rows] for chunk in chunks for rows in batch_bounds(text_buffers(chunk)[1])]
+
+
+def batch_bounds(offsets: Integers) -> list[slice]:
+    """Rows that start at `offsets`, in like shares of about `BATCH_BYTES`."""
+    count = max(1, round(offsets[-1] / BATCH_BYTES))
+    cuts = np.unique(np.searchsorted(offsets, np.arange(count) * offsets[-1] // count)).tolist()
+    return list(map(slice, cuts, [*cuts[1:], len(offsets) - 1]))

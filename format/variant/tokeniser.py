@@ -14,8 +14,9 @@ Helpers give the position after what they read, or a negative fault: see `_fault
 from typing import Any
 
 import numpy as np
+from numba import int64
 
-from stylobate.format.variant.intrinsics import LANES, count_plain, load_word
+from stylobate.format.intrinsics import LANES, count_digits, count_plain, count_same, natural, word_at
 from stylobate.runtime.kernels import inlined, kernel
 
 DEPTH_MAX = 256
@@ -29,9 +30,14 @@ ESCAPED = 16  # Added to STRING when it holds a backslash.
 NO_KEY, OVERRIDDEN = -1, -2  # The latter: a later member of the object has the same key.
 
 # The slots of `state`, which carries counts from one document to the next.
-TOKEN_COUNT, KEY_COUNT, IRREGULAR, _SAW_ESCAPE = range(4)
-# The columns of `keys`, a hash table. An empty slot starts at 0, where no key can.
-KEY_START, KEY_END, KEY_NUMBER = range(3)
+DOCUMENT_COUNT, TOKEN_COUNT, KEY_COUNT, IRREGULAR, _SAW_ESCAPE = range(5)
+STATE_FIELDS = 5
+# The columns of `keys`, by number: its span, quotes included, and where it was last seen.
+KEY_START, KEY_END, _LAST_TOKEN, _LAST_MEMBER, _LAST_OWNER = range(5)
+KEY_FIELDS = 5
+# `slots` holds key numbers plus 1: this many guesses, and then a hash table twice `keys`' size.
+GUESSES = 1 << 10
+KEYS_FULL = -1
 
 FAULTS = (
     "",
@@ -76,22 +82,12 @@ def _fault(code: int, position: int) -> int:
 
 @inlined
 def _skip_space(text: Any, position: int, end: int, state: Any) -> int:
-    while position < end and text[position] <= SPACE and text[position] in (32, 10, 13, 9):
+    while position < end and text[natural(position)] <= SPACE:
+        if text[position] not in (32, 10, 13, 9):
+            break
         position += 1
         state[IRREGULAR] = 1
     return position
-
-
-@inlined
-def _word(text: Any, position: int, size: int) -> int:
-    """The first `size` bytes at `position`, at most eight, as one integer."""
-    if position + 8 <= len(text):
-        word: int = load_word(text, position)
-        return word if size >= 8 else word & ((1 << 8 * size) - 1)
-    word = 0
-    for index in range(size):
-        word |= text[position + index] << 8 * index
-    return word
 
 
 @inlined
@@ -152,13 +148,14 @@ def _skip_string(text: Any, position: int, end: int, state: Any) -> int:
                 break
         if position >= end:
             return _fault(_ENDS_EARLY, end)
-        byte = text[position]
+        byte = text[natural(position)]
         if byte == QUOTE:
             return position + 1
         if byte == BACKSLASH:
             position = _skip_escape(text, position, end, state)
         elif byte >= 0x80:
-            position = _skip_utf8(text, position, end)
+            while 0 <= position < end and text[position] >= 0x80:
+                position = _skip_utf8(text, position, end)
         elif byte < SPACE:
             return _fault(_CONTROL, position)
         else:
@@ -168,7 +165,7 @@ def _skip_string(text: Any, position: int, end: int, state: Any) -> int:
 
 @inlined
 def _skip_digits(text: Any, start: int, end: int) -> int:
-    position = start
+    position = min(start + count_digits(text, start), end) if start + LANES <= len(text) else start
     while position < end and ZERO <= text[position] <= _NINE:
         position += 1
     return position if position > start else _fault(_BAD_NUMBER, start)
@@ -200,7 +197,7 @@ def _skip_number(text: Any, start: int, end: int) -> tuple[int, int]:
 @inlined
 def _skip_scalar(text: Any, position: int, end: int, state: Any) -> tuple[int, int]:
     """Also gives the kind."""
-    byte = text[position]
+    byte = text[natural(position)]
     if byte == QUOTE:
         state[_SAW_ESCAPE] = 0
         position = _skip_string(text, position + 1, end, state)
@@ -208,46 +205,61 @@ def _skip_scalar(text: Any, position: int, end: int, state: Any) -> tuple[int, i
     if byte == MINUS or ZERO <= byte <= _NINE:
         return _skip_number(text, position, end)
     size = 5 if byte == _LETTER_F else 4
-    if position + size <= end and _word(text, position, size) in (_TRUE, _FALSE, _NULL):
+    if int64(word_at(text, position, min(position + size, end))) in (_TRUE, _FALSE, _NULL):
         return position + size, NULL if byte == _LETTER_N else BOOLEAN
     return _fault(_WANTS_VALUE, position), ABSENT
 
 
 @inlined
-def _number_key(text: Any, start: int, end: int, keys: Any, state: Any) -> int:
+def _number_key(text: Any, start: int, end: int, keys: Any, slots: Any, state: Any) -> int:
     """The number of the key `text[start:end]`, quotes included; negative if `keys` is full."""
-    mixed = 0
+    mixed, last = 0, 2 * len(keys) - 1
     for at in range(start, end, 8):
-        mixed = (mixed ^ mixed >> 32 ^ _word(text, at, end - at)) * 0x2545F4914F6CDD1D
-    slot = (mixed ^ mixed >> 32) * 0x2545F4914F6CDD1D >> 32 & len(keys) - 1
-    while keys[slot, KEY_START]:
-        shift = keys[slot, KEY_START] - start
-        if keys[slot, KEY_END] - end == shift:
+        mixed = (mixed ^ mixed >> 32 ^ int64(word_at(text, at, end))) * 0x2545F4914F6CDD1D
+    slot = (mixed ^ mixed >> 32) * 0x2545F4914F6CDD1D >> 32 & last
+    while slots[GUESSES + slot]:
+        number: int = slots[GUESSES + slot] - 1
+        shift = keys[number, KEY_START] - start
+        if keys[number, KEY_END] - end == shift:
             at = start
-            while at < end and _word(text, at, end - at) == _word(text, at + shift, end - at):
+            while at < end and word_at(text, at, end) == word_at(text, at + shift, end + shift):
                 at += 8
             if at >= end:
-                return int(keys[slot, KEY_NUMBER])
-        slot = slot + 1 & len(keys) - 1
-    number: int = state[KEY_COUNT]
-    if 2 * number >= len(keys):
+                return number
+        slot = slot + 1 & last
+    number = state[KEY_COUNT]
+    if number == len(keys):
         return -1
-    keys[slot, KEY_START], keys[slot, KEY_END], keys[slot, KEY_NUMBER] = start, end, number
-    state[KEY_COUNT] += 1
+    keys[number, KEY_START], keys[number, KEY_END] = start, end
+    state[KEY_COUNT] = slots[GUESSES + slot] = number + 1
     return number
 
 
 @inlined
-def _skip_key(text: Any, start: int, end: int, keys: Any, state: Any) -> tuple[int, int]:
-    """Reads a key and its colon. Also gives the key's number."""
+def _skip_key(
+    text: Any, start: int, end: int, context: int, keys: Any, slots: Any, state: Any
+) -> tuple[int, int]:
+    """Reads a key and its colon. Also gives the key's number.
+
+    Objects mostly repeat their keys, so the one that was last found in this `context` is tried.
+    """
+    guess = context & GUESSES - 1
+    key = slots[guess] - 1
+    if key >= 0 and start + LANES <= len(text):
+        known = keys[key, KEY_START]
+        after = start + keys[key, KEY_END] - known
+        is_right = after < end and start + count_same(text, start, text, known) >= after
+        if is_right and text[natural(after)] == COLON:
+            return _skip_space(text, after + 1, end, state), key
     if start == end or text[start] != QUOTE:
         return _fault(_ENDS_EARLY if start == end else _WANTS_KEY, start), NO_KEY
     position = _skip_string(text, start + 1, end, state)
     if position < 0:
         return position, NO_KEY
-    key = _number_key(text, start, position, keys, state)
+    key = _number_key(text, start, position, keys, slots, state)
     if key < 0:
         return _fault(_KEYS_FULL, start), NO_KEY
+    slots[guess] = key + 1
     position = _skip_space(text, position, end, state)
     if position == end or text[position] != COLON:
         return _fault(_ENDS_EARLY if position == end else _WANTS_COLON, position), NO_KEY
@@ -255,41 +267,50 @@ def _skip_key(text: Any, start: int, end: int, keys: Any, state: Any) -> tuple[i
 
 
 @inlined
-def _override_repeats(tokens: Any, parent: int, last_use: Any, state: Any) -> None:
+def _override_repeats(tokens: Any, parent: int, keys: Any, state: Any) -> None:
     """Of the members of a just-closed object that share a key, the last wins."""
     member = parent + 1
     while member < tokens[parent, NEXT]:
         key = tokens[member, KEY]
-        earlier, owner = last_use[key, 0], last_use[key, 1]
-        if owner == parent:
-            tokens[earlier, KEY] = OVERRIDDEN
+        if keys[key, _LAST_OWNER] == parent:
+            tokens[keys[key, _LAST_MEMBER], KEY] = OVERRIDDEN
             state[IRREGULAR] = 1
-        last_use[key, 0], last_use[key, 1] = member, parent
+        keys[key, _LAST_MEMBER], keys[key, _LAST_OWNER] = member, parent
         member = tokens[member, NEXT]
 
 
 @inlined
 def _read_document(
-    text: Any, position: int, end: int, tokens: Any, keys: Any, last_use: Any, state: Any
+    text: Any, position: int, end: int, tokens: Any, keys: Any, slots: Any, state: Any
 ) -> int:
-    """While a container is open, its NEXT holds its own parent, so no stack is needed."""
+    """No stack is needed: while a container is open, its NEXT holds its own parent.
+
+    Its END then says whether a key may be repeated, having been seen twice anywhere inside it.
+    """
     count = state[TOKEN_COUNT]
     parent = depth = 0
+    in_object, key = False, NO_KEY
     while True:
-        position, key = _skip_space(text, position, end, state), NO_KEY
-        if tokens[parent, KIND] == OBJECT:
-            position, key = _skip_key(text, position, end, keys, state)
-        if position < 0 or position == end:
-            return position if position < 0 else _fault(_ENDS_EARLY, end)
-        token, byte = count, text[position]
-        count += 1
-        state[TOKEN_COUNT] = count
+        token, position = natural(count), _skip_space(text, position, end, state)
+        if in_object:
+            context = 37 * tokens[natural(parent), KEY] + key
+            position, key = _skip_key(text, position, end, context, keys, slots, state)
+            if position < 0:
+                return position
+            if keys[natural(key), _LAST_TOKEN] > parent:
+                tokens[parent, END] = True
+            keys[key, _LAST_TOKEN] = token
+        if position == end:
+            return _fault(_ENDS_EARLY, end)
+        byte = text[natural(position)]
+        state[TOKEN_COUNT] = count = token + 1
         tokens[token, START], tokens[token, KEY] = position, key
-        if byte in (OPEN_BRACE, OPEN_BRACKET):
+        if byte | _LOWER_CASE == OPEN_BRACE:  # Or a bracket.
             if depth == DEPTH_MAX:
                 return _fault(TOO_DEEP, position)
-            tokens[token, KIND] = OBJECT if byte == OPEN_BRACE else ARRAY
-            tokens[token, NEXT] = parent
+            in_object, key = byte == OPEN_BRACE, NO_KEY
+            tokens[token, KIND] = OBJECT if in_object else ARRAY
+            tokens[token, NEXT], tokens[token, END] = parent, False
             parent, depth = token, depth + 1
             position = _skip_space(text, position + 1, end, state)
             if position == end or text[position] != byte + 2:  # Its closing bracket.
@@ -305,39 +326,46 @@ def _read_document(
                 return position if position == end else _fault(_TRAILING, position)
             if position == end:
                 return _fault(_ENDS_EARLY, end)
-            byte = text[position]
+            byte = text[natural(position)]
             position += 1
             if byte == COMMA:
                 break
-            closed, in_object = parent, tokens[parent, KIND] == OBJECT
             if byte != (CLOSE_BRACE if in_object else CLOSE_BRACKET):
                 return _fault(_WANTS_BRACE if in_object else _WANTS_BRACKET, position - 1)
-            parent, depth = tokens[closed, NEXT], depth - 1
+            closed = natural(parent)
+            parent, key, may_repeat = tokens[closed, NEXT], tokens[closed, KEY], tokens[closed, END]
             tokens[closed, END], tokens[closed, NEXT] = position, count
-            if in_object:
-                _override_repeats(tokens, closed, last_use, state)
+            if may_repeat:
+                _override_repeats(tokens, closed, keys, state)
+            in_object, depth = tokens[natural(parent), KIND] == OBJECT, depth - 1
 
 
 @kernel(
-    "boolean(ro(uint8), ro(int64), ro(int64), int32[:, ::1], int32[:, ::1], int32[:, ::1],"
-    " int64[::1], int64[::1])"
+    "int64(ro(uint8), ro(int64), ro(int64), int32[:, ::1], int32[:, ::1], int32[::1], int64[::1],"
+    " int64[::1])"
 )
 def tokenise(
-    text: Any, starts: Any, ends: Any, tokens: Any, keys: Any, last_use: Any, state: Any, roots: Any
-) -> bool:
-    """Read one document from each span; false if `keys` is too small.
+    text: Any, starts: Any, ends: Any, tokens: Any, keys: Any, slots: Any, state: Any, roots: Any
+) -> int:
+    """Read a document from each of the ascending spans, from `state[DOCUMENT_COUNT]` on.
 
-    Gives each document's token in `roots`, or its fault. `state[IRREGULAR]` is set when the text
-    is not canonical: it has white space, a needless escape or a repeated key.
+    Gives 0 when done, `KEYS_FULL`, or how many tokens the next document needs room for. Each
+    document's token, or its fault, goes in `roots`. `state[IRREGULAR]` is set when the text is not
+    canonical: it has white space, a needless escape or a repeated key.
     """
-    for index in range(len(starts)):
-        roots[index] = state[TOKEN_COUNT]
-        if ends[index] - starts[index] > DOCUMENT_BYTES_MAX:
+    for index in range(state[DOCUMENT_COUNT], len(starts)):
+        state[DOCUMENT_COUNT], roots[index] = index, state[TOKEN_COUNT]
+        size: int = ends[index] - starts[index]
+        if size > DOCUMENT_BYTES_MAX:
             roots[index] = _fault(TOO_LARGE, starts[index])
             continue
-        outcome = _read_document(text, starts[index], ends[index], tokens, keys, last_use, state)
+        # Tokens take two bytes each, except unclosed brackets.
+        needed = min(size, size // 2 + DEPTH_MAX + 1)
+        if state[TOKEN_COUNT] + needed > len(tokens):
+            return needed
+        outcome = _read_document(text, starts[index], ends[index], tokens, keys, slots, state)
         if outcome < 0:
             if -outcome % 16 == _KEYS_FULL:
-                return False
+                return KEYS_FULL
             roots[index] = outcome
-    return True
+    return 0

@@ -13,12 +13,11 @@ from stylobate.format.types import VARCHAR
 from stylobate.format.variant.buffers import (
     Integers,
     Mask,
-    scratch,
     strings_from,
     text_buffers,
     valid_mask,
 )
-from stylobate.format.variant.intrinsics import LANES, copy_bytes, count_plain
+from stylobate.format.intrinsics import LANES, copy_bytes, count_plain
 from stylobate.format.variant.tokeniser import COMMA, QUOTE
 from stylobate.runtime.kernels import kernel
 
@@ -36,8 +35,8 @@ def text_scalar(text: str) -> pa.Scalar:
 def quote(strings: pa.Array) -> pa.Array:
     """Each string as a JSON string."""
     text, offsets = text_buffers(strings)
-    out = scratch(_escaped_size(text) + 2 * len(strings), np.uint8)
-    out_offsets = scratch(len(offsets), np.int64)
+    out = np.empty(_escaped_size(text) + 2 * len(strings), np.uint8)
+    out_offsets = np.empty(len(offsets), np.int64)
     valid = valid_mask(strings)
     _quote(text, offsets, valid, out, out_offsets)
     return strings_from(out, out_offsets, valid)
@@ -70,8 +69,8 @@ def enclose(
     if chosen.min(initial=0) < 0 or offsets[-1] != len(chosen) or len(offsets) != len(valid) + 1:
         raise ValueError("the items do not match their containers")
     size = np.diff(text_offsets)[chosen].sum() + np.diff(prefix_offsets)[numbers].sum()
-    out = scratch(int(size) + len(chosen) + 2 * len(valid), np.uint8)
-    out_offsets = scratch(len(offsets), np.int64)
+    out = np.empty(int(size) + len(chosen) + 2 * len(valid), np.uint8)
+    out_offsets = np.empty(len(offsets), np.int64)
     _enclose(
         brackets[0], brackets[1], offsets, valid, text, text_offsets, chosen, prefix,
         prefix_offsets, numbers, out, out_offsets,

@@ -27,7 +27,7 @@ from stylobate.query.result import Result
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured.facts import is_flex, whole_containers
 from stylobate.query.statement import Statement, StatementParser
-from stylobate.query.statements.changes import Target
+from stylobate.query.statements.targets import Target
 from stylobate.query.statements.create_table import (
     NewName,
     TableBody,

@@ -99,7 +99,8 @@ def test_cases_read_back_equal(case):
 @pytest.mark.parametrize("rows", [np.arange(300)[::-1], np.arange(1, 300, 7), np.array([5, 6, 5])])
 def test_documents_are_reordered_as_arrow_would(rows):
     whole = variants(documents.random_texts(seed=4, count=300))
-    assert take_documents(pa.chunked_array([whole[:100], whole[100:]]), rows) == whole.take(rows)
+    taken = take_documents(pa.chunked_array([whole[:100], whole[100:]]), rows)
+    assert taken.combine_chunks() == whole.take(rows)
 
 
 def test_numbers_keep_their_spelling():
