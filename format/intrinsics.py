@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from stylobate.runtime.kernels import inlined
 
 LANES = 32
+LINE_BYTES = 64  # Of the processor's cache.
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(ir.IntType(8), LANES)
@@ -146,7 +147,10 @@ def _copy_bytes(_typing: Any, target: Any, at: Any, source: Any, start: Any, siz
 
 def _copy_from(_typing: Any, target: Any, at: Any, address: Any, size: Any) -> Any:
     def generate(call: _Call) -> None:
-        source, size = call.builder.inttoptr(call.arguments[2], cgutils.voidptr_t), call.arguments[3]
+        source, size = (
+            call.builder.inttoptr(call.arguments[2], cgutils.voidptr_t),
+            call.arguments[3],
+        )
         cgutils.raw_memcpy(call.builder, call.address(0, size), source, size, 1)
 
     return types.void(target, types.int64, types.int64, types.int64), _generated(generate)

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from llvmlite import ir
-from numba import int64, types, uint64
-from numba.extending import intrinsic
+from numba import int64, uint64
 from numpy.typing import NDArray
 
+from stylobate.format.intrinsics import store_word, swap_bytes, word_at
 from stylobate.format.ordinals import Mask, Ordinals, from_buffers, string_buffers, valid_mask
-from stylobate.runtime.kernels import inlined, kernel
+from stylobate.runtime.kernels import kernel
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -66,41 +65,6 @@ def bounding_candidates(strings: pa.Array) -> pa.Array:
     return strings if 2 * len(rows) > len(strings) else strings.take(rows)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _load_word(_: Any, address: Any) -> Any:
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(types.int64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _store_word(_: Any, address: Any, word: Any) -> Any:
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        place = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
-        builder.store(arguments[1], place, align=1)
-
-    return types.void(types.int64, types.uint64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _swap_bytes(_: Any, word: Any) -> Any:
-    return types.uint64(types.uint64), lambda _c, builder, _s, words: builder.bswap(words[0])
-
-
-@inlined
-def _word(text: Bytes, start: int, end: int) -> Any:
-    """Up to eight bytes from `start`, with zeros for those from `end` on."""
-    size = min(max(end - start, 0), 8)
-    if start + 8 <= len(text):
-        unused = ~uint64(0) << uint64(4 * size) << uint64(4 * size)
-        return _load_word(int64(text.ctypes.data) + start) & ~unused
-    word = uint64(0)
-    for byte in range(size):
-        word |= uint64(text[start + byte]) << uint64(8 * byte)
-    return word
-
-
 @kernel(
     "void(ro(int64), ro(uint8), ro(uint32), uint64[:, ::1], int64[::1], uint8[::1])", eager=True
 )
@@ -115,12 +79,12 @@ def _take_short(
     """Each string is copied as a fixed number of words, and the next overwrites the excess."""
     for entry in range(len(words)):
         for word in range(_SHORT_WORDS):
-            words[entry, word] = _word(text, offsets[entry] + 8 * word, offsets[entry + 1])
+            words[entry, word] = word_at(text, offsets[entry] + 8 * word, offsets[entry + 1])
     end = ends[0] = 0
     for row in range(len(codes)):
         code = uint64(codes[row])
         for word in range(_SHORT_WORDS):
-            _store_word(int64(out.ctypes.data) + end + 8 * word, words[code, word])
+            store_word(out, end + 8 * word, words[code, word])
         end += offsets[code + uint64(1)] - offsets[code]
         ends[row + 1] = end
 
@@ -128,7 +92,7 @@ def _take_short(
 @kernel("void(ro(int64), ro(uint8), uint64[::1])", eager=True)
 def _read_heads(offsets: Ordinals, text: Bytes, heads: Words) -> None:
     for row in range(len(heads)):
-        heads[row] = _swap_bytes(_word(text, offsets[row], offsets[row + 1]))
+        heads[row] = swap_bytes(word_at(text, offsets[row], offsets[row + 1]))
 
 
 @kernel(
@@ -155,11 +119,15 @@ def _number(
         if numbers[row] < 0:
             continue
         start, end = offsets[row], offsets[row + 1]
-        a, b, c = _word(text, start, end), _word(text, start + 8, end), _word(text, start + 16, end)
+        a, b, c = (
+            word_at(text, start, end),
+            word_at(text, start + 8, end),
+            word_at(text, start + 16, end),
+        )
         size = uint64(end - start)
         hashed = ((a * _GOLDEN >> uint64(29)) + b + a) * _GOLDEN + c + size
         for position in range(start + 8 * _HEAD_WORDS, end, 8):
-            hashed = (hashed ^ (hashed >> uint64(29))) * _GOLDEN + _word(text, position, end)
+            hashed = (hashed ^ (hashed >> uint64(29))) * _GOLDEN + word_at(text, position, end)
         hashed = (hashed ^ (hashed >> uint64(32))) * _GOLDEN >> uint64(32)
         place = hashed & last
         while index[place]:
@@ -169,7 +137,7 @@ def _number(
             if size > 8 * _HEAD_WORDS and not differs:
                 shift = offsets[entries[at + uint64(4)]] - start
                 for position in range(start + 8 * _HEAD_WORDS, end, 8):
-                    differs |= _word(text, position, end) ^ _word(
+                    differs |= word_at(text, position, end) ^ word_at(
                         text, position + shift, end + shift
                     )
             if not differs:

@@ -4,7 +4,15 @@ from typing import Any
 
 from numba import int64
 
-from stylobate.format.intrinsics import LANES, append_bytes, count_plain, load_word, natural
+from stylobate.format.intrinsics import (
+    LANES,
+    LINE_BYTES,
+    append_bytes,
+    count_plain,
+    load_word,
+    natural,
+    prefetch,
+)
 from stylobate.format.variant.tokeniser import (
     ARRAY,
     BACKSLASH,
@@ -31,6 +39,7 @@ from stylobate.format.variant.writer import ESCAPE_SIZES, ESCAPES
 from stylobate.runtime.kernels import inlined, kernel
 
 _TOKENS = "int32[:, ::1]"
+_ROWS_AHEAD = 8
 
 
 @kernel(f"int64({_TOKENS}, ro(int32), uint8[::1], int64[::1], int64[::1])")
@@ -65,9 +74,12 @@ def list_children(
 @kernel(f"void({_TOKENS}, ro(int32), int64, int32[::1])")
 def find_members(tokens: Any, chosen: Any, key: int, found: Any) -> None:
     for index in range(len(chosen)):
-        member, end = chosen[index] + 1, tokens[chosen[index], NEXT]
-        while member < end and tokens[member, KEY] != key:
-            member = tokens[member, NEXT]
+        ahead = chosen[min(index + _ROWS_AHEAD, len(chosen) - 1)] * tokens.strides[0]
+        for line in range(0, 2 * LINE_BYTES, LINE_BYTES):
+            prefetch(int64(tokens.ctypes.data) + ahead + line)
+        member, end = chosen[index] + 1, tokens[natural(chosen[index]), NEXT]
+        while member < end and tokens[natural(member), KEY] != key:
+            member = tokens[natural(member), NEXT]
         found[index] = member if member < end else 0
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stylobate.format.intrinsics import copy_from, prefetch
+from stylobate.format.intrinsics import LINE_BYTES, copy_from, prefetch
 from stylobate.format.types import VARCHAR, VARIANT, conform
 from stylobate.format.variant.buffers import (
     Integers,
@@ -26,7 +26,6 @@ from stylobate.runtime.pool import parallel_map
 
 _ROWS_AHEAD = 6
 _BYTES_AHEAD_MAX = 1024  # Further on, the processor sees the pattern by itself.
-_LINE_BYTES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +83,6 @@ def _fetch(addresses: Any, offsets: Any, out: Any) -> None:
     for row in range(len(addresses)):
         ahead = min(row + _ROWS_AHEAD, len(addresses) - 1)
         size = min(offsets[ahead + 1] - offsets[ahead], _BYTES_AHEAD_MAX)
-        for line in range(0, size + _LINE_BYTES - 1, _LINE_BYTES):
+        for line in range(0, size + LINE_BYTES - 1, LINE_BYTES):
             prefetch(addresses[ahead] + line)
         copy_from(out, offsets[row], addresses[row], offsets[row + 1] - offsets[row])
