@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from stylobate.catalog.options import StoreOptions
@@ -8,6 +6,7 @@ from stylobate.cluster.replica import planning
 from stylobate.cluster.snapshots import Snapshot
 from stylobate.query.select.run import select
 from tests.support.engine import Database, rows_of, sqlstate_of
+from tests.support.files import eventually
 
 SETUP = """CREATE TABLE open AS FROM range(40000) AS t(n); INSERT INTO open VALUES (-1);
     DELETE FROM open WHERE n > 99; CREATE TABLE hidden AS FROM range(40000) AS t(n);
@@ -29,10 +28,7 @@ def test_files_stay_until_the_lease_ends_or_expires(database, ending):
     database.run("DELETE FROM t WHERE range > 9; SELECT make_ahm_now(); SELECT purge_table('t')")
     assert leased < stored_files(database)
     database.run(ending.format(lease_id))
-    deadline = time.monotonic() + 20
-    while leased & stored_files(database):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    eventually(lambda: leased & stored_files(database), set())
     assert database.rows("FROM sys.leases") == []
     assert sqlstate_of(database.session, f"RENEW LEASE '{lease_id}'") == "42704"
 

@@ -16,6 +16,7 @@ import pytest
 
 import stylobate
 from stylobate.client.location import NoDaemonError
+from tests.support.files import eventually
 
 COMMAND = [sys.executable, "-m", "stylobate.admin"]
 
@@ -133,8 +134,4 @@ class Daemon:
 
 
 def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return outcome
+    eventually(lambda: bool(condition()), True, seconds)

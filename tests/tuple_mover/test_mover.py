@@ -1,5 +1,4 @@
 import random
-import time
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from stylobate.runtime.memory import MemoryBudget
 from stylobate.tuple_mover import policy
 from stylobate.tuple_mover.check import check
 from stylobate.tuple_mover.merging import merge_sorted
+from tests.support.files import eventually
 from tests.support.stores import ID, NOTE, ordered, sample
 
 
@@ -166,11 +166,12 @@ def test_the_background_moves_out_by_age_then_merges_and_purges(open_rig):
         rig.insert(sample(ids))
     rig.delete("id", "<", 10)
     rig.mover.start()
-    deadline = time.monotonic() + 60
-    while sum(ref.row_count for ref in rig.refs()) != 31 or len(rig.files()) != len(rig.refs()):
-        assert time.monotonic() < deadline, rig.mover.status()
+
+    def stored_rows_and_spare_files():
         rig.store.mover_wanted.set()
-        time.sleep(0.05)
+        return sum(ref.row_count for ref in rig.refs()), len(rig.files()) - len(rig.refs())
+
+    eventually(stored_rows_and_spare_files, (31, 0), seconds=60)
     assert rig.rows() == ordered(sample([*range(10, 20)] * 3 + [20]))
 
 
