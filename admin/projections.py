@@ -47,6 +47,8 @@ def list_projections(
     records = connection.records(_LIST_SQL)
     if table is not None:
         records = _matching(records, "table_name", table, "table")
+    for record in () if as_json else records:
+        del record["columns"]  # Too long for a line; `show` has them.
     print_records(records, as_json)
 
 

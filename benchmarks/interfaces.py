@@ -21,7 +21,7 @@ import psycopg
 import pyarrow as pa
 from pyarrow import csv, json
 
-from benchmarks.systems.base import THREADS, System
+from benchmarks.systems.base import THREADS, System, child_environment
 from benchmarks.systems.duckdb import DuckDB
 from benchmarks.systems.stylobate import Stylobate
 
@@ -110,7 +110,9 @@ class Side:
         assert isinstance(self.system, DuckDB)
         options = f"FORMAT {output}, USE_TMP_FILE false" if output else ""
         words = [sys.executable, "-c", _DUCKDB_COMMAND, str(self.system.path), sql, options]
-        return subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout
+        return subprocess.run(
+            words, stdout=subprocess.PIPE, env=child_environment(), check=True
+        ).stdout
 
 
 def as_table(answer: pa.Table | list[Any] | bytes) -> pa.Table:

@@ -33,7 +33,7 @@ def answer(
             chunks: Iterable[Any] = result.copy_out.chunks
         elif (schema := result.schema) is not None:
             if rendering not in ("arrow", "none"):
-                wire.send(messages.row_description(schema, [messages.TEXT] * len(schema)))
+                wire.send(messages.row_description(schema, ()))
             chunks = _RENDERERS[rendering](schema, result.batches, session.settings.time_zone)
         else:
             chunks = ()

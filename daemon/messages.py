@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from stylobate.errors import InputError, LimitError
+from stylobate.query.postgres.schema_cache import cached_by_schema
 from stylobate.query.postgres.types import pg_type_of, type_modifier
 
 SQL_BYTES_MAX = 16 << 20
@@ -72,11 +73,12 @@ def parameter_description(oids: Sequence[int]) -> bytes:
     return message(b"t", struct.pack(f">H{len(oids)}I", len(oids), *oids))
 
 
-def row_description(schema: pa.Schema, formats: Sequence[int]) -> bytes:
+@cached_by_schema
+def row_description(schema: pa.Schema, format_codes: tuple[int, ...]) -> bytes:
     if len(schema) > _COLUMNS_MAX:
         raise LimitError(f"a result has at most {_COLUMNS_MAX} columns", "54011")
     parts = [len(schema).to_bytes(2)]
-    for field, format_ in zip(schema, formats, strict=True):
+    for field, format_ in zip(schema, formats_for(format_codes, len(schema)), strict=True):
         type_ = field.type
         pg_type = pg_type_of(type_)
         parts.append(field.name.replace("\0", "\\0").encode())

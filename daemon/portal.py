@@ -13,6 +13,7 @@ from stylobate.daemon.prepared import PreparedStatement
 from stylobate.daemon.wire import Wire
 from stylobate.format.types import BLOB
 from stylobate.query.postgres.binary_values import to_binary
+from stylobate.query.postgres.columns import each_column
 from stylobate.query.postgres.rows import Rows, data_row_messages, slices
 from stylobate.query.postgres.text_values import to_text
 from stylobate.query.result import Result
@@ -42,7 +43,7 @@ class Portal:
     def description(self, schema: pa.Schema | None, no_rows: bytes = messages.NO_DATA) -> bytes:
         if schema is None:
             return no_rows
-        return messages.row_description(schema, formats_for(self._format_codes, len(schema)))
+        return messages.row_description(schema, tuple(self._format_codes))
 
     def execute(self, row_limit: int = 0, describe: bool = False, no_rows: bytes = b"") -> bytes:
         """Send rows, and give the message that ends them: the caller may want to commit first.
@@ -100,8 +101,9 @@ class Portal:
             row_limit = max(row_limit - piece.num_rows, 0)
 
     def _encoded(self, piece: pa.RecordBatch, time_zone: str) -> list[pa.Array]:
-        if not any(self._format_codes):
-            return [to_text(column, time_zone) for column in piece.columns]
+        if len(codes := set(self._format_codes)) <= 1:
+            encode = to_binary if BINARY in codes else to_text
+            return each_column(lambda column: encode(column, time_zone), piece)
         formats = formats_for(self._format_codes, piece.num_columns)
         return [
             to_binary(column, time_zone)

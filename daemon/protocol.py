@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from stylobate.daemon import direct, messages
-from stylobate.daemon.messages import TEXT, Body
+from stylobate.daemon.messages import Body
 from stylobate.daemon.portal import Portal
 from stylobate.daemon.prepared import PreparedStatement, ResultTypeChangedError
 from stylobate.daemon.wire import FatalError, Wire
@@ -198,7 +198,7 @@ class Protocol:
             self._wire.send(Portal(self._wire, self._session, statement).description(schema))
             return
         if name not in self._portals and (cursor := self._session.block.cursors.get(name)):
-            self._wire.send(messages.row_description(cursor.schema, [TEXT] * len(cursor.schema)))
+            self._wire.send(messages.row_description(cursor.schema, ()))
             return
         portal = self._portal(name)
         executes_it = name.encode() + b"\0"

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import numpy.ma  # noqa: F401 (numba would import it during the first query)
 from numba.core import event
 
 from stylobate import __version__

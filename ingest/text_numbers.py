@@ -1,6 +1,7 @@
 """Reads numbers from text without changing one. A value that would change becomes NULL."""
 
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from stylobate.ingest.spelling import Spelling
 from stylobate.runtime.kernels import kernel
 
 _PLAIN_DIGITS = 18
+_LONG_DIGITS = 26  # A double, with its leading zeros.
+_NOT_PLAIN, _TOO_LONG = -1, -2
 _POWERS = 10 ** np.arange(_PLAIN_DIGITS + 1, dtype=np.int64)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
 _NOT_FINITE = r"(?i)[+-]?(nan|inf|infinity)"
@@ -52,6 +55,8 @@ def read_plain_numbers(texts: pa.Array, type_: pa.DataType, spelling: Spelling) 
             type_.to_pandas_dtype(), copy=False
         )
         fits = (scales >= 0) & (np.abs(digits) < 10 ** np.finfo(values.dtype).precision)
+        if spelling.decimal != "," and len(long := np.flatnonzero(~fits & (scales != _NOT_PLAIN))):
+            values[long], fits[long] = _read_shortest(texts.take(long), type_)
     else:
         shifts = np.clip(type_.scale - scales, 0, _PLAIN_DIGITS)
         bounds = _POWERS[np.maximum(min(type_.precision, _PLAIN_DIGITS) - shifts, 0)]
@@ -65,6 +70,12 @@ def read_plain_numbers(texts: pa.Array, type_: pa.DataType, spelling: Spelling) 
     return pa.Array.from_buffers(type_, count, [validity, pa.py_buffer(values)])
 
 
+def _read_shortest(texts: pa.Array, type_: pa.DataType) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Floats, and whether each is written as programs write it: in the fewest digits that do."""
+    floats = texts.fill_null("0").cast(type_)
+    return np.asarray(floats), np.asarray(pc.equal(floats.cast(texts.type), texts).fill_null(False))
+
+
 @kernel("void(ro(int64), ro(uint8), uint8, int64[::1], int8[::1])", eager=True)
 def _read_digits(
     offsets: NDArray[np.int64],
@@ -73,14 +84,14 @@ def _read_digits(
     digits: NDArray[np.int64],
     scales: NDArray[np.int8],
 ) -> None:
-    """Each value's digits as an integer, and how many follow the mark: -1 if it is not plain."""
+    """Each value's digits as an integer, and how many follow the mark, or why not."""
     for row in range(len(digits)):
         start, stop = offsets[row], offsets[row + 1]
         negative = start < stop and text[np.uint64(start)] == 45
         start += negative
         value = 0
         point = stop
-        plain = 0 < stop - start <= _PLAIN_DIGITS
+        plain = 0 < stop - start <= _LONG_DIGITS
         for index in range(start, stop if plain else start):
             byte = text[np.uint64(index)]
             if 48 <= byte <= 57:
@@ -92,7 +103,8 @@ def _read_digits(
         plain = plain and not (point - start > 1 and text[np.uint64(start)] == 48)
         plain = plain and not (negative and value == 0)
         digits[row] = -value if negative else value
-        scales[row] = max(stop - point - 1, 0) if plain else -1
+        scale = max(stop - point - 1, 0) if stop - start <= _PLAIN_DIGITS else _TOO_LONG
+        scales[row] = scale if plain else _NOT_PLAIN
 
 
 def read_numbers(

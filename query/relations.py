@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -83,30 +84,40 @@ class ViewText:
 
 @dataclass(frozen=True, slots=True)
 class SystemTable:
-    """`rows` gives tuples in the order of `columns`, and hides what the user may not see."""
+    """`rows` hides what the user may not see. It gives tuples in the order of `columns`; or, if
+    there are `defaults` for what they leave out, mappings that all have the same keys."""
 
     columns: dict[str, pa.DataType]
-    rows: Callable[[Execution], Iterator[tuple[object, ...]]]
+    rows: Callable[[Execution], Iterable[Any]]
     is_streamed: bool = False  # For a large one whose `rows` are the same on every call.
+    defaults: Mapping[str, object] | None = None
 
     def open(self, execution: Execution) -> Relation:
-        if self.is_streamed:
-            return _StreamedRelation(self, execution.frozen())
-        return ArrowRelation(self.to_arrow(self.rows(execution)))
-
-    def to_arrow(self, rows: Iterable[tuple[object, ...]]) -> pa.Table:
-        values = list(zip(*rows, strict=True)) or [()] * len(self.columns)
-        arrays = [pa.array(*pair) for pair in zip(values, self.columns.values(), strict=True)]
-        return pa.table(arrays, list(self.columns))
+        return _SystemRelation(self, execution)
 
 
-class _StreamedRelation(Relation):
+class _SystemRelation(Relation):
+    """Only the columns that are read are made."""
+
     def __init__(self, table: SystemTable, execution: Execution) -> None:
         self.columns = columns_of_schema(pa.schema(table.columns))
-        self._table, self._execution = table, execution
+        self._table, self._execution = table, execution.frozen()
+        self._rows = None if table.is_streamed else list(table.rows(execution))
+
+    def estimate_rows(self) -> int | None:
+        return None if self._rows is None else len(self._rows)
 
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
-        rows = self._table.rows(self._execution)
+        rows = iter(self._table.rows(self._execution) if self._rows is None else self._rows)
         while some := list(islice(rows, _STREAMED_ROWS)):
             self._execution.cancel.check()
-            yield from ArrowRelation(self._table.to_arrow(some)).read(columns, predicate)
+            made = columns or self.columns[:1]  # A batch of no columns would have no rows.
+            batch = pa.record_batch([self._array(some, c) for c in made], [c.name for c in made])
+            yield batch.select(range(len(columns)))
+
+    def _array(self, rows: list[Any], column: Column) -> pa.Array:
+        defaults = self._table.defaults
+        if defaults is not None and column.name not in rows[0]:
+            return pa.repeat(pa.scalar(defaults[column.name], column.type), len(rows))
+        value_of = itemgetter(column.id if defaults is None else column.name)
+        return pa.array(list(map(value_of, rows)), column.type)

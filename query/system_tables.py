@@ -29,17 +29,15 @@ def _report(
     """A table over records from below, in which times are seconds since 1970."""
     times = {name for name, type_ in columns.items() if type_ == TIMESTAMPTZ}
 
-    def value(record: Mapping[str, Any], name: str) -> object:
-        return int(record[name] * 1e6) if name in times and record[name] else record[name]
-
-    def rows(execution: Execution) -> Rows:
+    def rows(execution: Execution) -> Iterator[Mapping[str, Any]]:
         records = report(execution)
         if not execution.is_superuser:  # Sizes and partitions tell of the rows.
             readable = {t.name for t in execution.view.tables() if execution.allows("SELECT", t)}
             records = (record for record in records if record["table_name"] in readable)
-        return (tuple(value(record, name) for name in columns) for record in records)
+        for record in records:
+            yield {**record, **{name: record[name] and int(record[name] * 1e6) for name in times}}
 
-    return SystemTable(columns, rows)
+    return SystemTable(columns, rows, defaults={})
 
 
 def _queries(execution: Execution) -> Rows:

@@ -1,5 +1,6 @@
 """What the suites ask of a system."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -83,6 +84,13 @@ def columns_sql(table: Table) -> str:
         + ("" if column.nullable else " NOT NULL")
         for column in table.schema
     )
+
+
+def child_environment() -> dict[str, str]:
+    """Nothing in the caller's shell may configure a daemon, point at another, or make Python
+    compile its source at each start, which an installed package does not."""
+    withheld = ("STYLOBATE_", "PG", "NOTIFY_SOCKET", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
 
 
 def folder_bytes(folder: Path) -> int:

@@ -1,6 +1,5 @@
 """Stylobate as users run it: a daemon, the command, and the Python client on the socket."""
 
-import os
 import re
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from benchmarks.clients import Method, run_clients, uncached_connection
-from benchmarks.systems.base import OURS, System, columns_sql, folder_bytes
+from benchmarks.systems.base import OURS, System, child_environment, columns_sql, folder_bytes
 from benchmarks.tables import Table
 from stylobate.client.location import NoDaemonError
 from stylobate.client.quoting import quote_text
@@ -32,12 +31,7 @@ class Stylobate(System):
         super().__init__(folder)
         self.memory_bytes = memory_bytes
         self._flags = ["--metrics", "off", "--designer", designer, "--memory", str(memory_bytes)]
-        # Nothing in the caller's shell may configure this daemon, or point at another.
-        self._environment = environment | {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("STYLOBATE_", "PG", "NOTIFY_SOCKET", *environment))
-        }
+        self._environment = child_environment() | environment
 
     def open(self) -> None:
         # A socket's path must be short, which a checkout's may not be.

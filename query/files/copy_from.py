@@ -15,8 +15,9 @@ from stylobate.query.files.faults import FAULT_SCHEMA
 from stylobate.query.files.loading import Loader, LoadOutcome, count_load, open_load, validate
 from stylobate.query.files.options import POSTGRES_FORMATS, Options, load_options
 from stylobate.query.files.postgres_readers import (
+    PostgresBinaryReader,
     PostgresCsvReader,
-    PostgresRowReader,
+    PostgresTextReader,
     without_end_mark,
 )
 from stylobate.query.files.sources import Upload, server_files
@@ -113,7 +114,8 @@ class CopyFrom(Statement):
             return [LoadFile(source) for source in sources]
         if options.format == "csv":
             return [LoadFile(without_end_mark(s), open_reader=PostgresCsvReader) for s in sources]
-        return [LoadFile(source, open_reader=PostgresRowReader) for source in sources]
+        reader = PostgresBinaryReader if options.format == "binary" else PostgresTextReader
+        return [LoadFile(source, open_reader=reader) for source in sources]
 
     def _report_schema(self) -> pa.Schema | None:
         if "validation_mode" in self.options:

@@ -9,7 +9,7 @@ from stylobate.format.types import VARCHAR
 from stylobate.ingest.load import Loaded
 from stylobate.ingest.reader import Fault
 from stylobate.query.execution import Execution
-from stylobate.query.statements.changes import Spool
+from stylobate.query.statements.spool import Spool
 
 FAULT_SCHEMA = pa.schema(
     [

@@ -29,32 +29,15 @@ def without_end_mark(source: Source) -> Source:
     return replace(source, size_bytes=source.size_bytes - len(mark) + 1)
 
 
-class PostgresRowReader(Reader):
-    """The text and binary formats."""
-
+class _RowReader(Reader):
     @property
     def names_columns(self) -> bool:
         return False
 
-    @cached_property
-    def schema(self) -> pa.Schema:
-        """The decoder shows its types with the first batch."""
-        first = next(self._decode(), None)
-        return pa.schema(() if first is None else map(_field, first.schema))
-
-    def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
-        line = 1 + bool(self.options.header)
-        for batch in self._decode():
-            lines = np.arange(line, line := line + len(batch))
-            yield ready(Chunk(pa.Table.from_batches([batch]).select(columns), lines))
-
-    def _decode(self) -> Iterator[pa.RecordBatch]:
+    @property
+    def _types(self) -> list[pa.DataType]:
         assert self.request.table is not None
-        types, options = self.request.table.types, self.options
-        if options.format == "binary":
-            return copy_binary.decode(self._bytes(), types)
-        null = "\\N" if options.null is None else options.null
-        return copy_text.decode(self._bytes(), types, options.delimiter or "\t", null)
+        return list(self.request.table.types)
 
     def _bytes(self) -> Iterator[bytes]:
         with self.source.open(encoding=self.options.encoding) as stream:
@@ -64,6 +47,38 @@ class PostgresRowReader(Reader):
                     _, line_end, content = content.partition(b"\n")
                     skips_line = not line_end
                 yield content
+
+
+class PostgresTextReader(_RowReader):
+    @cached_property
+    def schema(self) -> pa.Schema:
+        decoded = (copy_text.castable(pa.array([], VARCHAR), type_).type for type_ in self._types)
+        return pa.schema(_field(pa.field(f"f{at}", type_)) for at, type_ in enumerate(decoded))
+
+    def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
+        options = self.options
+        delimiter, null = options.delimiter or "\t", "\\N" if options.null is None else options.null
+
+        def read(line_count: int, block: bytes) -> Chunk:
+            rows = copy_text.decode(block, line_count, self._types, delimiter, null)
+            first_line = line_count + 1 + bool(options.header)
+            return Chunk(rows.select(columns), np.arange(first_line, first_line + len(rows)))
+
+        return (partial(read, *numbered) for numbered in copy_text.blocks(self._bytes()))
+
+
+class PostgresBinaryReader(_RowReader):
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The decoder shows its types with the first batch."""
+        first = next(copy_binary.decode(self._bytes(), self._types), None)
+        return pa.schema(() if first is None else map(_field, first.schema))
+
+    def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
+        line = 1
+        for batch in copy_binary.decode(self._bytes(), self._types):
+            lines = np.arange(line, line := line + len(batch))
+            yield ready(Chunk(pa.Table.from_batches([batch]).select(columns), lines))
 
 
 class PostgresCsvReader(CsvReader):

@@ -61,7 +61,9 @@ def _csv_rows(options: Options, time_zone: str, batch: pa.RecordBatch) -> Rows:
     escape = options.get("escape") or quote
     escapes = (*((c, c) for c in f"\r\n{delimiter}"), *((c, escape + c) for c in (escape, quote)))
     forced = {name.lower() for name in options.get("force_quote", ())}
-    texts = [_spelled(values, options["dialect"], time_zone) for values in batch.columns]
+    texts = columns.each_column(
+        lambda values: _spelled(values, options["dialect"], time_zone), batch
+    )
     if options["dialect"] == "file" and not null:
         _keep_empty_rows(texts, batch)
     fields = []

@@ -1,16 +1,20 @@
 """Results as an Arrow IPC stream, in the types that DuckDB exports by default."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stylobate.format.types import canonical_type, conform, sql_name
+from stylobate.ingest.arrays import computed
 from stylobate.query.postgres import types as pg
-from stylobate.query.postgres.columns import with_leaves
+from stylobate.query.postgres.columns import CAST, with_leaves
 from stylobate.query.postgres.rows import slices
+from stylobate.query.postgres.schema_cache import cached_by_schema
 from stylobate.query.postgres.text_values import to_text
-from stylobate.scan.evaluate import evaluate
+
+Change = Callable[[pa.Array], pa.Array]
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _BATCH_BYTES = 4 << 20
@@ -38,21 +42,32 @@ def encode(
     schema: pa.Schema, batches: Iterable[pa.RecordBatch], time_zone: str
 ) -> Iterator[pa.Buffer | bytes]:
     """Yield the stream's messages."""
-    types = schema.types
-    targets = [exported_type(type_, time_zone) for type_ in types]
-    changed = [index for index, type_ in enumerate(types) if targets[index] is not type_]
-    if changed:
-        schema = pa.schema(zip(schema.names, targets, strict=True))
-    yield schema.serialize()
+    schema, schema_message, changes = _export_plan(schema, time_zone)
+    yield schema_message
     for batch in batches:
         for piece in slices(batch, _BATCH_BYTES):
-            if changed:
+            if changes:
                 arrays = piece.columns
-                for index in changed:
-                    arrays[index] = _exported(arrays[index], targets[index], time_zone)
+                for index, change in changes.items():
+                    arrays[index] = change(arrays[index])
                 piece = pa.RecordBatch.from_arrays(arrays, schema=schema)
             yield piece.serialize()
     yield _END_OF_STREAM
+
+
+@cached_by_schema
+def _export_plan(schema: pa.Schema, time_zone: str) -> tuple[pa.Schema, bytes, dict[int, Change]]:
+    """The exported schema, its message, and what to do to the columns whose types differ."""
+    types = schema.types
+    targets = [exported_type(type_, time_zone) for type_ in types]
+    changes = {
+        index: _change(type_, target, time_zone)
+        for index, (type_, target) in enumerate(zip(types, targets, strict=True))
+        if target is not type_
+    }
+    if changes:
+        schema = pa.schema(zip(schema.names, targets, strict=True))
+    return schema, schema.serialize().to_pybytes(), changes
 
 
 def exported_type(type_: pa.DataType, time_zone: str) -> pa.DataType:
@@ -71,15 +86,16 @@ def exported_type(type_: pa.DataType, time_zone: str) -> pa.DataType:
     return type_
 
 
-def _exported(array: pa.Array, target: pa.DataType, time_zone: str) -> pa.Array:
-    if array.type.id in _BY_TYPE_ID:
-        return array.cast(target)
-    name = pg.extension_name(array.type)
+def _change(type_: pa.DataType, target: pa.DataType, time_zone: str) -> Change:
+    name = pg.extension_name(type_)
+    if type_.id in _BY_TYPE_ID:
+        options = pc.CastOptions(target)
+        return lambda array: CAST.call([array], options)
     if name == "hugeint":
-        return array.storage.view(_HUGEINT)
+        return lambda array: array.storage.view(_HUGEINT)
     if name == "arrow.uuid":
-        return to_text(array, time_zone).cast(target)
-    if _NEEDS_CAST.search(str(array.type)):
-        cast = f"v::{sql_name(canonical_type(target))}"
-        array = evaluate([cast], pa.table({"v": array}), time_zone)[0].combine_chunks()
-    return conform(array, target)
+        return lambda array: to_text(array, time_zone).cast(target)
+    if _NEEDS_CAST.search(str(type_)):
+        cast = f"x::{sql_name(canonical_type(target))}"
+        return lambda array: conform(computed(cast, array, time_zone), target)
+    return lambda array: conform(array, target)

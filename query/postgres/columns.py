@@ -1,5 +1,6 @@
 """Whole-column steps that the value formats share."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +11,29 @@ from numpy.typing import DTypeLike, NDArray
 
 from stylobate.format.types import BLOB, VARCHAR, is_list
 
+CAST = pc.get_function("cast")  # Called directly, it takes half the time on a few values.
+_MANY_COLUMNS, _FEW_ROWS = 32, 256
 _TO_TEXT = pc.CastOptions(VARCHAR)
 
 
 def as_text(array: pa.Array) -> pa.Array:
     """Arrow's own text for each value."""
-    return pc.call_function("cast", [array], _TO_TEXT)
+    return CAST.call([array], _TO_TEXT)
+
+
+def each_column(encode: Callable[[pa.Array], pa.Array], batch: pa.RecordBatch) -> list[pa.Array]:
+    """Many short columns go a type at a time, since a call costs as much as 100 values do."""
+    arrays, row_count = batch.columns, batch.num_rows
+    if len(arrays) < _MANY_COLUMNS or row_count > _FEW_ROWS:
+        return list(map(encode, arrays))
+    places: dict[int | str, list[int]] = defaultdict(list)
+    for place, array in enumerate(arrays):
+        places[place if array.type.num_fields else str(array.type)].append(place)
+    for alike in places.values():
+        whole = encode(pa.concat_arrays([arrays[place] for place in alike]))
+        for number, place in enumerate(alike):
+            arrays[place] = whole.slice(number * row_count, row_count)
+    return list(arrays)
 
 
 def raw_values(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from stylobate.errors import InputError, LimitError
+from stylobate.format.ordinals import contiguous
 from stylobate.format.types import BLOB, VARCHAR
 from stylobate.query.postgres import columns
 from stylobate.query.postgres import types as pg
@@ -17,7 +19,7 @@ from stylobate.query.postgres.rows import Rows
 from stylobate.query.postgres.text_values import to_text
 
 ROW_BYTES_MAX = 256 << 20
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 
 _BAD_FORMAT = "22P04"
 _ESCAPES = {"\\": "\\", "\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f", "\v": "v"}
@@ -29,23 +31,31 @@ _END_MARK = re.compile(rb"(?:^|(?<=\n))\\\.\r?\n?\Z")
 def encode(batch: pa.RecordBatch, time_zone: str, delimiter: str = "\t", null: str = "\\N") -> Rows:
     letters = {delimiter: delimiter, **_ESCAPES}
     fields: list[Field] = []
-    for column in batch.columns:
+    for texts in columns.each_column(lambda column: to_text(column, time_zone), batch):
         before = delimiter if fields else ""
-        fields.append(Field(to_text(column, time_zone), ESCAPED, before, before + null))
+        fields.append(Field(texts, ESCAPED, before, before + null))
     return Rows(lines(fields, Quoting(tuple((c, "\\" + letter) for c, letter in letters.items()))))
 
 
-def decode(
-    chunks: Iterable[bytes], types: Sequence[pa.DataType], delimiter: str = "\t", null: str = "\\N"
-) -> Iterator[pa.RecordBatch]:
-    """Columns that DuckDB can cast to `types`: text, but for binary values and arrays."""
+def blocks(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Whole lines, which can be decoded side by side, and how many lines come before them."""
     line_count = 0
     for block in _whole_lines(chunks):
-        fields = _split(block, len(types), delimiter, null, line_count)
-        for batch in fields.to_batches():
-            typed = map(castable, map(_unescaped, batch.columns), types)
-            yield pa.record_batch(list(typed), batch.schema.names)
-        line_count += fields.num_rows
+        yield line_count, block
+        line_count += _count(block, b"\n")
+
+
+def decode(
+    block: bytes, line_count: int, types: Sequence[pa.DataType], delimiter: str, null: str
+) -> pa.Table:
+    """Columns that DuckDB can cast to `types`: text, but for binary values and arrays."""
+    fields = _split(block, len(types), delimiter, null, line_count)
+    typed = map(castable, map(_unescaped, map(contiguous, fields.columns)), types)
+    return pa.table(list(typed), fields.column_names)
+
+
+def _count(block: bytes, character: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -83,7 +93,8 @@ def _without_end_mark(block: bytes) -> Iterator[bytes]:
 
 def _split(block: bytes, column_count: int, delimiter: str, null: str, line_count: int) -> pa.Table:
     separators = [delimiter.encode(), b"\n"]
-    if b"\\" in block and any(b"\\" + separator in block for separator in separators):
+    data = np.frombuffer(block, np.uint8)
+    if np.isin(data[1:][data[:-1] == ord("\\")], list(map(ord, separators))).any():
         block = _ESCAPE.sub(lambda m: b"\\%03o" % ord(m[3]) if m[3] in separators else m[0], block)
     if not block.endswith(b"\n"):
         block += b"\n"
@@ -99,12 +110,13 @@ def _split(block: bytes, column_count: int, delimiter: str, null: str, line_coun
                 column_types=dict.fromkeys(names, VARCHAR),
                 null_values=[null],
                 strings_can_be_null=True,
+                check_utf8=bool(data.max() > 127),
             ),
         )
     except pa.ArrowInvalid:
         fields = None
     # Arrow takes an empty line for a row of empty fields, which shows in the delimiters.
-    if fields is None or block.count(separators[0]) != fields.num_rows * (column_count - 1):
+    if fields is None or _count(block, separators[0]) != fields.num_rows * (column_count - 1):
         raise _first_fault(block, column_count, separators[0], line_count)
     return fields
 

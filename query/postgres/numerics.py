@@ -6,12 +6,10 @@ digits, in base 10,000 and without zeros at either end. So -12.5 is 2, 0, 0x4000
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylobate.format.types import VARCHAR
 from stylobate.query.postgres import columns
-from stylobate.query.postgres.columns import joined
 from stylobate.runtime.kernels import helper, kernel
 
 NEGATIVE = 0x4000
@@ -21,25 +19,12 @@ _MINUS, _POINT, _ZERO = b"-.0"
 
 
 def numerics_from_text(text: pa.Array, scale: int) -> pa.Array:
-    """Each text has `scale` decimals. A NULL comes out as zero."""
-    text = text.fill_null("0")
-    digits = pc.replace_substring(pc.ascii_ltrim(text, "-"), ".", "")
-    digits = joined(digits, "0" * (-scale % 4))
-    group_count = -(-pc.max(pc.binary_length(digits)).as_py() // 4)
-    _, characters = columns.raw_bytes(pc.ascii_lpad(digits, group_count * 4, "0").cast(VARCHAR))
-    groups = (characters - ord("0")).reshape(len(text), group_count, 4) @ _PLACE_VALUES
-
-    is_kept = np.ones((len(text), 4 + group_count), bool)
-    has_begun = np.logical_or.accumulate(groups != 0, axis=1)
-    is_kept[:, 4:] = has_begun & np.logical_or.accumulate(groups[:, ::-1] != 0, axis=1)[:, ::-1]
-    words = np.empty(is_kept.shape, ">i2")
-    words[:, 0] = digit_counts = is_kept.sum(axis=1) - 4
-    words[:, 1] = np.where(digit_counts, has_begun.sum(axis=1) - 1 + (-scale // 4), 0)
-    words[:, 2] = np.asarray(pc.starts_with(text, "-")) * NEGATIVE
-    words[:, 3] = scale
-    words[:, 4:] = groups
-    offsets = np.concatenate([[0], np.cumsum(2 * (digit_counts + 4))])
-    return columns.from_bytes(offsets, words[is_kept].view(np.uint8))
+    """Each text has `scale` decimals. What a NULL gives is of no use."""
+    offsets, characters = columns.raw_bytes(text)
+    ends = np.zeros(len(offsets), np.int64)
+    words = np.empty(len(characters) // 4 + 6 * len(text), np.uint16)
+    _write_words(offsets, characters, scale, ends, words)
+    return columns.from_bytes(2 * ends, words[: ends[-1]].byteswap())
 
 
 def numerics_as_text(values: pa.Array) -> pa.Array | None:
@@ -55,6 +40,35 @@ def numerics_as_text(values: pa.Array) -> pa.Array | None:
     if not _write_text(offsets, data, text_offsets, text):
         return None
     return columns.with_nulls_of(values, columns.from_bytes(text_offsets, text, VARCHAR))
+
+
+@kernel("void(ro(int64), ro(uint8), int64, int64[::1], uint16[::1])", eager=True)
+def _write_words(
+    offsets: NDArray[np.int64],
+    text: NDArray[np.uint8],
+    scale: int,
+    ends: NDArray[np.int64],
+    words: NDArray[np.uint16],
+) -> None:
+    for row in range(len(offsets) - 1):
+        start, end, head = offsets[row], offsets[row + 1], ends[row]
+        is_negative = start < end and text[start] == _MINUS
+        place = end - start - is_negative - (scale > 0) - scale - 1  # The next digit's power of 10.
+        at = kept = first = head + 4
+        weight = group = 0
+        for index in range(start + is_negative, end):
+            if text[index] == _POINT:
+                continue
+            group += (text[index] - _ZERO) * _PLACE_VALUES[3 - (place & 3)]
+            if (place & 3 == 0 or index == end - 1) and (group or at > first):
+                weight = place >> 2 if at == first else weight
+                words[at] = group
+                at += 1
+                kept, group = at if group else kept, 0
+            place -= 1
+        words[head], words[head + 1] = kept - first, weight
+        words[head + 2], words[head + 3] = NEGATIVE * is_negative, scale
+        ends[row + 1] = kept
 
 
 @helper

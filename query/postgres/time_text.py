@@ -15,6 +15,7 @@ TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 DATE_INFINITY = 2**31 - 1
 TIMESTAMP_INFINITY = 2**63 - 1
 
+_TRIM, _ZEROS, _POINT = pc.get_function("ascii_rtrim"), pc.TrimOptions("0"), pc.TrimOptions(".")
 _DAY_SECONDS = 86_400
 _UNIX_EPOCH = datetime.date(1970, 1, 1)
 _CYCLE_DAYS, _CYCLE_YEARS = 146_097, 400  # After which the calendar repeats.
@@ -99,7 +100,7 @@ def _is_other_zone(time_zone: str) -> bool:
 
 def _trimmed(array: pa.Array) -> pa.Array:
     text = as_text(array)
-    return text if array.type.unit == "s" else pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+    return text if array.type.unit == "s" else _TRIM.call([_TRIM.call([text], _ZEROS)], _POINT)
 
 
 def _is_odd(timestamps: pa.Array) -> np.typing.NDArray[np.bool_]:

@@ -239,3 +239,28 @@ def test_copy_text_escapes(pg):
         copy.write(b"a\\,b,\\101\\x42\\\\\r\nx\\\ny,\\N\n\\.\n")
     rows = pg.execute("FROM escapes ORDER BY a").fetchall()
     assert rows == [("a,b", "AB\\"), ("x\ny", None)]
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "(hash(i) % 3)::HUGEINT * (10 ** (i % 15))::HUGEINT - i % 2",
+        *(
+            f"((hash(i) % 2001)::INT * 10 ** (i % 19 - 12) - 1)::DECIMAL(30, {s})"
+            for s in range(11)
+        ),
+        "((hash(i) % 3)::INT * 10 ** (i % 19 - 12))::DECIMAL(30, 12)",
+        "(hash(i) % 999 - 0.0)::DOUBLE * 10 ** (i % 60 - 30)",
+    ],
+)
+def test_numbers_of_every_size_keep_their_values(pg, value, binary):
+    sql = f"SELECT {value} FROM range(3000) t(i) ORDER BY i"
+    assert pg.execute(sql, binary=binary).fetchall() == duckdb.sql(sql).fetchall()
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_wide_result_keeps_its_columns_apart(pg, binary):
+    names = ", ".join(f"c{index}" for index in range(len(VALUES)))
+    found = pg.execute(f"SELECT {names}, {names} FROM every_type ORDER BY n", binary=binary)
+    assert found.fetchall() == [row[1:] * 2 for row in ROWS]

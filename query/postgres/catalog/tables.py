@@ -35,11 +35,8 @@ def _table(
     defaults = {
         n: None if isinstance(given, pa.DataType) else given for n, given in columns.items()
     }
-
-    def rows(execution: Execution) -> Iterator[tuple[object, ...]]:
-        return (tuple((defaults | record).values()) for record in records(execution))
-
-    return SystemTable({n: _TYPE_OF_DEFAULT.get(type(c), c) for n, c in columns.items()}, rows)
+    types = {name: _TYPE_OF_DEFAULT.get(type(given), given) for name, given in columns.items()}
+    return SystemTable(types, records, defaults=defaults)
 
 
 def _namespaces(_: Execution) -> Records:
@@ -119,7 +116,7 @@ def _constraints(execution: Execution) -> Records:
         }
 
 
-def _types(_: Execution) -> Records:
+def _types() -> Records:
     for type_ in pg.BY_OID.values():
         stem = "array" if type_.element else type_.name
         is_underscored = type_.element or type_.category in "DT" or stem in _UNDERSCORED
@@ -148,6 +145,7 @@ def _roles(execution: Execution) -> Records:
         }
 
 
+_TYPES = list(_types())
 _IN_SCHEMA = "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind ="
 
 # fmt: off
@@ -181,7 +179,8 @@ _TABLES: dict[str, SystemTable | ViewText] = {
         conkey=_INTEGERS, confkey=_INTEGERS, conbin=_TEXT,
     ),
     "pg_type": _table(
-        _types, oid=0, typname="", typnamespace=SCHEMA_OIDS["pg_catalog"], typowner=OWNER_OID,
+        lambda _: _TYPES, oid=0, typname="", typnamespace=SCHEMA_OIDS["pg_catalog"],
+        typowner=OWNER_OID,
         typlen=0, typtype="b", typcategory="", typdelim=",", typrelid=0, typelem=0, typarray=0,
         typinput="", typreceive="", typsend="", typnotnull=False, typbasetype=0, typtypmod=-1,
         typndims=0, typcollation=0, typdefault=_TEXT, typacl=_TEXTS,

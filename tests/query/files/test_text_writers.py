@@ -1,0 +1,44 @@
+import json
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+from stylobate.query.files.text_writers import csv_lines, json_lines
+
+SQL = """
+    SELECT * FROM (VALUES
+      (1.50, DATE '0044-03-15 (BC)', TIMESTAMP '2026-01-02 03:04:05.6', 'a,"b"', 1e20, TIME '1:02'),
+      (-0.05, DATE 'infinity', TIMESTAMP '0001-01-01 (BC) 10:00:00', '', 2.0::DOUBLE, NULL),
+      (NULL, DATE '12000-01-01', TIMESTAMP '-infinity', e'x\\ny\\t\\\\é', NULL, TIME '24:00:00')
+    ) t(n, d, ts, s, f, t)
+"""
+
+
+def written(lines):
+    return b"".join(rows.data for rows in lines).decode()
+
+
+@pytest.fixture
+def rows():
+    table = duckdb.sql(SQL).to_arrow_table()
+    return table.set_column(3, "s", table["s"].cast(pa.large_string()))
+
+
+def test_a_csv_file_is_spelled_as_duckdb_spells_it(rows, tmp_path):
+    duckdb.sql(f"COPY ({SQL}) TO '{tmp_path}/theirs.csv'")
+    ours = csv_lines(rows.schema, rows.to_batches(), {"dialect": "file"}, "UTC")
+    assert written(ours) == (tmp_path / "theirs.csv").read_text()
+
+
+def test_a_json_file_holds_the_values_that_duckdb_writes(rows):
+    theirs = duckdb.sql(f"SELECT to_json(r) FROM ({SQL}) r").fetchall()
+    ours = written(json_lines(rows.to_batches(), "file", "UTC")).splitlines()
+    assert list(map(json.loads, ours)) == [json.loads(line) for (line,) in theirs]
+
+
+def test_json_escapes_every_control_character_and_quotes_what_is_not_finite():
+    text = "".join(map(chr, range(128)))
+    rows = pa.table({"s": [[text, None]], "f": [[float("nan"), 1.5]]})
+    line = written(json_lines(rows.to_batches(), "command", "UTC"))
+    assert json.loads(line) == {"s": [text, None], "f": ["NaN", 1.5]}
