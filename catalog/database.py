@@ -253,27 +253,27 @@ class Changes:
                         _pack(self.cipher, records.ref_record(ref)),
                     )
                     self._run("REPLACE INTO refs VALUES (?, ?, ?)", *row)
-                self._append_deletes(ref.id, ref.deletes, len(was.deletes) if was else 0)
+                self._append_deletes(ref.id, ref.deletes, was.deletes if was else NO_DELETES)
         for ref in previous.values():
             self.files_removed.append(ref.file.name)
             self._run("DELETE FROM refs WHERE id = ?", ref.id)
             self._run("DELETE FROM deletes WHERE owner_id = ?", ref.id)
 
     def _write_wos(self, table_id: int, old: Wos, new: Wos | None) -> None:
-        logged_count = len(old.deletes)
+        logged = old.deletes
         if new is None or new.start != old.start:
             # A moveout took only rows of earlier groups, so none of them is in `_appends`.
             stop = new.start if new else old.stop
             self._run("DELETE FROM wos WHERE table_id = ? AND start < ?", table_id, stop)
             self._run("DELETE FROM deletes WHERE owner_id = ?", table_id)
-            logged_count = 0
+            logged = NO_DELETES
         if new is not None:
-            self._append_deletes(table_id, new.deletes, logged_count)
+            self._append_deletes(table_id, new.deletes, logged)
 
-    def _append_deletes(self, owner_id: int, deletes: DeleteVector, logged_count: int) -> None:
-        if len(deletes) > logged_count:
-            blob = self.cipher.seal(deletes[logged_count:].to_bytes())
-            self._run("INSERT INTO deletes VALUES (?, ?, ?)", owner_id, logged_count, blob)
+    def _append_deletes(self, owner_id: int, deletes: DeleteVector, logged: DeleteVector) -> None:
+        if len(deletes) > len(logged):
+            blob = self.cipher.seal(deletes.since(logged).to_bytes())
+            self._run("INSERT INTO deletes VALUES (?, ?, ?)", owner_id, len(logged), blob)
 
 
 def _layouts(table: Table) -> list[ProjectionDef]:

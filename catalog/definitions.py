@@ -195,6 +195,14 @@ class TableDef:
         primary = (key.column_ids for key in self.unique_keys if key.is_primary)
         return frozenset(column.id for column in self.columns if column.not_null).union(*primary)
 
+    @cached_property
+    def without_keys(self) -> TableDef:
+        return replace(self, unique_keys=())
+
+    @cached_property
+    def key_column_ids(self) -> frozenset[int]:
+        return frozenset(id_ for key in self.unique_keys for id_ in key.column_ids)
+
     @property
     def lookup_name(self) -> tuple[str, str]:
         return self.schema.lower(), self.name.lower()

@@ -31,7 +31,9 @@ class Relocation:
         self._output_starts = [0]
 
     def origins(self, owner_id: int, positions: Positions) -> Positions:
-        return positions + (self._first_origins[owner_id] - self._inputs[owner_id].start)
+        return positions.astype(np.int64) + (
+            self._first_origins[owner_id] - self._inputs[owner_id].start
+        )
 
     def place(self, origins: Positions, output_id: int) -> None:
         """Record that these rows, in this order, make up an output container."""
@@ -46,9 +48,14 @@ class Relocation:
         """The outputs with the inputs' deletes, except those of rows that were left out."""
         carried = defaultdict(list)
         for owner_id, vector in deletes.items():
-            for output_id, moved in self._follow(owner_id, vector):
-                carried[output_id].append(moved)
-        return [replace(ref, deletes=DeleteVector.join(carried[ref.id])) for ref in outputs]
+            span = self._inputs[owner_id]
+            positions, epochs = vector.entries(span.start, span.stop)
+            for output_id, moved, picks in self._follow(owner_id, positions):
+                carried[output_id].append(DeleteVector.of(moved, epochs[picks]))
+        # Joined again, so that an epoch has one bitmap however many inputs there were.
+        joined = (DeleteVector.join(carried.pop(ref.id, [])).entries() for ref in outputs)
+        pairs = zip(outputs, joined, strict=True)
+        return [replace(ref, deletes=DeleteVector.of(*entries)) for ref, entries in pairs]
 
     def forward(self, removals: Removals) -> Removals:
         """The same rows, at their new addresses."""
@@ -59,19 +66,21 @@ class Relocation:
                 positions = np.arange(span.start, span.stop)
             if len(staying := positions[positions >= span.stop]):
                 forwarded[owner_id] = staying
-            for output_id, moved in self._follow(owner_id, DeleteVector.at(positions, 0)):
-                forwarded = merge_removals(forwarded, {output_id: moved.positions})
+            inside = positions[(positions >= span.start) & (positions < span.stop)]
+            for output_id, moved, _ in self._follow(owner_id, inside):
+                forwarded = merge_removals(forwarded, {output_id: moved})
         return forwarded
 
-    def _follow(self, owner_id: int, vector: DeleteVector) -> Iterator[tuple[int, DeleteVector]]:
-        span = self._inputs[owner_id]
-        vector = vector[(vector.positions >= span.start) & (vector.positions < span.stop)]
-        targets = self._targets[self.origins(owner_id, vector.positions)].astype(np.int64)
-        moved = DeleteVector(targets, vector.epochs)[np.argsort(targets)]
-        cuts = np.searchsorted(moved.positions, self._output_starts)
+    def _follow(
+        self, owner_id: int, positions: Positions
+    ) -> Iterator[tuple[int, Positions, Positions]]:
+        """For each output: its id, the rows' positions there, and their indices in `positions`."""
+        targets = self._targets[self.origins(owner_id, positions)].astype(np.int64)
+        order = np.argsort(targets, kind="stable")
+        cuts = np.searchsorted(targets[order], self._output_starts)
         for index in np.flatnonzero(np.diff(cuts)):
-            inside = moved[cuts[index] : cuts[index + 1]]
-            yield self._output_ids[index], inside.shifted(-self._output_starts[index])
+            picks = order[cuts[index] : cuts[index + 1]]
+            yield self._output_ids[index], targets[picks] - self._output_starts[index], picks
 
 
 def merge_removals(first: Removals, second: Removals) -> dict[int, Positions | None]:

@@ -114,7 +114,7 @@ class ContainerRef:
         return replace(self, retired_epoch=epoch)
 
     def committed_at(self, epoch: int) -> ContainerRef:
-        deletes = DeleteVector.at(self.deletes.positions, epoch)
+        deletes = self.deletes.all_at(epoch)
         return replace(self, epoch_min=epoch, epoch_max=epoch, deletes=deletes)
 
 

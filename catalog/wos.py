@@ -129,7 +129,7 @@ class Wos:
         kept = [chunk for chunk in self.chunks if chunk.stop > start]
         if kept and kept[0].start < start:
             kept[0] = kept[0].without_first(start - kept[0].start)
-        deletes = self.deletes[self.deletes.positions >= start]
+        deletes = DeleteVector.of(*self.deletes.entries(start))
         size_bytes = sum(chunk.size_bytes for chunk in kept)
         return Wos(start, self.stop, tuple(kept), (), deletes, size_bytes)
 

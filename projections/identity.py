@@ -7,9 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.catalog.deletes import Mask, Positions
+from stylobate.format.coding import estimate_distinct
+from stylobate.format.ordering import sort_indices
 from stylobate.format.ordinals import contiguous
 from stylobate.scan.request import TRUE, And, Column, In, IsNull, Or, Predicate
 from stylobate.scan.run import can_filter
+
+_HASHED_FREELY = 1 << 14
 
 
 def comparable(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -42,10 +46,13 @@ def differs_from_previous(columns: Sequence[pa.ChunkedArray]) -> Mask:
 
 def first_equal_rows(columns: Sequence[pa.ChunkedArray]) -> Positions:
     """For each row, the first with the same key. A key with a NULL equals no other."""
-    codes, positions = row_codes(list(map(comparable, columns))), np.arange(len(columns[0]))
-    firsts = np.full(len(codes), len(codes))
-    np.minimum.at(firsts, codes, positions)
-    firsts = firsts[codes]
+    positions = np.arange(len(columns[0]))
+    order = sort_indices(columns)
+    ordered = columns if order is None else [column.take(order) for column in columns]
+    starts = np.append(True, differs_from_previous(ordered))[: len(positions)]
+    firsts = np.maximum.accumulate(positions * starts)
+    if order is not None:  # The sort is stable, so each key's first row leads its stretch.
+        firsts[order] = order[firsts]
     for column in columns:
         if column.null_count:
             firsts = np.where(np.asarray(column.is_null()), positions, firsts)
@@ -86,7 +93,10 @@ def among(columns: Sequence[Column], rows: pa.Table) -> Predicate:
     for column, values in zip(columns, rows.columns, strict=True):
         if can_filter(column.type):
             present = contiguous(values.drop_null())
-            is_in = In(column, pc.unique(_bits(present)).view(present.type))
+            bits = _bits(present)
+            if len(bits) < _HASHED_FREELY or estimate_distinct(bits) < len(bits) / 4:
+                present = pc.unique(bits).view(present.type)
+            is_in = In(column, present)
             options = [is_in] * bool(len(present)) + [IsNull(column)] * bool(values.null_count)
             terms.append(options[0] if len(options) == 1 else Or(tuple(options)))
     return And(tuple(terms)) if terms else TRUE

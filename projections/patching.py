@@ -1,5 +1,6 @@
-"""Gives all of a container's rows new values in some columns, without decoding the others.
+"""Adds rows again that an update has deleted and whose unique keys it leaves as they were.
 
+A *patch* gives all of a container's rows new values in some columns, without decoding the others.
 To readers and to history it is a delete of those rows and an insert, like any other update.
 """
 
@@ -16,6 +17,7 @@ from stylobate.catalog.deletes import NO_DELETES, DeleteVector
 from stylobate.catalog.state import ContainerRef
 from stylobate.format.splicing import splice_container
 from stylobate.projections.constraints import checked_values
+from stylobate.projections.loading import add_rows
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.workspace import Workspace
 
@@ -30,9 +32,20 @@ def can_patch(
 ) -> bool:
     """Whether the rows keep their places and keys, and few dead rows would be copied along."""
     keys = (*layout.keys, *(() if table.partition_by is None else (table.partition_by,)))
-    fixed = {id_ for key in keys for id_ in key_inputs(key)}
-    fixed.update(*(key.column_ids for key in table.unique_keys))
+    fixed = table.key_column_ids.union(*map(key_inputs, keys))
     return fixed.isdisjoint(column_ids) and ref.is_in(layout) and 2 * ref.live_count > ref.row_count
+
+
+def add_again(
+    workspace: Workspace,
+    pending: PendingTable,
+    seen: TableSnapshot,
+    batches: Iterable[pa.RecordBatch],
+) -> tuple[PendingTable, int]:
+    """Their keys need no check: until the commit, the old rows keep others from taking them."""
+    unchecked = replace(pending, definition=pending.definition.without_keys)
+    added, row_count = add_rows(workspace, unchecked, seen, batches)
+    return replace(added, definition=pending.definition), row_count
 
 
 def add_patched(

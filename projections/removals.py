@@ -42,12 +42,13 @@ class RowSet:
         found: dict[int, Positions] = {}
         for index, marks in sorted(self._marks.items()):
             owner_id, start = addresses[index]
-            is_live = snapshot.epoch == LATEST and index < len(refs)
-            if is_live and np.count_nonzero(marks) == refs[index].live_count:
-                whole.append(owner_id)
-            else:
+            if index >= len(refs):
                 positions = np.flatnonzero(marks) + start
                 found[owner_id] = np.append(found.get(owner_id, NO_POSITIONS), positions)
+            elif snapshot.epoch == LATEST and np.count_nonzero(marks) == refs[index].live_count:
+                whole.append(owner_id)
+            else:  # Half the bytes, since these are held until the commit.
+                found[owner_id] = np.flatnonzero(marks).astype(np.int32)  # type: ignore[assignment]
         if snapshot.epoch != LATEST and not _are_live(snapshot, found):
             raise _conflict(snapshot)
         return {**dict.fromkeys(whole), **found}
@@ -55,7 +56,7 @@ class RowSet:
 
 def _are_live(snapshot: TableSnapshot, found: dict[int, Positions]) -> bool:
     state = snapshot.state
-    if WOS_ID in found and np.isin(found[WOS_ID], state.wos.deletes.positions).any():
+    if WOS_ID in found and np.isin(found[WOS_ID], state.wos.deletes.entries()[0]).any():
         return False
     refs = (ref for ref in state.super.refs if ref.id in found)
     return all(len(ref.live_among(found[ref.id])) == len(found[ref.id]) for ref in refs)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -173,5 +173,9 @@ def read_all(
 def split_row_ids(row_ids: Positions) -> list[tuple[int, Positions]]:
     """A scan's row ids as (index of the source, distinct ascending positions in it)."""
     row_ids = distinct(row_ids)
-    groups = np.split(row_ids, np.flatnonzero(np.diff(row_ids >> 32)) + 1)
-    return [(int(group[0] >> 32), group & 0xFFFFFFFF) for group in groups if len(group)]
+    if not len(row_ids):
+        return []
+    indices = range(int(row_ids[0]) >> 32, (int(row_ids[-1]) >> 32) + 1)
+    edges = [0, *row_ids.searchsorted([index << 32 for index in indices[1:]]), len(row_ids)]
+    spans = zip(indices, pairwise(edges), strict=True)
+    return [(index, row_ids[a:b] & 0xFFFFFFFF) for index, (a, b) in spans if a < b]

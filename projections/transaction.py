@@ -26,7 +26,7 @@ from stylobate.projections.cloning import restored, with_rows_of
 from stylobate.projections.commit import commit
 from stylobate.projections.constraints import check_stored_rows, newly_required
 from stylobate.projections.loading import add_rows
-from stylobate.projections.patching import Patch, add_patched
+from stylobate.projections.patching import Patch, add_again, add_patched
 from stylobate.projections.pending import PendingTable, TableSnapshot
 from stylobate.projections.validation import validate_change, validate_layout, validate_table
 from stylobate.projections.view import View
@@ -109,6 +109,10 @@ class Transaction:
     def adopt(self, table: TableDef, containers: Iterable[Shipped]) -> int:
         """Add containers that were written elsewhere. Gives the number of rows."""
         return self._add(table, add_containers, containers, "COPY")
+
+    def reinsert(self, table: TableDef, batches: Iterable[pa.RecordBatch], operation: str) -> int:
+        """Like `insert`, for rows with the unique keys of rows that this transaction deleted."""
+        return self._add(table, add_again, batches, operation)
 
     def patch(self, table: TableDef, patches: Iterable[Patch], operation: str) -> int:
         """Add again, with new values, containers whose rows this transaction has deleted."""

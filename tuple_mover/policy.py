@@ -100,7 +100,7 @@ def plan_rewrite(
 ) -> ContainerRef | None:
     """A container to write again alone: to sort it, or to purge what no reader can see."""
     for ref in projection.live_refs:
-        purgeable_count = int((ref.deletes.epochs <= horizon).sum()) if len(ref.deletes) else 0
+        purgeable_count = ref.deletes.count_by(horizon)
         if (
             not ref.is_in(projection.definition)
             or purgeable_count >= PURGE_FRACTION * ref.row_count

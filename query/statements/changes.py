@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,6 +50,7 @@ class Changes:
         self._returning = returning
         self._affected: dict[str, list[pa.RecordBatch]] = {}
         self._updates: dict[tuple[int, ...], NewValues] = {}  # By the columns' ids.
+        self._inserted: Spool | None = None
 
     @cached_property
     def _route(self) -> Route:
@@ -59,10 +59,6 @@ class Changes:
     @cached_property
     def _old_rows(self) -> RowSet:
         return RowSet(self._route.snapshot)
-
-    @cached_property
-    def _inserted(self) -> Spool:
-        return Spool(self.execution, self.table.arrow_schema)
 
     def delete(self, row_ids: pa.Array) -> None:
         self._old_rows.add(np.asarray(row_ids))
@@ -84,6 +80,7 @@ class Changes:
         self._updates[key].add(row_ids, values)
 
     def insert(self, rows: pa.RecordBatch) -> None:
+        self._inserted = self._inserted or Spool(self.execution, self.table.arrow_schema)
         for batch in table_rows(self.execution, self.table, [rows], self.table.columns):
             self._inserted.add(batch)
 
@@ -97,11 +94,12 @@ class Changes:
                 "several source rows match it",
                 "21000",
             )
-        for values in self._updates.values() if self._returning is None else ():
-            values.write_patches(table, operation)
-        updated = (rows for values in self._updates.values() for rows in values.rows(table))
-        added = chain(self.watch("UPDATE", updated), self.watch("INSERT", self._inserted))
-        transaction.insert(table, added, operation)
+        returned = None if self._returning is None else self._affected.setdefault("UPDATE", [])
+        # Keys are checked against the rows that are there, so those without a check go first.
+        for values in sorted(self._updates.values(), key=lambda each: not each.keeps_keys(table)):
+            values.write(table, operation, returned)
+        if self._inserted is not None:
+            transaction.insert(table, self.watch("INSERT", self._inserted), operation)
         return row_count
 
     def watch(self, action: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -114,9 +112,10 @@ class Changes:
         """RETURNING runs now, so that its failure undoes the writes."""
         if self._returning is None:
             return Result(command, row_count)
+        affected = {action: batches for action, batches in self._affected.items() if batches}
         parts = [
             run(self.execution, self._returning_query(action, batches)).read_all().remove_column(0)
-            for action, batches in (self._affected or {command: []}).items()
+            for action, batches in (affected or {command: []}).items()
         ]
         return Result.of_table(command, pa.concat_tables(parts))
 

@@ -18,7 +18,7 @@ from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.catalog.deletes import LATEST, Positions
 from stylobate.format.ordinals import contiguous
 from stylobate.projections.patching import Patch, can_patch
-from stylobate.projections.rows import gather, take_rows
+from stylobate.projections.rows import gather, split_row_ids, take_rows
 from stylobate.projections.view import Route, View
 from stylobate.query.semistructured.facts import is_flex
 from stylobate.query.statements.spool import Spool
@@ -45,6 +45,7 @@ class NewValues:
         self._refs = route.snapshot.refs(route.snapshot.state.super)  # The first sources.
         self._columns = columns
         self._constants = constants or {}
+        self._column_ids = {*self._constants, *(column.id for column in columns)}
         self._constant_bytes = sum(array.nbytes for array in self._constants.values())
         self._run_bytes = execution.engine.options.memory.run_bytes
         self._schema = pa.schema(
@@ -57,38 +58,48 @@ class NewValues:
         self._sizes_bytes: Counter[int] = Counter()
 
     def add(self, row_ids: pa.Array, values: Sequence[pa.Array]) -> None:
-        """No row may come twice."""
+        """A row that comes twice must keep `write` from being called."""
         if not len(row_ids):
             return
         pairs = zip(values, self._columns, strict=True)
         arrays = [row_ids, *(cast_column(self._execution, *pair) for pair in pairs)]
         rows = _by_row_id(pa.Table.from_arrays(arrays, schema=self._schema))
-        sources = np.asarray(rows[ROW_ID.name]) >> 32
-        starts = np.flatnonzero(np.diff(sources, prepend=-1)).tolist()
-        for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
-            source = int(sources[start])
-            for piece in rows[start:stop].to_batches():
+        start = 0
+        for source, positions in split_row_ids(np.asarray(rows[ROW_ID.name])):
+            for piece in rows.slice(start, len(positions)).to_batches():
                 self._pieces[source].append(self._spool.add(piece))
                 self._row_counts[source] += len(piece)
                 self._sizes_bytes[source] += piece.nbytes + len(piece) * self._constant_bytes
+            start += len(positions)
 
-    def write_patches(self, table: TableDef, operation: str) -> None:
-        """Store the containers that are updated whole, and leave their rows out of `rows`."""
-        if whole := [source for source in sorted(self._pieces) if self._is_whole(table, source)]:
-            patches = (self._patch(table, source) for source in whole)
-            self._execution.transaction.patch(table, patches, operation)
+    def keeps_keys(self, table: TableDef) -> bool:
+        # A flex table's columns are filled from one another.
+        return table.key_column_ids.isdisjoint(self._column_ids) and not is_flex(table)
+
+    def write(
+        self, table: TableDef, operation: str, returned: list[pa.RecordBatch] | None = None
+    ) -> None:
+        """Add the new rows, once the old ones are deleted. They are also put in `returned`."""
+        transaction, keeps_keys = self._execution.transaction, self.keeps_keys(table)
+        if keeps_keys and returned is None:
+            whole = [source for source in sorted(self._pieces) if self._is_whole(table, source)]
+            if whole:
+                transaction.patch(table, (self._patch(table, at) for at in whole), operation)
+        rows = table_rows(self._execution, table, self._whole_rows(table), table.columns)
+        if returned is not None:
+            rows = iter(kept := list(rows))
+            returned += kept
+        (transaction.reinsert if keeps_keys else transaction.insert)(table, rows, operation)
 
     def _is_whole(self, table: TableDef, source: int) -> bool:
         snapshot = self._route.snapshot
         if source >= len(self._refs) or self._row_counts[source] != self._refs[source].live_count:
             return False
-        column_ids = {*self._constants, *(column.id for column in self._columns)}
         layout = snapshot.state.super.definition.narrowed_to(table)
         return (
             snapshot.epoch == LATEST
             and self._sizes_bytes[source] <= self._run_bytes
-            and not is_flex(table)  # Its columns are filled from one another.
-            and can_patch(table, layout, self._refs[source], column_ids)
+            and can_patch(table, layout, self._refs[source], self._column_ids)
         )
 
     def _patch(self, table: TableDef, source: int) -> Patch:
@@ -97,10 +108,6 @@ class NewValues:
         batch = pa.RecordBatch.from_arrays([*values.values()], schema=assigned.arrow_schema)
         (batch,) = table_rows(self._execution, assigned, [batch], assigned.columns)
         return Patch(self._refs[source], dict(zip(values, batch.columns, strict=True)))
-
-    def rows(self, table: TableDef) -> Iterator[pa.RecordBatch]:
-        """Whole rows, ready to store."""
-        return table_rows(self._execution, table, self._whole_rows(table), table.columns)
 
     def _whole_rows(self, table: TableDef) -> Iterator[pa.RecordBatch]:
         for source in sorted(self._pieces):

@@ -41,8 +41,7 @@ def change_type(
     for batch in run(execution, query).batches:
         values.add(batch.column(0), batch.columns[1:])
     execution.transaction.empty_and_alter(execution.view, table, altered)
-    values.write_patches(altered, "UPDATE")
-    execution.transaction.insert(altered, values.rows(altered), "UPDATE")
+    values.write(altered, "UPDATE")
     execution.refresh_view()
     return altered
 
