@@ -37,6 +37,10 @@ class Table:
     past: dict = field(default_factory=dict)  # The columns at an epoch.
 
 
+def numbered(outputs):
+    return ", ".join(f"{output} AS o{place}" for place, output in enumerate(outputs))
+
+
 class Model:
     def __init__(self, folder, oracle, seed):
         self.folder, self.oracle, self.random = folder, oracle, random.Random(seed)
@@ -53,6 +57,8 @@ class Model:
         self.tables = [self.table]
         more = "".join(f", {name} {type_}" for name, (type_, _) in nested.items())
         oracle.execute(f"CREATE TABLE t (id INTEGER, day INTEGER, doc VARCHAR {more})")
+        self.both("CREATE TABLE days (number INTEGER PRIMARY KEY, label VARCHAR)")
+        self.both("INSERT INTO days VALUES (0, 'mon'), (1, 'tue')")
         if self.is_flex:
             self.ours(f"CREATE FLEX TABLE t (id INTEGER, day INTEGER) {self.layout}")
         else:
@@ -184,8 +190,7 @@ class Model:
         if free and not self.is_flex:
             name = self.random.choice(free)
             self.both(f"ALTER TABLE {table.name} ALTER {name} TYPE BIGINT USING {name} + 1")
-            table.columns = table.columns | {name: ["8", "9", "NULL"]}
-            table.past = {at: then for at, then in table.past.items() if then != table.columns}
+            table.columns = table.columns | {name: [*table.columns[name], "8"]}
 
     def materialise(self):
         if self.is_flex:
@@ -218,9 +223,20 @@ class Model:
             form = self.random.choice(["sum(", "avg(", "min(", "max(", "count(", "count(DISTINCT "])
             argument = self.random.choice(numbers if form in ("sum(", "avg(") else expressions)
             outputs.append(f"{form}{argument})")
-        named = ", ".join(f"{output} AS o{place}" for place, output in enumerate(outputs))
-        where = self.random.choice(["", "", f"WHERE {self.condition()}"])
-        return f"SELECT {named} FROM {self.table.name} {where} GROUP BY ALL"
+        source = self.table.name
+        if self.random.random() < 0.25:
+            source += f" {self.random.choice(['', 'LEFT'])} JOIN days ON day = number"
+            outputs.append("label")
+        where = self.random.choice(["true", "true", self.condition()])
+        return f"SELECT {numbered(outputs)} FROM {source} WHERE {where} GROUP BY ALL"
+
+    def change_days(self):
+        """Summaries that join them are out of use until they are filled again."""
+        self.both(f"DELETE FROM days WHERE number = {(number := self.random.randrange(3))}")
+        if self.random.random() < 0.8:
+            self.both(f"INSERT INTO days VALUES ({number}, '{self.random.choice('ab')}')")
+        for name in self.table.summaries if self.random.random() < 0.5 else ():
+            self.interrupted(f"REFRESH MATERIALIZED VIEW {name}")
 
     def create_summary(self):
         self.make_room(self.table.summaries)
@@ -325,11 +341,21 @@ class Model:
         self.table = self.tables[-1]
 
     def restore(self):
+        """Perhaps after a drop, or to other columns, which some projections do not survive."""
         table = self.table
-        if epochs := [epoch for epoch, then in table.past.items() if then == table.columns]:
-            epoch = self.random.choice(epochs)
-            self.ours(f"RESTORE TABLE {table.name} TO EPOCH {epoch}")
-            self.copy_past(epoch, table.name)
+        if not table.past:
+            return
+        epoch, columns = self.random.choice(list(table.past.items()))
+        is_dropped = self.random.random() < 0.3
+        if is_dropped:
+            self.ours(f"DROP TABLE {table.name}")
+        self.ours(f"RESTORE TABLE {table.name} TO EPOCH {epoch}")
+        self.copy_past(epoch, table.name)
+        if is_dropped or columns != table.columns:
+            assert self.database.rows("FROM check_store()") == []
+            for name in (*table.projections, *table.summaries):
+                self.ours(f"DROP PROJECTION IF EXISTS {name}")
+            table.columns, table.projections, table.summaries = columns, {}, {}
 
     def step(self):
         weights = {
@@ -338,6 +364,7 @@ class Model:
             self.create_projection: 3, self.create_summary: 3, self.move: 5, self.restart: 1,
             self.back_up_during_a_merge: 0.7, self.crash_during_a_task: 0.5, self.remember: 2,
             self.forget: 0.7, self.clone: 1, self.restore: 1, self.retype: 1,
+            self.change_days: 1,
         }  # fmt: skip
         self.table = self.random.choices(self.tables, [3, 1][: len(self.tables)])[0]
         self.random.choices(list(weights), list(weights.values()))[0]()
@@ -352,8 +379,7 @@ class Model:
 
     def listing(self, outputs, where="true"):
         texts = ("to_json(doc)::varchar" if output == "doc" else output for output in outputs)
-        named = ", ".join(f"{text} AS o{place}" for place, text in enumerate(texts))
-        return f"SELECT {named} FROM {self.table.name} WHERE {where}"
+        return f"SELECT {numbered(texts)} FROM {self.table.name} WHERE {where}"
 
     def assert_read_through(self, name):
         if self.database.session.status.value == "I":  # Own writes are in the super projection.
@@ -369,7 +395,8 @@ class Model:
                 self.assert_read_through(name)
         for name, select in table.summaries.items():
             self.compare(select, f"SET projection = {name};", f"FROM {name}")
-            if select.count("DISTINCT") < 2:  # The scan may decline several.
+            # The scan may decline several distinct counts, and a join may be out of use.
+            if select.count("DISTINCT") < 2 and "JOIN" not in select:
                 self.assert_read_through(name)
         flattened = (
             f"SELECT f.value::varchar AS v, count(*) AS n FROM {table.name},"
@@ -380,7 +407,8 @@ class Model:
         if table.past:
             epoch, columns = self.random.choice(list(table.past.items()))
             queries = [self.listing(columns, self.condition(columns))]
-            queries += table.summaries.values() if columns == table.columns else ()
+            if columns == table.columns:
+                queries += [select for select in table.summaries.values() if "JOIN" not in select]
             for sql in queries[:2]:
                 self.compare(sql, f"AT EPOCH {epoch}", their_table=f"{table.name}_{epoch}")
 
