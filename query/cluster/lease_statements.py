@@ -125,8 +125,7 @@ class ReadLease(Statement):
         file = _usable_lease(execution, self.lease_id).files.get(self.file_name)
         if file is None or self.offset + self.size_bytes > file.size_bytes:
             raise InputError(f"the lease covers no such part of {self.file_name}", "22023")
-        source = file.copies[0] if file.stripe_sums is None else file
-        data = source.read(self.offset, self.size_bytes)
+        data = file.source.read(self.offset, self.size_bytes)
         return Result.of_table("SELECT", pa.table([[data]], schema=_BYTES))
 
     def describe(self, execution: Execution) -> Description:

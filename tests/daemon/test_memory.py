@@ -1,3 +1,5 @@
+import re
+
 import psycopg
 import pytest
 
@@ -18,4 +20,4 @@ def test_a_statement_past_the_limit_fails_and_the_daemon_goes_on(tmp_path):
             with pytest.raises(psycopg.errors.OutOfMemory, match="--memory"):
                 connection.execute(sql)
             assert connection.execute("SELECT count(*) FROM t").fetchone() == (ROW_COUNT,)
-        assert "stylobate_memory_stops_total 0.0" not in daemon.fetch("/metrics")[1]
+        assert re.search(r"stylobate_memory_stops_total [1-9]", daemon.fetch("/metrics")[1])

@@ -55,7 +55,7 @@ def run(store, queries, times=3):
 
 def read_by(store, sql):
     store.run(sql.format(4))
-    return store.engine.history.records()[-1]
+    return store.last_query
 
 
 class Clock:

@@ -1,11 +1,12 @@
 """The shared cases, written after other systems' bug reports. They live beside the checkout."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-CASES_FILE = Path(__file__).parents[3] / "shared" / "cases" / "sql.json"
+from tests.support.files import SHARED
+
+CASES_FILE = SHARED / "cases" / "sql.json"
 CASES = json.loads(CASES_FILE.read_text()) if CASES_FILE.exists() else []
 
 

@@ -5,7 +5,7 @@ from stylobate.cluster.places import Leased
 from stylobate.cluster.replica import planning
 from stylobate.cluster.snapshots import Snapshot
 from stylobate.query.select.run import select
-from tests.support.engine import Database, rows_of, sqlstate_of
+from tests.support.engine import Database, key_file, rows_of, sqlstate_of
 from tests.support.files import eventually
 
 SETUP = """CREATE TABLE open AS FROM range(40000) AS t(n); INSERT INTO open VALUES (-1);
@@ -35,12 +35,8 @@ def test_files_stay_until_the_lease_ends_or_expires(database, ending):
 
 @pytest.mark.parametrize("is_encrypted", [False, True])
 def test_a_lease_has_only_what_its_holder_may_read(tmp_path, monkeypatch, is_encrypted):
-    key_file = tmp_path / "key"
-    key_file.touch(0o600)
-    key_file.write_text("k" * 64)
-    database = Database(
-        tmp_path / "data", StoreOptions(key_file=key_file if is_encrypted else None)
-    )
+    key = key_file(tmp_path, "key") if is_encrypted else None
+    database = Database(tmp_path / "data", StoreOptions(key_file=key))
     database.run(SETUP)
     ann, bob = (database.connect(name, is_superuser=False) for name in ("ann", "bob"))
     assert sqlstate_of(ann, "CREATE LEASE AS FROM hidden") == "42501"

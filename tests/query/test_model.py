@@ -194,12 +194,12 @@ class Model:
             found = self.database.run(f"SET projection = {name}; {sql}")
             self.oracle.assert_same(found, sql, note=f"through {name}")
             if len(found) and self.database.session.status.value == "I":
-                assert self.database.engine.history.records()[-1].projections == name
+                assert self.database.last_query.projections == name
         for name, select in self.summaries.items():
             found = self.database.run(f"SET projection = {name}; FROM {name}")
             self.oracle.assert_same(found, select, note=f"through {name}")
             if self.database.session.status.value == "I":
-                assert self.database.engine.history.records()[-1].projections == name
+                assert self.database.last_query.projections == name
         if self.past:
             epoch = self.random.choice(list(self.past))
             found = self.database.run(f"AT EPOCH {epoch} FROM t")

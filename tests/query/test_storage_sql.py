@@ -19,10 +19,6 @@ def sales(database):
     return database
 
 
-def explain(database, sql):
-    return "\n".join(line for (line,) in database.rows(f"EXPLAIN {sql}"))
-
-
 def test_column_types_lose_nothing_silently(database):
     database.run(
         "CREATE TABLE t (a FLOAT, b NUMERIC, c CHARACTER VARYING(3), d REAL, e INT8, f NUMERIC(5), "
@@ -61,11 +57,11 @@ def test_duckdbs_own_variant_leaves_as_json(database):
 
 def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
     query = "SELECT id FROM sales WHERE ts < '2026-01-01 00:10:00'"
-    assert "projection: sales_super" in explain(sales, query)
+    assert "projection: sales_super" in sales.explain(query)
     sales.run(
         "CREATE PROJECTION by_ts (at ENCODING AUTO, id) AS SELECT s.ts, id FROM sales s ORDER BY at"
     )
-    text = explain(sales, f"ANALYZE {query}")
+    text = sales.explain(f"ANALYZE {query}")
     assert "projection: by_ts (" in text
     assert "pushed down: ts < '2026-01-01 00:10:00'" in text
     assert int(re.search(r"pruned: ([\d,]+) of 200,000 rows", text)[1].replace(",", "")) > 130_000
@@ -76,15 +72,15 @@ def test_explain_shows_the_projection_the_filters_and_the_pruning(sales):
     )
     assert names == "by_ts" and 600 <= scanned < 70_000 and size > 0
     sales.run("SET pushdown = off")
-    assert "pushed down: no filter" in explain(sales, query)
+    assert "pushed down: no filter" in sales.explain(query)
     sales.run("DROP PROJECTION by_ts; DROP PROJECTION IF EXISTS by_ts")
     assert sales.rows("SELECT name FROM sys.projections") == [("sales_super",)]
 
 
 def test_join_estimates_allow_for_filters(sales):
     sales.run("CREATE TABLE other AS FROM range(50000) t(id)")
-    text = explain(
-        sales, "SELECT *, random() FROM sales JOIN other USING (id) WHERE shop = 'shop 7'"
+    text = sales.explain(
+        "SELECT *, random() FROM sales JOIN other USING (id) WHERE shop = 'shop 7'"
     )
     estimate = re.search(r"Scan sales \(about ([\d,]+) rows", text)[1]
     assert 2_000 < int(estimate.replace(",", "")) < 8_000

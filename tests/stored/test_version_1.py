@@ -69,7 +69,7 @@ def assert_every_value(stored, expected):
         ("by_region", "FROM by_region"),
     ]:
         expected.assert_same(stored.run(f"SET projection = {name}; {sql}"), sql)
-        assert stored.engine.history.records()[-1].projections == name
+        assert stored.last_query.projections == name
     stored.run("RESET projection")
     assert stored.rows("FROM check_store()") == []
 

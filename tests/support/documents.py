@@ -3,13 +3,12 @@
 import json
 import random
 from decimal import Decimal
-from pathlib import Path
 
 import pyarrow as pa
 
 from stylobate.format.types import VARCHAR, VARIANT, conform
+from tests.support.files import SHARED
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
 JSON_CASES = sorted((SHARED / "cases" / "json").glob("*.jsonl"))
 
 KEYS = ["a", "b", "A", "", "a.b", "é", 'q"\\', "0", "*", "a long key of more than sixteen bytes"]

@@ -48,6 +48,14 @@ class Database:
         [(value,)] = self.rows(sql, *parameters)
         return value
 
+    def explain(self, sql, *parameters):
+        return "".join(f"{line}\n" for (line,) in self.rows(f"EXPLAIN {sql}", *parameters))
+
+    @property
+    def last_query(self):
+        """Its row of `sys.queries`."""
+        return self.engine.history.records()[-1]
+
     def task(self, name):
         self.run("SELECT do_tm_task($1)", name)
 

@@ -10,7 +10,8 @@ from stylobate.errors import InputError
 from stylobate.format.types import sql_name
 from tests.support.engine import Database
 
-CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+CORPUS = SHARED / "corpus"
 
 
 class Files:

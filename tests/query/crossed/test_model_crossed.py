@@ -383,7 +383,7 @@ class Model:
 
     def assert_read_through(self, name):
         if self.database.session.status.value == "I":  # Own writes are in the super projection.
-            assert self.database.engine.history.records()[-1].projections == name
+            assert self.database.last_query.projections == name
 
     def check(self):
         table = self.table

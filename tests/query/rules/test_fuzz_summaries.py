@@ -85,7 +85,7 @@ def test_random_queries_with_summaries(database):
         if seed % 4 == 0:
             database.task(rng.choice(["moveout", "mergeout"]))
         if agrees(database, oracle, sql, ordered):
-            used_count += "summary" in database.engine.history.records()[-1].projections
+            used_count += "summary" in database.last_query.projections
             past = re.sub(r"\bfacts\b", "past", sql)
             agrees(database, oracle, past, ordered, f"AT EPOCH {epoch} {sql}")
         agrees(database, oracle, *grouping_query(rng))

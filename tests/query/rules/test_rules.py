@@ -75,7 +75,7 @@ def both(tmp_path_factory):
 
 
 def explain(database, sql, *parameters):
-    return "".join(f"{line}\n" for (line,) in database.rows(f"EXPLAIN ANALYZE {sql}", *parameters))
+    return database.explain(f"ANALYZE {sql}", *parameters)
 
 
 @pytest.mark.parametrize(("sql", "said"), FIRES + DECLINES)

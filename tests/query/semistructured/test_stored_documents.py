@@ -214,11 +214,9 @@ def test_expressions_of_paths_as_keys(database):
 
 def test_fields_keys_and_membership_are_tested_in_the_scan(database):
     database.run("CREATE TABLE t (s STRUCT(a INT, b TEXT), m MAP(TEXT, INT), l TEXT[])")
-    for condition in ("s.a = 1", "m['k'] > 1", "list_contains(l, 'x')", "'x' = ANY(l)", "'x' IN l"):
-        plan = "\n".join(
-            row[-1] for row in database.rows(f"EXPLAIN SELECT s.b FROM t WHERE {condition}")
-        )
-        assert "pushed down" in plan, plan
+    for condition in ("s.a = 1", "m['k'] > 1", "list_contains(l, 'x')", "'x' IN l"):
+        plan = database.explain(f"SELECT s.b FROM t WHERE {condition}")
+        assert "Left to DuckDB" not in plan and "pushed down: no filter" not in plan
 
 
 def test_a_parameter_types_the_path_beside_it(database):

@@ -37,10 +37,7 @@ class Shop:
     def reads(self, sql):
         """The projections that a query reads, once its rows are seen to be right."""
         self.oracle.assert_same(self.database.run(sql), sql)
-        return set(self.database.engine.history.records()[-1].projections.split(","))
-
-    def explain(self, sql):
-        return "\n".join(line for (line,) in self.database.rows(f"EXPLAIN {sql}"))
+        return set(self.database.last_query.projections.split(","))
 
     def summarise(self, name, sql):
         self.database.run(f"CREATE PROJECTION {name} AS {sql}")
@@ -98,7 +95,7 @@ def test_ragged_ends_come_from_the_table(shop):
         "ts >= TIMESTAMPTZ '2026-02-02 12:00+02' AND ts < now() + INTERVAL 99 YEAR",
     ]:
         sql = f"SELECT {outputs} FROM sales WHERE {where} GROUP BY 1"
-        assert shop.reads(sql) == {"daily", "sales_super"}, shop.explain(sql)
+        assert shop.reads(sql) == {"daily", "sales_super"}, shop.database.explain(sql)
         assert shop.reads(f"SELECT sum(amount) FROM sales WHERE {where}") > {"daily"}
 
 
@@ -134,7 +131,7 @@ def test_explain_says_why_not(shop):
         "SELECT count(*) FROM sales WHERE ts > '2026-02-01' AND ts < '2026-02-02'": "no whole day",
     }.items():
         assert shop.reads(sql) == {"sales_super"}
-        assert reason in shop.explain(sql)
+        assert reason in shop.database.explain(sql)
     shop.database.run("SET summaries = off")
     assert shop.reads("FROM daily") == {"sales_super"}
 
@@ -206,7 +203,7 @@ def test_joins_are_never_stale(shop, query):
         shop.both(write)
         shop.both("DELETE FROM sales WHERE id % 7 = 0")
         assert "joined" not in shop.reads(query) | shop.reads("FROM joined")
-        assert "shops has changed" in shop.explain(query)
+        assert "shops has changed" in shop.database.explain(query)
         shop.database.task("mergeout")
         assert shop.reads(query) == {"joined"}
     shop.database.restart()
@@ -266,7 +263,7 @@ def test_paths_are_keys(database):
     database.run("DELETE FROM e WHERE doc:n::int = 4")
     for sql in (query, "FROM kinds"):
         assert database.rows(f"{sql} ORDER BY 1") == [("k0", 9), ("k1", 8), ("k2", 15)]
-        assert database.engine.history.records()[-1].projections == "kinds"
+        assert database.last_query.projections == "kinds"
 
 
 def test_definitions_can_be_run_again(shop):
