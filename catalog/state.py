@@ -53,7 +53,7 @@ class ContainerRef:
     deletes: DeleteVector = NO_DELETES
     retired_epoch: int | None = None  # When all the remaining rows were deleted at once.
 
-    @property
+    @cached_property
     def live_count(self) -> int:
         return 0 if self.retired_epoch is not None else self.row_count - len(self.deletes)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from stylobate.catalog.definitions import ProjectionDef, SortKey, TableDef
-from stylobate.catalog.deletes import LATEST
+from stylobate.catalog.deletes import LATEST, Positions
 from stylobate.catalog.relocation import Relocation, merge_removals
 from stylobate.catalog.state import WOS_ID, ContainerRef, Projection, Removals, Table, Version
 from stylobate.catalog.wos import EMPTY_WOS, Wos
@@ -42,6 +42,10 @@ class PendingTable:
     relocations: Sequence[Relocation] = ()
     keys_checked_epoch: int = LATEST  # New keys differ from all that were committed by then.
     rows_checked_epoch: int | None = None  # Rows up to then suit the constraints added here.
+    # By id: a container, its removals, and the outcome. All of the transaction's states share it.
+    _applied: dict[int, tuple[ContainerRef, Positions | None, ContainerRef]] = field(
+        default_factory=dict
+    )
 
     @staticmethod
     def of_new_table(
@@ -67,6 +71,21 @@ class PendingTable:
             if relocation.epoch <= epoch:
                 removals = relocation.forward(removals)
         return removals
+
+    def without_deleted(self, table: Table, epoch: int) -> Table:
+        """As `apply_removals`, working only on the containers that differ from last time."""
+        if not (removals := self.removals_at(epoch)):
+            return table
+
+        def apply(ref: ContainerRef) -> ContainerRef:
+            positions, known = removals[ref.id], self._applied.get(ref.id)
+            if known is None or known[0] is not ref or known[1] is not positions:
+                known = self._applied[ref.id] = ref, positions, ref.deleting(positions, UNCOMMITTED)
+            return known[2]
+
+        refs = tuple(apply(ref) if ref.id in removals else ref for ref in table.super.refs)
+        table = table.with_projection(Projection(table.super.definition, refs))
+        return replace(table, wos=_deleting(table.wos, removals, WOS_ID, UNCOMMITTED))
 
     def deleting(self, removals: Removals) -> PendingTable:
         for spill in self.spills:
@@ -126,7 +145,7 @@ class TableSnapshot:
         pending: PendingTable, state: Table, catalog_epoch: int, epoch: int
     ) -> TableSnapshot:
         state = pending.redefine(state, UNCOMMITTED)
-        state = apply_removals(state, pending.removals_at(catalog_epoch), UNCOMMITTED)
+        state = pending.without_deleted(state, catalog_epoch)
         if pending.refs:
             state = state.with_projection(state.super.replacing((), pending.refs))
         return TableSnapshot(pending.definition, state, epoch, pending.wos, has_own_writes=True)

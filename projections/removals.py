@@ -21,16 +21,21 @@ class RowSet:
 
     def __init__(self, snapshot: TableSnapshot) -> None:
         self.snapshot = snapshot
-        self.given_count = 0  # With repeats.
         self._sources = snapshot.sources(snapshot.state.super)
         self._marks: dict[int, Mask] = {}
 
-    def add(self, row_ids: Positions) -> None:
-        self.given_count += len(row_ids)
+    def add(self, row_ids: Positions) -> Positions | None:
+        """Gives the places in `row_ids` at which a row is seen first; None if that is all."""
+        are_new = [np.empty(0, np.bool_)]
         for index, positions in split_row_ids(row_ids):
             if index not in self._marks:
                 self._marks[index] = np.zeros(self._sources[index].container.row_count, np.bool_)
+            are_new.append(~self._marks[index][positions])
             self._marks[index][positions] = True
+        if sum(map(np.count_nonzero, are_new)) == len(row_ids):
+            return None
+        firsts: Positions = np.unique(row_ids, return_index=True)[1]
+        return firsts[np.concatenate(are_new)]
 
     def __len__(self) -> int:
         return sum(int(np.count_nonzero(marks)) for marks in self._marks.values())

@@ -16,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
-from stylobate.errors import InputError
 from stylobate.format.types import quote_name
 from stylobate.projections.removals import RowSet
 from stylobate.projections.view import Route
@@ -46,6 +45,7 @@ class Changes:
         self.target = target
         if returning is not None:
             execution.require("SELECT", table)
+        self.has_repeats = False
         self._view = execution.view
         self._returning = returning
         self._affected: dict[str, list[pa.RecordBatch]] = {}
@@ -60,8 +60,15 @@ class Changes:
     def _old_rows(self) -> RowSet:
         return RowSet(self._route.snapshot)
 
+    def _first_changes(self, columns: list[pa.Array]) -> list[pa.Array]:
+        """Of the changes to one row, whose id is in the first column, only the first counts."""
+        if (firsts := self._old_rows.add(np.asarray(columns[0]))) is None:
+            return columns
+        self.has_repeats = True
+        return [column.take(firsts) for column in columns]
+
     def delete(self, row_ids: pa.Array) -> None:
-        self._old_rows.add(np.asarray(row_ids))
+        (row_ids,) = self._first_changes([row_ids])
         if self._returning is not None:
             rows = stored_rows(self.execution, self._route, self.table, np.sort(row_ids), {})
             self._affected.setdefault("DELETE", []).append(rows)
@@ -74,7 +81,7 @@ class Changes:
         constants: Mapping[int, pa.Array] | None = None,
     ) -> None:
         """`constants` hold one value each, by column id, and are the same in every call."""
-        self._old_rows.add(np.asarray(row_ids))
+        row_ids, *values = self._first_changes([row_ids, *values])
         if (key := tuple(column.id for column in columns)) not in self._updates:
             self._updates[key] = NewValues(self.execution, self._route, columns, constants)
         self._updates[key].add(row_ids, values)
@@ -88,12 +95,6 @@ class Changes:
         """Gives the number of old rows. They go first, or they would hold the new ones' keys."""
         transaction, table = self.execution.transaction, self.table
         row_count = transaction.delete(self._old_rows, operation)
-        if row_count < self._old_rows.given_count:
-            raise InputError(
-                f'{operation} would change a row of "{table.name}" twice: '
-                "several source rows match it",
-                "21000",
-            )
         returned = None if self._returning is None else self._affected.setdefault("UPDATE", [])
         # Keys are checked against the rows that are there, so those without a check go first.
         for values in sorted(self._updates.values(), key=lambda each: not each.keeps_keys(table)):

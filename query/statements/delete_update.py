@@ -36,16 +36,14 @@ class Matching:
     joined: str | None = None
     where: str | None = None
     ctes: str = ""
-    is_unique: bool = False  # Whether it is known that no row matches two joined ones.
 
     def sql(self, values: Iterable[str] = ()) -> str:
-        """Each row once, however many joined rows it matches: its id, then `values`."""
-        row_id = self.target.row_id_sql
-        distinct = f"DISTINCT ON ({row_id}) " if self.joined and not self.is_unique else ""
-        columns = ", ".join([row_id, *(f"{sql} AS __{at}__" for at, sql in enumerate(values))])
+        """A row's id, then `values`, for each joined row that it matches."""
+        named = (f"{sql} AS __{at}__" for at, sql in enumerate(values))
+        columns = ", ".join([self.target.row_id_sql, *named])
         tables = self.target.from_sql + (f", {self.joined}" if self.joined else "")
         where = f" WHERE ({self.where})" if self.where else ""
-        return f"{self.ctes}SELECT {distinct}{columns} FROM {tables}{where}"
+        return f"{self.ctes}SELECT {columns} FROM {tables}{where}"
 
 
 def _parse_matching(tokens: Tokens, target: Target, join_keyword: str, ctes: str) -> Matching:

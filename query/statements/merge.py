@@ -10,13 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.catalog.definitions import TableDef
+from stylobate.errors import InputError
 from stylobate.format.types import quote_name
 from stylobate.query.access.rights import Privilege
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.run import output_schema, run
+from stylobate.query.select.tables import TARGET_SCHEMA, TableRelation
 from stylobate.query.statement import Statement
 from stylobate.query.statements.changes import Changes
+from stylobate.query.statements.merge_keys import matchable_rows
 from stylobate.query.statements.targets import (
     Assignments,
     Target,
@@ -52,7 +55,8 @@ class Merge(Statement):
     target: Target
     source: str
     source_alias: str
-    join_condition: str  # ON (...) or USING (...)
+    on: str
+    using: tuple[str, ...]  # Without `on`.
     clauses: tuple[When, ...]
     returning: str | None
     ctes: str
@@ -63,6 +67,9 @@ class Merge(Statement):
         changes = Changes(execution, table, self.target, self.returning)
         values = [self._values(execution, table, clause) for clause in self.clauses]
         query, column_ids = self._query(execution, table, values)
+        target = query.relations.get(f"{TARGET_SCHEMA}.{self.target.name.name.lower()}")
+        if isinstance(target, TableRelation) and all(c.rows != "target only" for c in self.clauses):
+            target.restriction = matchable_rows(execution, self, table)
         row_count = 0
         for batch in run(execution, query).batches:
             row_count += batch.num_rows
@@ -79,6 +86,11 @@ class Merge(Statement):
                     )
                 else:
                     changes.insert(pa.record_batch(arrays, table.arrow_schema.names))
+        if changes.has_repeats:
+            raise InputError(
+                f'MERGE would change a row of "{table.name}" twice: several source rows match it',
+                "21000",
+            )
         changes.apply("MERGE")
         return changes.result("MERGE", row_count)
 
@@ -126,8 +138,9 @@ class Merge(Statement):
         if clause.action == "ERROR":
             first = f"error({(clause.values or [quote_text('MERGE met WHEN ... THEN ERROR')])[0]})"
         row_id = "NULL::BIGINT" if clause.rows == "source only" else self.target.row_id_sql
+        join = f"ON ({self.on})" if self.on else f"USING ({', '.join(map(quote_name, self.using))})"
         return (
-            f"SELECT {', '.join([first, row_id, *values])} FROM {tables} {self.join_condition} "
+            f"SELECT {', '.join([first, row_id, *values])} FROM {tables} {join} "
             f"WHERE CASE {skipped}WHEN ({clause.condition}) THEN true END"
         )
 
@@ -158,14 +171,13 @@ def parse_merge(tokens: Tokens, ctes: str = "") -> Merge:
     tokens.expect("USING")
     alias = _source_alias(Tokens(tokens.sql, tokens.next.start))
     source = tokens.text_until({"ON", "USING"}, "a table or query")
-    if tokens.choose("ON", "USING") == "ON":
-        condition = f"ON ({tokens.text_until({'WHEN'})})"
-    else:
-        condition = f"USING ({', '.join(map(quote_name, tokens.parenthesized(tokens.name)))})"
+    is_on = tokens.choose("ON", "USING") == "ON"
+    on = tokens.text_until({"WHEN"}) if is_on else ""
+    using = () if is_on else tokens.parenthesized(tokens.name)
     clauses = [_parse_when(tokens)]
     while tokens.at("WHEN"):
         clauses.append(_parse_when(tokens))
-    return Merge(target, source, alias, condition, tuple(clauses), parse_returning(tokens), ctes)
+    return Merge(target, source, alias, on, using, tuple(clauses), parse_returning(tokens), ctes)
 
 
 def _source_alias(tokens: Tokens) -> str:

@@ -58,7 +58,7 @@ class NewValues:
         self._sizes_bytes: Counter[int] = Counter()
 
     def add(self, row_ids: pa.Array, values: Sequence[pa.Array]) -> None:
-        """A row that comes twice must keep `write` from being called."""
+        """No row may come twice."""
         if not len(row_ids):
             return
         pairs = zip(values, self._columns, strict=True)

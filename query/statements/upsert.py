@@ -129,7 +129,7 @@ class Upsert:
         """The ids of the old rows that these new ones meet, and their new values."""
         execution, key, target = self._changes.execution, self._keys[0], self._changes.target
         where = self._same_key(key) + (f" AND ({self._clause.where})" if self._clause.where else "")
-        matching = Matching(target, _NEW_ROWS.name, where, self._ctes, is_unique=True)
+        matching = Matching(target, _NEW_ROWS.name, where, self._ctes)
         old_rows = target_relation(execution, self._table)
         old_rows.restriction = And((self._among(rows, key),))
         given: dict[TableName, Relation] = {

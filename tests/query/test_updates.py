@@ -7,6 +7,7 @@ import pytest
 
 from stylobate.catalog.options import StoreOptions
 from stylobate.projections import patching
+from stylobate.query.statements import merge_keys
 from stylobate.runtime.memory import MemoryBudget
 from tests.support.engine import Database, sqlstate_of
 
@@ -93,3 +94,33 @@ def test_a_delete_follows_a_projection_that_is_sorted_by_a_path_into_its_documen
         SET projection = p""")
     assert db.rows("SELECT doc:a::VARCHAR FROM d WHERE doc:b::BIGINT = 1") == [("2.0",)]
     assert db.rows("FROM check_store()") == []
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        "few s ON t.id = s.k",
+        "few s ON s.k = t.id AND t.n = s.k",
+        "few s ON t.id = s.k OR t.id = s.k + 9",
+        "(VALUES (3), (NULL), (70000)) s(k) ON t.id = s.k",
+        "(SELECT 5 id, 5 k) s USING (id)",
+        "(SELECT 5.0 k) s ON t.id = s.k",
+        "(SELECT 1 k WHERE false) s ON t.id = s.k",
+    ],
+)
+@pytest.mark.parametrize("unmatched", ["", "WHEN NOT MATCHED BY SOURCE AND id < 50 THEN DELETE"])
+def test_a_merge_from_a_small_source_finds_its_rows(db, monkeypatch, join, unmatched):
+    monkeypatch.setattr(merge_keys, "_TARGET_ROWS_MIN", 0)
+    sql = f"""CREATE TABLE few AS FROM (VALUES (2), (20000), (50000)) v(k);
+        MERGE INTO t USING {join} WHEN MATCHED THEN UPDATE SET n = -1 {unmatched}
+        WHEN NOT MATCHED THEN INSERT (id, n) VALUES (coalesce(-k, 0) - 1, -2);
+        SELECT n, count(*), sum(id)::BIGINT FROM t GROUP BY n ORDER BY n"""
+    oracle = duckdb.connect().execute(f"CREATE TABLE t ({_COLUMNS}); INSERT INTO t {_ROWS}")
+    assert db.rows(sql) == oracle.execute(sql).fetchall()
+
+
+def test_a_row_that_is_joined_twice_is_changed_once(db):
+    twice = "(SELECT i // 2 k FROM range(9000) r(i)) u WHERE id = k RETURNING id"
+    assert len(db.rows(f"UPDATE t SET n = -1 FROM {twice}")) == 4500
+    assert len(db.rows(f"DELETE FROM t USING {twice}")) == 4500
+    assert db.rows("SELECT count(*), min(n) FROM t") == [(25500, 0)]
