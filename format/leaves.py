@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from stylobate.format.cache import PageCache, Shelf
 from stylobate.format.coding import Coding, Linear, dictionary_coding
+from stylobate.format.decoding import AnyCodes, decode_ordinals
 from stylobate.format.encodings.packed import Words
 from stylobate.format.ordinals import (
     INT64_MAX,
@@ -27,7 +28,6 @@ from stylobate.format.ordinals import (
     Ordinals,
     from_buffers,
     from_bytes,
-    from_ordinals,
     key_bytes,
 )
 from stylobate.format.string_kernels import take_strings
@@ -181,12 +181,16 @@ class CodedLeaf:
 
         return self.shelf.get("ordinals", build) if self.holds_ordinals else None
 
-    def decode(self, codes: NDArray[np.unsignedinteger[Any]]) -> pa.Array:
+    def decode(self, codes: AnyCodes, type_: pa.DataType | None = None) -> pa.Array:
+        """`type_` may name another layout: a narrower decimal, or for text a dictionary."""
+        type_ = self.type if type_ is None else type_
         valid = codes != self.code_count if self.null_count else None
-        if self.linear is not None:
-            return from_ordinals(self.linear.ordinals(codes), valid, self.type)
-        if (ordinals := self.ordinal_table()) is not None:
-            return from_ordinals(ordinals.take(codes), valid, self.type)
+        if (coding := self.linear or self.ordinal_table()) is not None:
+            return decode_ordinals(codes, coding, valid, type_)
+        if pa.types.is_dictionary(type_):
+            places = from_buffers(type_.index_type, len(codes), valid, codes.astype(np.int32))
+            entries = from_bytes(self.dictionary, self.type)
+            return pa.DictionaryArray.from_arrays(places, entries, safe=False)
         return from_bytes(take_strings(self.dictionary, codes, valid), self.type)
 
     def read(self, start: int, stop: int) -> pa.Array:

@@ -131,6 +131,8 @@ def conform(array: Any, type_: pa.DataType) -> Any:
         return conform(array.storage, type_)
     if isinstance(type_, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(type_, conform(array, type_.storage_type))
+    if pa.types.is_dictionary(type_):
+        return conform(array, type_.value_type).dictionary_encode()
     if pa.types.is_dictionary(array.type):
         return conform(array.dictionary, type_).take(array.indices)
     if pa.types.is_nested(type_):

@@ -54,6 +54,12 @@ class Relation(ABC):
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
         """These columns, by position, of the rows that match all that was accepted."""
 
+    def read_compact(
+        self, columns: tuple[Column, ...], predicate: Predicate
+    ) -> Iterator[pa.RecordBatch]:
+        """`read` for DuckDB, which also takes dictionaries and narrow decimals."""
+        return self.read(columns, predicate)
+
 
 def columns_of_schema(schema: pa.Schema) -> tuple[Column, ...]:
     """Columns whose ids are their positions."""

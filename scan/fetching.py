@@ -1,40 +1,74 @@
 """Decodes columns for the rows that survived, loading only the blocks that those lie in."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf
 from stylobate.format.ordinals import Ordinals, from_bytes
+from stylobate.format.types import VARCHAR, conform
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import ScanContext, Source
-from stylobate.scan.parts import Loader
+from stylobate.scan.parts import Loader, Part
 from stylobate.scan.paths import read_column, stored_leaf
 from stylobate.scan.request import Column, is_row_id
 from stylobate.scan.vectors import RelationContainer
 
+Selection = tuple[int, slice | Ordinals]  # A source's index, and ascending positions in it.
+
 _POSITION_MASK = (1 << 32) - 1
 _PARALLEL_VALUES_MIN = 1 << 16
+_CODED_TEXT = pa.dictionary(pa.int32(), VARCHAR)
+_ENTRIES_MAX = 1 << 13  # Whoever reads a batch converts its whole dictionary.
+
+
+def compact_type(column: Column, parts: Sequence[Part]) -> pa.DataType:
+    """The layout in which these parts give the column most cheaply."""
+    type_ = column.type
+    if not (type_ == VARCHAR or (pa.types.is_decimal(type_) and type_.precision <= 18)):
+        return type_
+    leaves = [stored_leaf(p.container, column) for p in parts if p.container.shelf.cache]
+    if not leaves or not all(isinstance(leaf, CodedLeaf) for leaf in leaves):
+        return type_
+    if type_ != VARCHAR:
+        narrow = pa.decimal32 if type_.precision <= 9 else pa.decimal64
+        return narrow(type_.precision, type_.scale)
+    is_small = all(
+        isinstance(each, CodedLeaf) and each.code_count <= _ENTRIES_MAX for each in leaves
+    )
+    return _CODED_TEXT if is_small else type_
+
+
+def selections(row_ids: Ordinals) -> Iterator[Selection]:
+    """Ascending row ids, by source."""
+    if not len(row_ids):
+        return
+    first, last = int(row_ids[0]) >> 32, int(row_ids[-1]) >> 32
+    edges = [0, len(row_ids)]
+    if first < last:
+        edges = row_ids.searchsorted(np.arange(first, last + 2) << 32).tolist()
+    for index, (start, stop) in enumerate(itertools.pairwise(edges), first):
+        if start < stop:
+            low, high = (
+                int(row_ids[start]) & _POSITION_MASK,
+                int(row_ids[stop - 1]) & _POSITION_MASK,
+            )
+            is_run = high - low == stop - start - 1
+            yield index, slice(low, high + 1) if is_run else row_ids[start:stop] & _POSITION_MASK
 
 
 def fetch_sorted(
     columns: Sequence[Column], sources: Sequence[Source], row_ids: Ordinals, context: ScanContext
 ) -> list[pa.Array]:
     """Each column's values at ascending `row_ids`."""
-    if not len(row_ids):
-        return [pa.nulls(0, column.type) for column in columns]
-    first, last = int(row_ids[0]) >> 32, int(row_ids[-1]) >> 32
-    edges = [0, len(row_ids)]
-    if first < last:
-        edges = row_ids.searchsorted(np.arange(first, last + 2) << 32).tolist()
-    pieces = [
-        _fetch(columns, sources[first + index].container, row_ids[start:stop], context)
-        for index, (start, stop) in enumerate(itertools.pairwise(edges))
-        if start < stop
-    ]
+    types = [column.type for column in columns]
+    pieces = [fetch_from(columns, types, sources, each, context) for each in selections(row_ids)]
+    return joined(pieces) if pieces else [pa.nulls(0, type_) for type_ in types]
+
+
+def joined(pieces: list[list[pa.Array]]) -> list[pa.Array]:
     if len(pieces) == 1:
         return pieces[0]
     return [pa.concat_arrays(arrays) for arrays in zip(*pieces, strict=True)]
@@ -44,55 +78,68 @@ def fetch(
     column: Column, sources: Sequence[Source], context: ScanContext, row_ids: Ordinals
 ) -> pa.Array:
     """One column's values at any `row_ids`."""
+    if len(row_ids) < 2 or (row_ids[1:] > row_ids[:-1]).all():
+        return fetch_sorted([column], sources, row_ids, context)[0]
     distinct, places = np.unique(row_ids, return_inverse=True)
     return fetch_sorted([column], sources, distinct, context)[0].take(places)
 
 
-def _fetch(
-    columns: Sequence[Column], container: Container, row_ids: Ordinals, context: ScanContext
+def fetch_from(
+    columns: Sequence[Column],
+    types: Sequence[pa.DataType],
+    sources: Sequence[Source],
+    selection: Selection,
+    context: ScanContext,
 ) -> list[pa.Array]:
-    positions = row_ids & _POSITION_MASK
-    start, stop = int(positions[0]), int(positions[-1]) + 1
-    rows = slice(start, stop) if stop - start == len(positions) else positions
-    blocks = list(range(start // BLOCK_ROWS, (stop - 1) // BLOCK_ROWS + 1))
-    edges = [0, len(positions)]
-    if len(blocks) > 1:
-        edges = positions.searchsorted(np.arange(blocks[0], blocks[-1] + 2) * BLOCK_ROWS).tolist()
-        blocks = [block for block, a, b in zip(blocks, edges, edges[1:], strict=False) if a < b]
+    """Each column in its own type, or in its compact one."""
+    index, rows = selection
+    container, by_block = sources[index].container, _by_block(rows)
+    blocks = list(by_block)
 
-    def read_blocks(column: Column) -> pa.Array:
-        if isinstance(rows, slice):
-            return read_column(container, column, start, stop, context.stats)
-        pieces = [positions[a:b] for a, b in itertools.pairwise(edges) if a < b]
-        return pa.concat_arrays(
-            [
-                read_column(container, column, int(p[0]), int(p[-1]) + 1, context.stats).take(
-                    p - p[0]
-                )
-                for p in pieces
-            ]
-        )
-
-    def decode(column: Column) -> pa.Array:
+    def read(column: Column) -> pa.Array:
         if is_row_id(column):
-            return pa.array(row_ids)
+            positions = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+            return pa.array(positions + (index << 32))
         if isinstance(container, RelationContainer):
             return container.vectors[column.id].take(rows).to_arrow()
-        if (leaf := leaves.get(column)) is None:
-            return read_blocks(column)
-        if isinstance(leaf, CodedLeaf):
-            return leaf.decode(loader.codes(leaf, blocks).array[rows])
-        return from_bytes(loader.strings(leaf, blocks).select(rows), leaf.type)
+        if isinstance(rows, slice):
+            return read_column(container, column, rows.start, rows.stop, context.stats)
+        pieces = [
+            read_column(container, column, int(p[0]), int(p[-1]) + 1, context.stats).take(p - p[0])
+            for p in (rows[span] for span in by_block.values())
+        ]
+        return pa.concat_arrays(pieces)
 
-    loader, leaves = Loader(context), {}
-    if container.shelf.cache is not None:  # Rows in memory are Arrow arrays already.
-        leaves = {column: stored_leaf(container, column) for column in columns}
-        for leaf in leaves.values():
-            if isinstance(leaf, CodedLeaf):
-                loader.codes(leaf, blocks)
-            elif leaf is not None:
-                loader.strings(leaf, blocks)
-        loader.load()
-    if len(positions) * len(columns) < _PARALLEL_VALUES_MIN:
-        return [decode(column) for column in columns]
-    return parallel_map(decode, columns)
+    def decode(place: int) -> pa.Array:
+        leaf, pages = leaves[place], loaded[place]
+        if leaf is None:
+            return conform(read(columns[place]), types[place])
+        if isinstance(leaf, CodedLeaf):
+            codes = pages.array[rows] if isinstance(rows, slice) else pages.array.take(rows)
+            return leaf.decode(codes, types[place])
+        return from_bytes(pages.select(rows), leaf.type)
+
+    is_stored = container.shelf.cache is not None  # Rows in memory are Arrow arrays already.
+    leaves = [stored_leaf(container, column) if is_stored else None for column in columns]
+    loader = Loader(context)
+    loaded = [leaf and loader.pages(leaf, blocks) for leaf in leaves]
+    loader.load()
+    if row_count_of(rows) * len(columns) < _PARALLEL_VALUES_MIN:
+        return list(map(decode, range(len(columns))))
+    return parallel_map(decode, range(len(columns)))
+
+
+def row_count_of(rows: slice | Ordinals) -> int:
+    return rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+
+
+def _by_block(rows: slice | Ordinals) -> dict[int, slice]:
+    """The blocks that hold the rows; for positions, with each one's share of them."""
+    first, last = (rows.start, rows.stop - 1) if isinstance(rows, slice) else rows[[0, -1]].tolist()
+    blocks = range(first // BLOCK_ROWS, last // BLOCK_ROWS + 1)
+    if isinstance(rows, slice) or len(blocks) == 1:
+        return dict.fromkeys(blocks, slice(None))
+    edges = rows.searchsorted(np.arange(blocks.start, blocks.stop + 1) * BLOCK_ROWS).tolist()
+    return {
+        block: slice(a, b) for block, a, b in zip(blocks, edges, edges[1:], strict=False) if a < b
+    }

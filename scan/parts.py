@@ -22,6 +22,7 @@ class Part:
     container: Container
     hidden: Mask | None
     blocks: list[int]
+    certain: int = 0  # As bits, the blocks in which every row is known to match.
     ranges: dict[object, CodeRanges] = field(default_factory=dict)  # By test.
     _leaves: dict[Column, Leaf] = field(default_factory=dict)
     _coded: dict[Column, CodedLeaf] = field(default_factory=dict)
@@ -83,6 +84,12 @@ class Loader:
                 self._loads[id(leaf), page] = partial(leaf.load, strings, page)
         return strings
 
+    def pages(self, leaf: Leaf, blocks: list[int]) -> Any:
+        """Its codes or its strings."""
+        if isinstance(leaf, CodedLeaf):
+            return self.codes(leaf, blocks)
+        return self.strings(leaf, blocks)
+
     def hold(self, array: Any) -> int:
         """Keep a numpy array alive, and give its address."""
         self._held[id(array)] = array
@@ -92,7 +99,7 @@ class Loader:
         self._jobs.append(job)
 
     def load(self) -> None:
-        for jobs in (list(self._loads.values()), self._jobs):
+        for jobs in filter(None, (list(self._loads.values()), self._jobs)):
             parallel_map(self._run, jobs)
         self._loads, self._jobs = {}, []
 

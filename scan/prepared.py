@@ -75,6 +75,7 @@ class PreparedScan:
             return columns.holds_ordinals(column, self.parts)
         if columns.is_mostly_plain(column, self.parts):
             return False
-        return (
-            len(self.parts) == 1 or columns.entry_count(column, self.parts) <= _MERGED_ENTRIES_MAX
-        )
+        # A merged dictionary is kept, but rows in memory make it stale with each commit.
+        is_kept = self.keeps_all or all(part.container.shelf.cache for part in self.parts)
+        entries_max = _MERGED_ENTRIES_MAX if is_kept else _MERGED_ENTRIES_MAX // 64
+        return len(self.parts) == 1 or columns.entry_count(column, self.parts) <= entries_max

@@ -58,7 +58,9 @@ def prune(predicate: Predicate, sources: Sequence[Source], finder: RangeFinder) 
         if kept:
             part.blocks = [block for block in range(block_count) if kept >> block & 1]
             parts.append(part)
+            part.certain = kept if part.hidden is None else 0
             for position, must in enumerate(certain):
+                part.certain &= must
                 undecided[position] |= bool(kept & ~must)
     left = [term for term, is_open in zip(terms, undecided, strict=True) if is_open]
     return Pruned(parts, left, blocks_total)

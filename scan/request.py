@@ -211,6 +211,7 @@ class ScanRequest:
     limit: int | None = None
     top: Top | None = None
     group_order: tuple[tuple[int, bool, bool], ...] = ()  # Output, descending, NULLs first.
+    is_compact: bool = False  # Streamed text may come as dictionaries, and decimals narrower.
 
 
 _NODES = ScanRequest | Top | Aggregate | Lookup | Expression | Predicate

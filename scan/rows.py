@@ -1,4 +1,4 @@
-"""Scans that give rows: as a stream of Arrow batches, or whole, as a relation."""
+"""Scans that give their rows whole, as a relation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,40 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
+from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.format.ordinals import Ordinals
 from stylobate.scan.context import Declined
 from stylobate.scan.execution import Wave, waves, worker_count
-from stylobate.scan.fetching import fetch_sorted
 from stylobate.scan.opcodes import Op
 from stylobate.scan.parts import Part
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.program import Program, Register
-from stylobate.scan.request import ROW_ID, Column, Expression
+from stylobate.scan.request import Expression
 from stylobate.scan.tables import Appended
 from stylobate.scan.vectors import Relation, Vector
 
-_BATCH_ROWS_MAX = 4 * BLOCK_ROWS
-_BATCH_VALUES_MAX = 1 << 21
-_WAVE_ROWS_MAX = 1 << 23  # Bounds the row ids that wait to be fetched.
-_COPY_COUNT = (
-    3  # Collected rows are held as pieces, as columns, and once more when they are sorted.
-)
+_COPY_COUNT = 3  # Rows are held as pieces, as columns, and once more when they are sorted.
 _TOO_LARGE = "the scan's rows do not fit in memory"
-
-
-def stream_rows(
-    scan: PreparedScan, columns: Sequence[Column], limit: int | None
-) -> Iterator[tuple[int, list[pa.Array]]]:
-    """Each batch's row count and columns."""
-    batch_rows = min(_BATCH_ROWS_MAX, max(VECTOR_ROWS, _BATCH_VALUES_MAX // max(1, len(columns))))
-    for row_ids in _row_ids(scan, limit):
-        for start in range(0, len(row_ids), batch_rows):
-            scan.context.cancel.check()
-            wanted = row_ids[start : start + batch_rows][:limit]
-            yield len(wanted), fetch_sorted(columns, scan.sources, wanted, scan.context)
-            if limit is not None and (limit := limit - len(wanted)) <= 0:
-                return
 
 
 def collect_rows(
@@ -58,7 +38,7 @@ def collect_rows(
     row_count, rows_max = 0, scan.context.memory_bytes // (_COPY_COUNT * 8 * max(1, len(registers)))
     if scan.keeps_all and limit is None and scan.row_count > rows_max:
         raise Declined(_TOO_LARGE)
-    for parts in [scan.parts] if limit is None else _growing(scan.parts):
+    for parts in [scan.parts] if limit is None else growing(scan.parts):
         for wave in waves(scan.program, parts, scan.context):
             pieces += _run(wave, len(registers), scan.keeps_all)
             row_count = sum(piece.shape[1] for piece in pieces)
@@ -90,6 +70,11 @@ def append_rows(program: Program, registers: Sequence[Register]) -> None:
     program.emit(Op.ADD_ROWS, target=0)
 
 
+def run_whole(wave: Wave) -> Ordinals:
+    """The one column that the wave's program appends."""
+    return _joined(_run(wave, 1))[0]
+
+
 def _run(wave: Wave, column_count: int, keeps_all: bool = False) -> list[Ordinals]:
     row_count = wave.row_count
     count = worker_count(row_count)
@@ -103,23 +88,7 @@ def _joined(pieces: list[Ordinals]) -> Ordinals:
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
 
 
-def _row_ids(scan: PreparedScan, limit: int | None) -> Iterator[Ordinals]:
-    if scan.keeps_all:
-        for part in scan.parts:
-            spans = [part.span(block) for block in part.blocks]
-            base = part.source_index << 32
-            while spans:
-                # A small limit must not pay for numbering a whole container.
-                taken, spans = spans[: 1 if limit else 4], spans[1 if limit else 4 :]
-                yield np.concatenate([np.arange(base + a, base + b) for a, b in taken])
-        return
-    append_rows(scan.program, [scan.compiler.value(ROW_ID).register])
-    for parts in [scan.parts] if limit is None else _growing(scan.parts):
-        for wave in waves(scan.program, parts, scan.context, _WAVE_ROWS_MAX):
-            yield _joined(_run(wave, 1))[0]
-
-
-def _growing(parts: Sequence[Part]) -> Iterator[Sequence[Part]]:
+def growing(parts: Sequence[Part]) -> Iterator[Sequence[Part]]:
     """One block first, then ever more, for a scan that may stop early."""
     if parts:
         first, *rest = parts

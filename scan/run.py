@@ -13,7 +13,8 @@ from stylobate.scan.prepared import PreparedScan, can_filter
 from stylobate.scan.pruning import prune
 from stylobate.scan.ranges import RangeFinder
 from stylobate.scan.request import Column, Predicate, ScanRequest
-from stylobate.scan.rows import collect_rows, sample_rows, stream_rows
+from stylobate.scan.rows import collect_rows, sample_rows
+from stylobate.scan.streaming import stream_rows
 from stylobate.scan.top import with_threshold
 from stylobate.scan.vectors import Relation
 
@@ -50,7 +51,8 @@ def scan(
     columns = [column for column in request.columns if isinstance(column, Column)]
     if request.aggregates is None and request.top is None and len(columns) == len(request.columns):
         prepared = PreparedScan(request.predicate, sources, context)
-        return (_batch(*batch) for batch in stream_rows(prepared, columns, request.limit))
+        batches = stream_rows(prepared, columns, request.limit, request.is_compact)
+        return (_batch(*batch) for batch in batches)
     relation = collect(request, sources, context)
     return iter([_batch(relation.row_count, relation.to_arrow())])
 

@@ -1,12 +1,13 @@
 """Shows a relation to DuckDB, which offers it columns and predicates on every run."""
 
 from collections.abc import Iterator, Sequence
-from typing import cast
+from itertools import chain, islice
+from typing import Any, cast
 
 import pyarrow as pa
 
 from stylobate.format.types import engine_type
-from stylobate.query.bridge.types import conform_batch
+from stylobate.query.bridge.types import conform_batch, with_compact_layouts
 from stylobate.query.relations import Relation
 from stylobate.scan import request
 from stylobate.scan.duckdb_private import ArrowScanSource, nodes
@@ -75,7 +76,8 @@ class RelationSource(ArrowScanSource):
         wanted = tuple(self.relation.columns[position] for position in positions)
         predicate = request.And(tuple(map(self._predicate, filters)))
         batches = self._read(self.relation, wanted, predicate, schema)
-        return pa.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__(), True
+        reader = pa.RecordBatchReader.from_batches(next(batches), batches)
+        return reader.__arrow_c_stream__(), True
 
     def _read(
         self,
@@ -83,9 +85,13 @@ class RelationSource(ArrowScanSource):
         columns: tuple[Column, ...],
         predicate: Predicate,
         schema: pa.Schema,
-    ) -> Iterator[pa.RecordBatch]:
+    ) -> Iterator[Any]:
+        """The stream's schema, which has the compact layouts of the first batch; then batches."""
         try:
-            for batch in relation.read(columns, predicate):
+            batches = relation.read_compact(columns, predicate)
+            first = list(islice(batches, 1))
+            yield (schema := with_compact_layouts(schema, first[0].schema) if first else schema)
+            for batch in chain(first, batches):
                 # DuckDB silently misreads a batch whose types differ from the stream's.
                 yield conform_batch(batch, schema)
         except Exception as failure:

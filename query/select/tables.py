@@ -122,6 +122,11 @@ class TableRelation(Relation):
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
         return self.scan(ScanRequest(columns, predicate))
 
+    def read_compact(
+        self, columns: tuple[Column, ...], predicate: Predicate
+    ) -> Iterator[pa.RecordBatch]:
+        return self.scan(ScanRequest(columns, predicate, is_compact=True))
+
     def explain(self, request: ScanRequest, has_run: bool) -> dict[str, str]:
         route = self.route(request)
         stored = sum(source.container.row_count for source in route.sources)
