@@ -8,9 +8,8 @@ from collections.abc import Iterable, Mapping
 
 from stylobate.cluster.table_scan import TableScan
 from stylobate.format.types import sql_name
-from stylobate.query.rules.aggregates import average_parts
 from stylobate.query.rules.constants import Constants
-from stylobate.query.rules.terms import NULL, TRUE, Input, Select, Term, aggregates_in
+from stylobate.query.rules.terms import NULL, TRUE, Input, Select, Term
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.run import Declined
 
@@ -22,12 +21,7 @@ class Division:
         self, select: Select, tables: Mapping[str, TableRelation], constants: Constants
     ) -> None:
         self._select, self._constants = select, constants
-        parts = (
-            part
-            for term in aggregates_in(select.results)
-            for part in (average_parts(term) if term.name[0] == "avg" else [term])
-        )
-        self.measures = list(dict.fromkeys(parts))
+        self.measures = select.measures
         self.where = list(select.where)
         self.on = {each: list(each.on) for each in select.inputs}
         stored = {

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from stylobate.cluster.types import spark_form, spark_schema, to_spark
 from stylobate.format.types import HUGEINT, UHUGEINT, UUID, VARCHAR, sql_name
-from stylobate.query.rules.aggregates import average_parts
 from stylobate.query.rules.constants import Constants
-from stylobate.query.rules.terms import COMPARISONS, TRUE, Term, operator
+from stylobate.query.rules.terms import COMPARISONS, TRUE, Term, operator, parts_of
 from stylobate.scan.numbers import is_exact_number, scale_of
 from stylobate.scan.run import Declined
 
@@ -102,7 +101,7 @@ class Speller:
     def _aggregate(self, term: Term) -> str:
         (function, distinct), (kept, *operands) = term.name, term.args
         if function == "avg":
-            total, count = (self.typed(part, _DOUBLE) for part in average_parts(term))
+            total, count = (self.typed(part, _DOUBLE) for part in parts_of(term))
             return f"({total} / nullif({count}, 0))"
         if function == "sum":
             operand = self.typed(operands[0], self._type(term))

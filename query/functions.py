@@ -117,6 +117,7 @@ FUNCTIONS = {
 }
 
 MACROS = {
+    "approx_percentile": "(x, fraction) AS approx_quantile(x, fraction::FLOAT)",
     "current_schema": f"() AS '{DEFAULT_SCHEMA}'",
     "current_database": f"() AS '{DATABASE_NAME}'",
     "current_catalog": f"() AS '{DATABASE_NAME}'",

@@ -24,6 +24,7 @@ class Relation(ABC):
     """Rows that one statement may read any number of times, from any thread."""
 
     columns: tuple[Column, ...]  # With distinct names and canonical types.
+    is_stored = False
 
     @property
     def shape(self) -> Hashable:

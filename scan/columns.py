@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
 
 from stylobate.format.leaves import CodedLeaf, Leaf, PlainLeaf
-from stylobate.format.ordinals import has_ordinals
+from stylobate.format.ordinals import Ordinals, has_ordinals, string_buffers
 from stylobate.scan.context import Declined
 from stylobate.scan.dictionaries import shared_dictionary
 from stylobate.scan.opcodes import Merge, Op
@@ -86,6 +90,37 @@ def load_ids(program: Program, column: Column, parts: Sequence[Part]) -> Ids | N
     valid = _validity(program, column, leaves)
     register = program.or_else(program.emit_bound(Op.LOAD, bind), valid, size)
     return Ids(Form(column.type, low, high), register, size, valid is not None, step)
+
+
+def load_sizes(program: Program, column: Column, parts: Sequence[Part]) -> Value:
+    """How many bytes each text has. It is anything at NULLs."""
+
+    def entry_sizes(leaf: CodedLeaf) -> Ordinals:
+        """One for each code, and in NULL's place the greatest."""
+
+        def build() -> Ordinals:
+            sizes = np.diff(string_buffers(leaf.dictionary)[0])
+            return np.append(sizes, sizes.max(initial=0))
+
+        return leaf.shelf.get("sizes", build)
+
+    def bind(part: Part, loader: Loader) -> tuple[int, ...]:
+        if isinstance(leaf := part.leaf(column), CodedLeaf):
+            return *_codes(leaf, part, loader), 1, 0, loader.hold(entry_sizes(leaf))
+        offsets, sizes = (
+            loader.strings(leaf, part.blocks).offsets,
+            np.empty(leaf.row_count, np.int64),
+        )
+        for start, stop in map(part.span, part.blocks):
+            ends = offsets[start + 1 : stop + 1]
+            loader.after_loading(partial(np.subtract, ends, offsets[start:stop], sizes[start:stop]))
+        return loader.hold(sizes), 8, 1, 0
+
+    longest = max(
+        int(entry_sizes(leaf)[-1]) if isinstance(leaf, CodedLeaf) else max(leaf.layout.page_sizes)
+        for leaf in (part.leaf(column) for part in parts)
+    )
+    return Value(Form(pa.int64(), 0, longest), program.emit_bound(Op.LOAD, bind))
 
 
 def range_operands(

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import filterfalse
-from typing import TypeVar, assert_never
+from typing import TypeGuard, TypeVar, assert_never
 
 import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, has_ordinals, to_ordinals
-from stylobate.scan import checks, columns, numbers
+from stylobate.format.types import VARCHAR
+from stylobate.scan import checks, columns, floats, numbers
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.dictionaries import union
 from stylobate.scan.lookup_tables import tabulate
@@ -36,12 +37,15 @@ from stylobate.scan.request import (
     Matches,
     Or,
     Predicate,
+    Unary,
     is_row_id,
 )
 from stylobate.scan.unique_text import apply_unmerged, is_mostly_unique
 from stylobate.scan.vectors import Form, Relation, Vector
 
 Known = TypeVar("Known")
+
+_BYTE_LENGTH = '"strlen"(x)'  # The offsets have it, with no look at the text.
 
 
 class Compiler:
@@ -193,6 +197,8 @@ class Compiler:
             case Arithmetic(operator, left, right, type_):
                 sides = self.value(left), self.value(right)
                 return numbers.calculate(program, operator, *sides, type_)
+            case Unary(function, operand, type_):
+                return numbers.apply(program, function, self.value(operand), type_)
             case Case():
                 return self._choose(expression)
             case Apply():
@@ -235,7 +241,10 @@ class Compiler:
         ]
 
     def _apply(self, apply: Apply) -> Value:
-        if is_mostly_unique(apply.operand, self.parts):
+        if apply.sql == _BYTE_LENGTH and _is_text_column(apply.operand):
+            sizes = columns.load_sizes(self.program, apply.operand, self.parts)
+            return Value(sizes.form, sizes.register, self.validity(apply.operand))
+        if not apply.others and is_mostly_unique(apply.operand, self.parts):
             return apply_unmerged(self.program, apply, self.parts, self._context)
         if apply.grain == 1:
             ids = self._ids(apply.operand, equating=False)
@@ -245,8 +254,9 @@ class Compiler:
             if apply.is_truncation:
                 starts = self.program.affine(ids.register, ids.step, ids.form.low)
                 return Value(ids.form, starts, operand.valid)
-        table = tabulate(apply, ids, self.row_count, self._context)
-        return gather(self.program, table, ids.register)
+        operands = [ids, *(self._ids(other, equating=False) for other in apply.others)]
+        table = tabulate(apply, operands, self.row_count, self._context)
+        return gather(self.program, table, self.program.packed(operands))
 
     def _grain_ids(self, value: Value, grain: int) -> Ids:
         low = value.form.low // grain * grain
@@ -277,6 +287,8 @@ class Compiler:
             return ids
         if isinstance(expression, Apply) and expression.is_truncation:
             return self._grain_ids(self.value(expression.operand), expression.grain)
+        if equating and (ids := floats.whole_ids(program, self.value(expression))):
+            return ids
         value = numbers.as_ordinal(program, self.value(expression), equating=equating)
         form = value.form
         if equating:  # No canonical float has the greatest ordinal, which leaves room for NULL.
@@ -286,6 +298,10 @@ class Compiler:
             raise Declined("a key has every 64-bit value and NULL")
         register = program.or_else(program.affine(value.register, 1, -form.low), value.valid, size)
         return Ids(form, register, size, value.valid is not None)
+
+
+def _is_text_column(expression: Expression) -> TypeGuard[Column]:
+    return isinstance(expression, Column) and expression.type == VARCHAR
 
 
 def _is_plain_integer(key: Expression) -> bool:

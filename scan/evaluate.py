@@ -23,6 +23,13 @@ _SANDBOX: dict[str, Any] = {
     "threads": 1,
 }
 
+# DuckDB 2.0's optimiser turns a comparison of a DATE cut to the hour, or finer, into a wrong one.
+CORRECTIONS = ";".join(
+    f"CREATE MACRO {name}(unit, moment) AS system.main.date_trunc(unit, moment),"
+    " (unit, moment DATE) AS system.main.date_trunc(unit, moment::TIMESTAMP)"
+    for name in ("date_trunc", "datetrunc")
+)
+
 
 class _Rows(private.ArrowScanSource):
     """Stays registered, which is slow to do, and serves one table of its schema at a time."""
@@ -75,7 +82,7 @@ class _Cursor:
         return source
 
 
-_database = duckdb.connect(config=_SANDBOX)
+_database = duckdb.connect(config=_SANDBOX).execute(CORRECTIONS)
 # Idle cursors by time zone. They cannot be thread-local: DuckDB's threads call this too, and
 # closing a cursor while such a thread's Python state is torn down crashes the process.
 _idle: defaultdict[str, list[_Cursor]] = defaultdict(list)

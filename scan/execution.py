@@ -49,8 +49,9 @@ class Wave:
 
     def sample(self, table: Output) -> int:
         """Run on a few vectors from all over the wave, and give how many rows those have."""
-        vectors = np.linspace(0, len(self.items) * _BLOCK_VECTORS - 1, _SAMPLE_VECTORS)
-        blocks, offsets = np.divmod(vectors.astype(np.int64), _BLOCK_VECTORS)
+        last = len(self.items) * _BLOCK_VECTORS - 1
+        vectors = np.arange(_SAMPLE_VECTORS) * last // (_SAMPLE_VECTORS - 1)
+        blocks, offsets = np.divmod(vectors, _BLOCK_VECTORS)
         items = self.items[blocks]
         items[:, 1] += offsets * VECTOR_ROWS
         items = items[items[:, 1] < items[:, 2]]

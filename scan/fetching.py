@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -122,7 +123,7 @@ def fetch_from(
     is_stored = container.shelf.cache is not None  # Rows in memory are Arrow arrays already.
     leaves = [stored_leaf(container, column) if is_stored else None for column in columns]
     loader = Loader(context)
-    loaded = [leaf and loader.pages(leaf, blocks) for leaf in leaves]
+    loaded: list[Any] = [leaf and loader.pages(leaf, blocks) for leaf in leaves]
     loader.load()
     if row_count_of(rows) * len(columns) < _PARALLEL_VALUES_MIN:
         return list(map(decode, range(len(columns))))

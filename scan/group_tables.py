@@ -182,8 +182,8 @@ class KeySample:
         return int(estimate_distinct(pa.array(self._heads), self.run_count))
 
 
-def is_small(group_count: int) -> bool:
-    return group_count <= _CACHED_GROUPS_MAX
+def is_small(group_count: int, measure_count: int) -> bool:
+    return group_count <= _CACHED_GROUPS_MAX * (1 + (measure_count <= 2))
 
 
 def fits_dense(scan: PreparedScan, group_count: int, row_count: int, row_words: int) -> bool:

@@ -26,7 +26,7 @@ from stylobate.scan.measures import Finish, Measures
 from stylobate.scan.opcodes import Op
 from stylobate.scan.ordering import SortKey, top_rows
 from stylobate.scan.prepared import PreparedScan
-from stylobate.scan.program import Ids, Program, Register, signed
+from stylobate.scan.program import Ids, unpacked
 from stylobate.scan.request import TRUE, Aggregate, Column, Expression, ScanRequest
 from stylobate.scan.vectors import Relation, Rows, Vector
 
@@ -98,46 +98,30 @@ def _of_no_rows(keys: Sequence[Expression], aggregates: Sequence[Aggregate]) -> 
     return Relation(count, [Vector.deferred(array) for array in arrays])
 
 
-def _span(ids: Ids) -> int:
-    return max(1, ids.size + ids.nullable)
-
-
 def _pack(keys: Sequence[Ids]) -> list[list[Ids]]:
     words: list[list[Ids]] = []
     for ids in keys:
-        if words and math.prod(map(_span, words[-1])) * _span(ids) < 1 << 63:
+        if words and math.prod(each.span for each in words[-1]) * ids.span < 1 << 63:
             words[-1].append(ids)
         else:
             words.append([ids])
     return words
 
 
-def _word_register(program: Program, word: Sequence[Ids]) -> Register:
-    register = word[0].register
-    for ids in word[1:]:
-        register = program.emit(Op.SCALE_ADD, register, _span(ids), ids.register)
-    return register
-
-
 def _unpack(index: int, word: Sequence[Ids], position: int, rows: Ordinals) -> Vector:
-    ids, numbers = word[position], rows[:, index]
-    if position + 1 < len(word):
-        numbers = numbers // math.prod(map(_span, word[position + 1 :]))
-    if position:
-        numbers = numbers - numbers // _span(ids) * _span(ids)  # Quicker than numpy's remainder.
-    valid = numbers != signed(ids.size) if ids.nullable else None
-    values = numbers * signed(ids.step) if ids.step != 1 else numbers
-    return Vector(ids.form, values + ids.form.low, valid)
+    return unpacked(word, position, rows[:, index])
 
 
 def _choose_table(
     scan: PreparedScan, words: Sequence[Sequence[Ids]], aggregates: Sequence[Aggregate]
 ) -> GroupTable:
-    registers = [_word_register(scan.program, word) for word in words]
-    possible = math.prod(_span(ids) for word in words for ids in word)
-    if is_small(possible) or any(each.function == "count_distinct" for each in aggregates):
+    registers = [scan.program.packed(word) for word in words]
+    possible = math.prod(ids.span for word in words for ids in word)
+    if is_small(possible, len(aggregates)) or any(
+        each.function == "count_distinct" for each in aggregates
+    ):
         return DenseTable(scan, registers[0] if words else None, possible)
-    if is_small(scan.row_count):
+    if is_small(scan.row_count, len(aggregates)):
         return HashTable(scan, registers, scan.row_count)
     sample = KeySample(scan, registers)
     if sample.ascends:
@@ -170,7 +154,7 @@ def _bitmaps_fit(
     distinct = [each for each in aggregates if each.function == "count_distinct"]
     if not distinct:
         return True
-    groups = math.prod(_span(scan.compiler.ids(key)) for key in keys)
+    groups = math.prod(scan.compiler.ids(key).span for key in keys)
     bits = groups * 64 * (sum(_bitmap_words(scan, each) for each in distinct) + len(aggregates))
     return bits <= min(
         max(_BITMAP_BITS_FREE, scan.row_count * _BITMAP_BITS_PER_ROW_MAX),

@@ -1,70 +1,77 @@
-"""Any deterministic SQL of one value is a table: DuckDB evaluates it for each distinct value."""
+"""Any deterministic SQL of a few values is a table: DuckDB evaluates it once for each."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stylobate.errors import InputError
+from stylobate.format.cache import PageCache, Shelf
 from stylobate.format.ordinals import contiguous
-from stylobate.format.types import TIMESTAMPTZ, VARCHAR
+from stylobate.format.types import TIMESTAMPTZ
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import Declined, ScanContext
 from stylobate.scan.evaluate import evaluate
-from stylobate.scan.program import Ids, signed
+from stylobate.scan.program import Ids, unpacked
 from stylobate.scan.request import Apply
 from stylobate.scan.vectors import Vector
 
+Chunk = Callable[[], list[pa.Array]]  # Reads some values of each operand.
+
 _CHUNK_VALUES = 1 << 16
-_BYTE_LENGTH = '"strlen"(x)'  # The offsets have it, with no look at the text.
 _FREE_VALUES = 1 << 16  # A range may always have this many; more only if rows outnumber them.
+_FREE_COMBINATIONS = 1 << 10
 _ROWS_PER_VALUE_MIN = 4
+_RANGE_TABLES_BYTES = 8 << 20
+
+# A table over a range of numbers or times depends on no stored value, so statements share it.
+_range_tables = Shelf(PageCache(_RANGE_TABLES_BYTES))
 
 
-def tabulate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> Vector:
-    """The result for each id, NULL's included if it occurs."""
-    key = apply.sql, str(ids.form.type), ids.form.low, ids.size, ids.step, ids.nullable
-    table: Vector | None
-    entries, table = context.tables.get(key, (None, None))
-    if table is None or entries is not ids.form.entries:
-        table = _evaluate(apply, ids, row_count, context)
-        context.tables[key] = ids.form.entries, table
-    return table
+def tabulate(apply: Apply, operands: Sequence[Ids], row_count: int, context: ScanContext) -> Vector:
+    """The result for each combination of ids, NULL's included if it occurs."""
+    count = math.prod(ids.span for ids in operands)
+    entries = [ids.form.entries for ids in operands]
+    free = _FREE_COMBINATIONS if apply.others else _FREE_VALUES
+    if count > max(free, row_count // _ROWS_PER_VALUE_MIN) and (apply.others or entries[0] is None):
+        raise Declined(f"{apply.sql} would be evaluated for {count} values")
+    shapes = [(str(i.form.type), i.form.low, i.size, i.step, i.nullable) for i in operands]
+    key = apply.sql, context.time_zone, *shapes, *map(id, entries)
+    if count <= _FREE_VALUES and all(each is None for each in entries):
+        return _range_tables.get(key, lambda: _evaluate(apply, operands, context))
+    if key not in context.tables:  # The entries are kept, so that no others take their ids.
+        context.tables[key] = _evaluate(apply, operands, context), entries
+    return context.tables[key][0]  # type: ignore[no-any-return]
 
 
-def _evaluate(apply: Apply, ids: Ids, row_count: int, context: ScanContext) -> Vector:
-    if ids.form.entries is None and ids.size > max(_FREE_VALUES, row_count // _ROWS_PER_VALUE_MIN):
-        raise Declined(f"{apply.sql} would be evaluated for {ids.size} values")
-    numbers = np.arange(ids.size + ids.nullable)
-    valid = numbers < ids.size if ids.nullable else None
-    starts = numbers * signed(ids.step) + ids.form.low
-    operands = Vector(ids.form, starts, valid)
-    results = _results(apply, operands, context)
-    if apply.grain > 1 and ids.form.type == TIMESTAMPTZ:
-        ends = _results(apply, Vector(ids.form, starts + (apply.grain - 1), valid), context)
-        if not ends.equals(results):
+def _evaluate(apply: Apply, operands: Sequence[Ids], context: ScanContext) -> Vector:
+    numbers = np.arange(math.prod(ids.size + ids.nullable for ids in operands))
+    vectors = [unpacked(operands, position, numbers) for position in range(len(operands))]
+    results = _results(apply, vectors, context)
+    if apply.grain > 1 and (first := vectors[0]).form.type == TIMESTAMPTZ:
+        last = Vector(first.form, first.values + (apply.grain - 1), first.valid)
+        if not _results(apply, [last], context).equals(results):
             raise Declined("the time zone changes at an odd minute")
     return Vector.of_arrow(results)
 
 
-def _results(apply: Apply, operands: Vector, context: ScanContext) -> pa.Array:
-    starts = range(0, len(operands.values) or 1, _CHUNK_VALUES)
-    chunks = [operands.take(slice(start, start + _CHUNK_VALUES)).to_arrow for start in starts]
-    return results_for(apply, chunks, context)
+def _results(apply: Apply, vectors: Sequence[Vector], context: ScanContext) -> pa.Array:
+    def read(start: int) -> list[pa.Array]:
+        return [vector.take(slice(start, start + _CHUNK_VALUES)).to_arrow() for vector in vectors]
+
+    starts = range(0, len(vectors[0].values) or 1, _CHUNK_VALUES)
+    return results_for(apply, [partial(read, start) for start in starts], context)
 
 
-def results_for(
-    apply: Apply, chunks: Sequence[Callable[[], pa.Array]], context: ScanContext
-) -> pa.Array:
+def results_for(apply: Apply, chunks: Sequence[Chunk], context: ScanContext) -> pa.Array:
     """The results for all the chunks' values, end to end."""
 
-    def run(chunk: Callable[[], pa.Array]) -> pa.Array:
+    def run(chunk: Chunk) -> pa.Array:
         context.cancel.check()
-        values = chunk()
-        if apply.sql == _BYTE_LENGTH and values.type == VARCHAR:
-            return pc.binary_length(values)
-        return contiguous(evaluate([apply.sql], pa.table({"x": values}), context.time_zone)[0])
+        rows = pa.table({f"x{place or ''}": values for place, values in enumerate(chunk())})
+        return contiguous(evaluate([apply.sql], rows, context.time_zone)[0])
 
     try:
         results = pa.concat_arrays(parallel_map(run, chunks))

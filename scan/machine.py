@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from stylobate.format.leaves import VECTOR_ROWS
 from stylobate.format.ordinals import INT64_MAX, NEGATIVE_NANS
 from stylobate.runtime.kernels import helper, kernel, reordering_helper
-from stylobate.scan.opcodes import REGISTER_BYTES, Fold, Merge, Op, State
+from stylobate.scan.opcodes import REGISTER_BYTES, FloatMath, Fold, Merge, Op, State
 
 Pointer = Any
 Int64s = NDArray[np.int64]
@@ -26,6 +26,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _CACHED_WORDS_MAX = 1 << 18
 _INFINITY_BITS = 0x7FF0 << 48
 _NAN_BITS = 0x7FF8 << 48
+_BELOW_HALF = float(np.nextafter(0.5, 0))  # A whole half would round that very number up.
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 # For each byte, the positions of its set bits as eight 16-bit numbers.
 _BIT_POSITIONS = np.array(
@@ -280,13 +281,33 @@ def _integer_math(code: Pointer, scratch: int, count: int) -> None:
 
 
 @helper
+def _float_function(which: int, a: Pointer, count: int, out: Pointer, integers: Pointer) -> None:
+    if which <= FloatMath.CEIL:
+        sign = 1.0 if which == FloatMath.FLOOR else -1.0
+        for i in range(count):
+            out[i] = np.floor(a[i] * sign) * sign
+    elif which <= FloatMath.ROUND:
+        half = _BELOW_HALF if which == FloatMath.ROUND else 0.0
+        for i in range(count):
+            out[i] = np.trunc(a[i] + np.copysign(half, a[i]))
+    elif which == FloatMath.TO_INTEGER:
+        for i in range(count):
+            integers[i] = int64(np.rint(a[i]))
+    else:
+        for i in range(count):
+            out[i] = abs(a[i]) if which == FloatMath.ABSOLUTE else np.sqrt(a[i])
+
+
+@helper
 def _float_math(code: Pointer, scratch: int, count: int) -> None:
     op, operand = code[0], code[3]
     out, a = _at(scratch + code[1], float64), _at(scratch + code[2], float64)
     out_bits, a_bits = _at(scratch + code[1], int64), _at(scratch + code[2], int64)
-    if op == Op.FLOAT_MATH:
+    if op == Op.FLOAT_MATH and code[4] > FloatMath.DIVIDE:
+        _float_function(code[4], a, count, out, out_bits)
+    elif op == Op.FLOAT_MATH:
         b, which = _at(scratch + operand, float64), code[4]
-        if which == 3:
+        if which == FloatMath.DIVIDE:
             for i in range(count):
                 out[i] = a[i] / b[i]
         else:

@@ -15,6 +15,7 @@ from stylobate.format.ordinals import (
 )
 from stylobate.scan import numbers
 from stylobate.scan.context import Declined
+from stylobate.scan.floats import ANY_DOUBLE
 from stylobate.scan.opcodes import Fold, Op
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.program import Register, Value
@@ -97,7 +98,7 @@ class Measures:
         word = self._word(Fold.ADD_FLOAT, value.register, value.valid)
         has_values = self._has_values(value.valid)
         return lambda rows: Vector(
-            value.form, floats_to_ordinals(rows[:, word].copy().view(np.float64)), has_values(rows)
+            ANY_DOUBLE, floats_to_ordinals(rows[:, word].copy().view(np.float64)), has_values(rows)
         )
 
     def _sum(self, value: Value) -> Finish:

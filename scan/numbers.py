@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, is_wide_number
 from stylobate.format.types import HUGEINT, sql_name
+from stylobate.scan import floats
 from stylobate.scan.context import Declined
+from stylobate.scan.floats import DOUBLE
 from stylobate.scan.opcodes import Op
 from stylobate.scan.program import Program, Register, Value
 from stylobate.scan.request import Comparison
@@ -18,6 +20,7 @@ from stylobate.scan.vectors import Form
 
 _EXACT_IN_DOUBLE = 1 << 53
 _QUICK_QUOTIENT_MAX = 1 << 50
+_DAYS_MAX, _TICKS_MAX = 10**7, 1 << 61
 _SCALED = [pa.decimal128(38, scale) for scale in range(39)]
 _INTEGERS = pa.int8(), pa.int16(), pa.int32(), pa.int64()
 _UNSIGNED = pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()
@@ -64,13 +67,14 @@ def float_bits(program: Program, value: Value) -> Value:
         return value
     if pa.types.is_floating(value.form.type):
         register = program.emit(Op.ORDINAL_TO_FLOAT, value.register)
-    else:
-        scale = scale_of(value.form.type)
-        number = exact_number(program, value, scale)
-        if scale and (max(-number.form.low, number.form.high) > _EXACT_IN_DOUBLE or scale > 18):
-            raise Declined("a decimal has more digits than a DOUBLE")
-        register = program.emit(Op.TO_FLOAT, number.register, 10**scale)
-    return Value(Form(pa.float64(), INT64_MIN, INT64_MAX), register, value.valid, True)
+        return Value(Form(DOUBLE, value.form.low, value.form.high), register, value.valid, True)
+    scale = scale_of(value.form.type)
+    number = exact_number(program, value, scale)
+    if scale and (max(-number.form.low, number.form.high) > _EXACT_IN_DOUBLE or scale > 18):
+        raise Declined("a decimal has more digits than a DOUBLE")
+    register = program.emit(Op.TO_FLOAT, number.register, 10**scale)
+    form = floats.spanning(float(end) / float(10**scale) for end in _ends(number))
+    return Value(form, register, value.valid, True, is_whole=not scale)
 
 
 def as_ordinal(program: Program, value: Value, *, equating: bool = False) -> Value:
@@ -78,7 +82,23 @@ def as_ordinal(program: Program, value: Value, *, equating: bool = False) -> Val
     if not (value.is_float_bits or (equating and pa.types.is_floating(value.form.type))):
         return value
     register = program.emit(Op.FLOAT_TO_ORDINAL, float_bits(program, value).register, equating)
-    return Value(Form(value.form.type, INT64_MIN, INT64_MAX), register, value.valid)
+    form = Form(value.form.type, INT64_MIN, INT64_MAX) if equating else value.form
+    return Value(form, register, value.valid)
+
+
+def apply(program: Program, function: str, value: Value, type_: pa.DataType) -> Value:
+    """A `Unary` expression."""
+    form = value.form
+    if function in ("ticks", "time"):
+        time = form.type if function == "ticks" else type_
+        if max(-form.low, form.high) > (_DAYS_MAX if pa.types.is_date(time) else _TICKS_MAX):
+            raise Declined("a time may be infinite, or nearly")
+        return Value(Form(type_, form.low, form.high), value.register, value.valid)
+    if function != "integer":
+        return floats.apply(program, function, float_bits(program, value))
+    if (found := floats.to_integer(program, float_bits(program, value))) is None:
+        raise Declined(f"statistics cannot rule out an overflow of {sql_name(type_)}")
+    return Value(_checked(type_, *found[1:]), found[0], value.valid)
 
 
 def convert(program: Program, value: Value, type_: pa.DataType) -> Value:
@@ -96,10 +116,8 @@ def calculate(
 ) -> Value:
     valid = program.both(left.valid, right.valid)
     if pa.types.is_float64(type_):
-        operands = (float_bits(program, side).register for side in (left, right))
-        register = program.emit(Op.FLOAT_MATH, *operands, "+-*/".index(operator))
-        return Value(Form(type_, INT64_MIN, INT64_MAX), register, valid, True)
-    if operator in ("//", "%"):
+        return floats.calculate(program, operator, *(float_bits(program, v) for v in (left, right)))
+    if operator in ("//", "%", "floor /"):
         return _divide(program, operator, exact_number(program, left, 0), right, type_)
     scales = [scale_of(side.form.type) for side in (left, right)]
     if operator != "*":
@@ -154,6 +172,12 @@ def _divide(
     divisor, (low, high) = exact_number(program, right, 0).constant, _ends(left)
     assert divisor is not None and divisor > 0
     _checked(type_, low, high)  # SQL converts the dividend first.
+    if operator == "floor /":
+        least = low // divisor
+        rest = program.affine(left.register, 1, -least * divisor)
+        register = quotient(program, rest, 0, high - least * divisor, divisor)
+        form = Form(type_, least, high // divisor)
+        return Value(form, program.affine(register, 1, least), left.valid)
     register = quotient(program, left.register, low, high, divisor)
     if operator == "%":
         register = program.emit(Op.SCALE_ADD, register, -divisor, left.register)

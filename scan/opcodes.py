@@ -28,7 +28,7 @@ class Op(IntEnum):
     MULTIPLY = 10  # a, b
     DIVIDE = 11  # a, divisor > 0, whether a >= 0 and the quotient is below 2**50: truncates
     BITS = 12  # a, shift, mask
-    FLOAT_MATH = 13  # a, b, index in "+-*/"
+    FLOAT_MATH = 13  # a, b, FloatMath
     TO_FLOAT = 14  # a, divisor
     ORDINAL_TO_FLOAT = 15  # a
     FLOAT_TO_ORDINAL = 16  # a, whether equal floats get equal ordinals
@@ -57,6 +57,20 @@ class Merge(IntEnum):
     AND = 1
     OR = 2
     AND_NOT = 3
+
+
+class FloatMath(IntEnum):
+    ADD = 0
+    SUBTRACT = 1
+    MULTIPLY = 2
+    DIVIDE = 3
+    FLOOR = 4  # From here on, of the first operand alone.
+    CEIL = 5
+    TRUNCATE = 6
+    ROUND = 7  # Halves go away from zero.
+    ABSOLUTE = 8
+    SQUARE_ROOT = 9
+    TO_INTEGER = 10  # Halves go to the even one.
 
 
 class Fold(IntEnum):

@@ -58,8 +58,8 @@ class Loader:
     def __init__(self, context: ScanContext) -> None:
         self.context = context
         self._held: dict[int, Any] = {}
-        self._loads: dict[tuple[int, int], Callable[[], None]] = {}
-        self._jobs: list[Callable[[], None]] = []
+        self._loads: dict[tuple[int, int], Callable[[], object]] = {}
+        self._jobs: list[Callable[[], object]] = []
         self.held_bytes = 0
 
     def codes(self, leaf: CodedLeaf, blocks: list[int]) -> Codes:
@@ -95,7 +95,7 @@ class Loader:
         self._held[id(array)] = array
         return array.ctypes.data  # type: ignore[no-any-return]
 
-    def after_loading(self, job: Callable[[], None]) -> None:
+    def after_loading(self, job: Callable[[], object]) -> None:
         self._jobs.append(job)
 
     def load(self) -> None:
@@ -103,7 +103,7 @@ class Loader:
             parallel_map(self._run, jobs)
         self._loads, self._jobs = {}, []
 
-    def _run(self, job: Callable[[], None]) -> None:
+    def _run(self, job: Callable[[], object]) -> None:
         self.context.cancel.check()
         job()
 

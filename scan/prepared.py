@@ -65,6 +65,13 @@ class PreparedScan:
             return Value(form, row_id.register)
         return numbers.as_ordinal(self.program, self.compiler.value(expression))
 
+    def distinct_bound(self, expression: Expression) -> int:
+        """No fewer than its distinct values."""
+        size = self.compiler.ids(expression).size
+        if isinstance(expression, Column) and not is_row_id(expression):
+            return min(size, columns.entry_count(expression, self.parts))
+        return size
+
     def _is_cheap(self, column: Column) -> bool:
         container = self.parts[0].container
         if isinstance(container, RelationContainer):

@@ -1,5 +1,6 @@
 """Builds a program for the vector machine. Operands that differ by container are bound later."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -7,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stylobate.format.ordinals import INT64_MAX, INT64_MIN
+from stylobate.format.ordinals import INT64_MAX, INT64_MIN, Ordinals
 from stylobate.scan.opcodes import INSTRUCTION_WORDS, REGISTER_BYTES, RESERVED_REGISTERS, Merge, Op
 from stylobate.scan.parts import Loader, Part
-from stylobate.scan.vectors import Form
+from stylobate.scan.vectors import Form, Vector
 
 Register: TypeAlias = int  # A byte offset in the worker's scratch memory.
 Binder: TypeAlias = Callable[[Part, Loader], Sequence[int]]
@@ -32,6 +33,7 @@ class Value:
     valid: Register | None = None
     is_float_bits: bool = False  # IEEE bits, for arithmetic, and not an ordinal.
     constant: int | None = None
+    is_whole: bool = False  # Of float bits: no value has a fraction.
 
 
 @dataclass(slots=True)
@@ -46,6 +48,27 @@ class Ids:
     size: int
     nullable: bool
     step: int = 1
+
+    @property
+    def span(self) -> int:
+        """How many numbers it takes up, at least one."""
+        return max(1, self.size + self.nullable)
+
+    def vector(self, numbers: Ordinals) -> Vector:
+        """The values that these ids stand for."""
+        valid = numbers != signed(self.size) if self.nullable else None
+        values = numbers * signed(self.step) if self.step != 1 else numbers
+        return Vector(self.form, values + self.form.low, valid)
+
+
+def unpacked(keys: Sequence[Ids], position: int, numbers: Ordinals) -> Vector:
+    """One key's values, from numbers that `Program.packed` made of them all."""
+    ids = keys[position]
+    if position + 1 < len(keys):
+        numbers = numbers // math.prod(later.span for later in keys[position + 1 :])
+    if position:
+        numbers = numbers - numbers // ids.span * ids.span  # Quicker than numpy's remainder.
+    return ids.vector(numbers)
 
 
 class Program:
@@ -123,6 +146,13 @@ class Program:
         if factor == 1 and offset == 0:
             return register
         return self.emit(Op.AFFINE, register, factor, offset)
+
+    def packed(self, keys: Sequence[Ids]) -> Register:
+        """One number for each combination of the ids, the first being the most significant."""
+        register = keys[0].register
+        for ids in keys[1:]:
+            register = self.emit(Op.SCALE_ADD, register, ids.span, ids.register)
+        return register
 
     def bind(self, part: Part, loader: Loader) -> list[int]:
         words = self._words.copy()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
+from fractions import Fraction
 from typing import Literal, TypeAlias, assert_never
 
 import pyarrow as pa
@@ -52,12 +53,24 @@ class Constant:
 class Arithmetic:
     """On integers and decimals, or with a DOUBLE result on any numbers; only that has `/`.
 
-    `//` and `%` take an integer and a positive constant.
+    `//`, `%` and `floor /`, which rounds down, take an integer and a positive constant.
     """
 
-    operator: Literal["+", "-", "*", "/", "//", "%"]
+    operator: Literal["+", "-", "*", "/", "//", "%", "floor /"]
     left: Expression
     right: Expression
+    type: pa.DataType = field(hash=False)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Unary:
+    """Of a DOUBLE: floor, ceil, trunc, round, abs, sqrt, or `integer` for the cast.
+
+    `ticks` gives the number that a DATE or TIMESTAMP is stored as, and `time` goes back.
+    """
+
+    function: str
+    operand: Expression
     type: pa.DataType = field(hash=False)
 
 
@@ -73,6 +86,8 @@ class Case:
 class Apply:
     """Deterministic SQL of one value, which it calls `x`; run once per distinct value.
 
+    `others` are called `x1`, `x2` and so on, and it is then run for every combination.
+
     A `grain` promises that the result is the same from one multiple of that many stored units up
     to the next, as the hour of a timestamp is. In a time zone, it is checked at both ends.
     """
@@ -81,6 +96,7 @@ class Apply:
     operand: Expression
     type: pa.DataType = field(hash=False)
     grain: int = 1
+    others: tuple[Expression, ...] = ()
 
     @property
     def is_truncation(self) -> bool:
@@ -108,7 +124,7 @@ class Attribute:
         return self.lookup.relation.vectors[self.position].form.type
 
 
-Expression: TypeAlias = Column | Constant | Arithmetic | Case | Apply | Attribute
+Expression: TypeAlias = Column | Constant | Arithmetic | Unary | Case | Apply | Attribute
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -166,20 +182,28 @@ Predicate: TypeAlias = Compare | In | Like | Matches | IsNull | And | Or
 
 TRUE = And(())
 FALSE = Or(())
+# Aggregates whose results for parts of a group do not give the group's.
+DISTRIBUTIONS = (
+    "quantile_cont", "quantile_disc", "var_samp", "var_pop", "stddev_samp", "stddev_pop",
+)  # fmt: skip
 
 
 @dataclass(slots=True, unsafe_hash=True)
 class Aggregate:
     """`operand` is None for count(*). `any` is for an operand that the group's keys determine."""
 
-    function: Literal["count", "count_distinct", "sum", "min", "max", "any"]
+    function: str  # count, count_distinct, sum, min, max, any, or one of `DISTRIBUTIONS`.
     operand: Expression | None = None
     filter: Predicate = TRUE
+    fraction: Fraction = Fraction(0)  # A quantile's.
 
     @property
     def type(self) -> pa.DataType:
         if self.operand is None or self.function in ("count", "count_distinct"):
             return pa.int64()
+        if self.function in DISTRIBUTIONS and self.function != "quantile_disc":
+            is_kept = self.function == "quantile_cont" and pa.types.is_decimal(self.operand.type)
+            return self.operand.type if is_kept else pa.float64()
         if self.function != "sum":
             return self.operand.type
         if pa.types.is_floating(self.operand.type):

@@ -72,7 +72,7 @@ def append_rows(program: Program, registers: Sequence[Register]) -> None:
 
 def run_whole(wave: Wave) -> Ordinals:
     """The one column that the wave's program appends."""
-    return _joined(_run(wave, 1))[0]
+    return _joined(_run(wave, 1)).reshape(-1)
 
 
 def _run(wave: Wave, column_count: int, keeps_all: bool = False) -> list[Ordinals]:

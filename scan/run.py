@@ -1,18 +1,20 @@
 """The scan's entry points."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import pyarrow as pa
 
 from stylobate.format.leaves import CodedLeaf
 from stylobate.scan.columns import entry_count, leaf_entry_count, ordinal_bounds
 from stylobate.scan.context import Declined, ScanContext, ScanStats, Source
+from stylobate.scan.distributions import aggregate_with_distributions
 from stylobate.scan.grouping import aggregate
 from stylobate.scan.paths import flat_leaf
 from stylobate.scan.prepared import PreparedScan, can_filter
 from stylobate.scan.pruning import prune
 from stylobate.scan.ranges import RangeFinder
-from stylobate.scan.request import Column, Predicate, ScanRequest
+from stylobate.scan.request import DISTRIBUTIONS, Column, Predicate, ScanRequest
 from stylobate.scan.rows import collect_rows, sample_rows
 from stylobate.scan.streaming import stream_rows
 from stylobate.scan.top import with_threshold
@@ -61,8 +63,10 @@ def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContex
     """The whole answer, not yet decoded."""
     predicate, limit, top = request.predicate, request.limit, request.top
     if request.aggregates is not None:
-        prepared = PreparedScan(predicate, sources, context)
-        return aggregate(prepared, request)
+        prepare = partial(PreparedScan, predicate, sources, context)
+        if any(each.function in DISTRIBUTIONS for each in request.aggregates):
+            return aggregate_with_distributions(prepare, request)
+        return aggregate(prepare(), request)
     if top is not None and limit is not None:
         predicate, limit = with_threshold(predicate, top, limit, sources, context), None
     prepared = PreparedScan(predicate, sources, context)

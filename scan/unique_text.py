@@ -3,7 +3,7 @@
 Each container's entries, or plain rows, get their own stretch of one lookup table.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from stylobate.format.ordinals import from_bytes, has_ordinals
 from stylobate.format.types import VARCHAR
 from stylobate.scan.columns import entry_count, leaf_entry_count
 from stylobate.scan.context import Declined, ScanContext
-from stylobate.scan.lookup_tables import results_for
+from stylobate.scan.lookup_tables import Chunk, results_for
 from stylobate.scan.lookups import gather
 from stylobate.scan.opcodes import Op
 from stylobate.scan.parts import Loader, Part
@@ -64,21 +64,21 @@ def _has_null_code(leaf: Leaf) -> bool:
     return isinstance(leaf, CodedLeaf) and leaf.null_count > 0
 
 
-def _chunks(leaf: Leaf, context: ScanContext) -> list[Callable[[], pa.Array]]:
+def _chunks(leaf: Leaf, context: ScanContext) -> list[Chunk]:
     """Readers of the leaf's values, in the order of its codes or rows."""
 
-    def read(start: int) -> pa.Array:
+    def read(start: int) -> list[pa.Array]:
         if isinstance(leaf, CodedLeaf):
-            return from_bytes(leaf.dictionary[start : start + BLOCK_ROWS], VARCHAR)
+            return [from_bytes(leaf.dictionary[start : start + BLOCK_ROWS], VARCHAR)]
         loader = Loader(context)
         strings = loader.strings(leaf, [start // BLOCK_ROWS])
         loader.load()
         rows = slice(start, min(start + BLOCK_ROWS, leaf.row_count))
-        return from_bytes(strings.select(rows), VARCHAR)
+        return [from_bytes(strings.select(rows), VARCHAR)]
 
-    chunks: list[Callable[[], pa.Array]] = [
+    chunks: list[Chunk] = [
         partial(read, start) for start in range(0, leaf_entry_count(leaf), BLOCK_ROWS)
     ]
     if _has_null_code(leaf):
-        chunks.append(partial(pa.nulls, 1, VARCHAR))
+        chunks.append(lambda: [pa.nulls(1, VARCHAR)])
     return chunks

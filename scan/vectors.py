@@ -78,6 +78,12 @@ class Vector:
         form = Form(array.type, 0, max(0, len(array) - 1), fetch=array.take)
         return Vector(form, np.arange(len(array)))
 
+    @property
+    def nbytes(self) -> int:
+        return int(
+            self.values.nbytes + (0 if self.form.entries is None else self.form.entries.nbytes)
+        )
+
     def take(self, rows: Rows | slice) -> "Vector":
         return Vector(
             self.form, self.values[rows], None if self.valid is None else self.valid[rows]

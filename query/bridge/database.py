@@ -26,6 +26,7 @@ from stylobate.query.extensions import Extensions, SessionFunction
 from stylobate.query.relations import Relation
 from stylobate.query.tokens import quote_text
 from stylobate.runtime.pool import WORKER_COUNT
+from stylobate.scan.evaluate import CORRECTIONS
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -157,6 +158,7 @@ class Database:
                 null_handling=FunctionNullHandling.SPECIAL,
                 side_effects=volatile,
             )
+        root.execute(CORRECTIONS)
         for setup in self._extensions.setups:
             setup(root)
         root.execute(

@@ -1,8 +1,9 @@
 """A select's grouping as the scan's, with as few keys as tell the groups apart."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from itertools import takewhile
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -12,11 +13,9 @@ from stylobate.query.rules.join_tree import JoinNode
 from stylobate.query.rules.stages import Stage, as_condition
 from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.scan.numbers import is_exact_number
-from stylobate.scan.request import Aggregate, Column, Expression, ScanRequest
+from stylobate.scan.request import DISTRIBUTIONS, Aggregate, Column, Expression, ScanRequest
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
-
-_Function = Literal["count", "count_distinct", "sum", "min", "max"]
 
 
 class _Lowered(NamedTuple):
@@ -87,10 +86,27 @@ class Grouping:
             operand = lowering.comparable(operands[0]) if operands else None
             if operand and function == "sum" and not _is_summed(operand.type):
                 raise Declined("the scan sums only numbers")
-            name = cast(_Function, "count_distinct" if distinct else function)
-            aggregates.append(Aggregate(name, operand, lowering.predicate(kept)))
+            fraction = _fraction(operands[1], constants) if len(operands) > 1 else Fraction(0)
+            name = "count_distinct" if distinct else function
+            found = Aggregate(name, operand, lowering.predicate(kept), fraction)
+            if operand and name in DISTRIBUTIONS and not _is_distributed(found, measure, constants):
+                raise Declined(f"the scan has no {name} of this type")
+            aggregates.append(found)
         keys = tuple(map(lowering.comparable, self._keys))
         return _Lowered(stage.source.columns, constants.time_zone, keys, tuple(aggregates))
+
+
+def _fraction(term: Term, constants: Constants) -> Fraction:
+    number = constants.exact(term) if term.is_constant else None
+    if number is None or not 0 <= number <= 1 or number.denominator > 10**6:
+        raise Declined("a quantile's fraction is not one short number from 0 to 1")
+    return Fraction(number)
+
+
+def _is_distributed(found: Aggregate, measure: Term, constants: Constants) -> bool:
+    assert found.operand is not None
+    is_fit = found.function == "quantile_disc" or _is_summed(found.operand.type)
+    return is_fit and found.type == constants.type_of(measure)
 
 
 def _is_summed(type_: pa.DataType) -> bool:

@@ -21,8 +21,9 @@ from stylobate.query.rules.reader import Names, read_select
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import Node, parse
-from stylobate.query.select.binding import Query, bind
-from stylobate.query.select.run import Rows, output_schema, shape_of
+from stylobate.query.select.binding import Query
+from stylobate.query.select.plan import with_estimates
+from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of, with_literals
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
@@ -42,6 +43,7 @@ class Plan:
     declines: tuple[str, ...] = ()
     parts: dict[str, Select] = field(default_factory=dict)
     rest: str = ""
+    needs_literals: bool = False  # The text with its literals may have a better plan.
 
     @cached_property
     def types(self) -> list[pa.DataType]:
@@ -66,7 +68,11 @@ def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
     try:
         if plan.whole is not None:
             return _whole(runner, plan.whole, _schema(execution, query, runner, plan))
-        return _in_part(execution, runner, plan, query) if plan.parts else None
+        if plan.parts:
+            return _in_part(execution, runner, plan, query)
+        if not plan.needs_literals:
+            execution.declined_texts.append(query.original)
+        return None
     except Declined as why:
         execution.declines.append(str(why))
         execution.declined_texts.append(query.original)
@@ -75,7 +81,7 @@ def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
 
 
 def _bound_schema(execution: Execution, query: Query) -> pa.Schema:
-    return output_schema(execution, bind(execution, query.original) if query.original else query)
+    return output_schema(execution, with_literals(execution, query) if query.original else query)
 
 
 def _schema(execution: Execution, query: Query, runner: Runner, plan: Plan) -> pa.Schema:
@@ -100,19 +106,21 @@ def _batches(relation: Relation) -> Iterator[list[pa.Array]]:
         yield [vector.take(rows).to_arrow() for vector in relation.vectors]
 
 
-def _in_part(execution: Execution, runner: Runner, plan: Plan, query: Query) -> Query:
+def _in_part(execution: Execution, runner: Runner, plan: Plan, query: Query) -> Query | Rows:
     relations = dict(query.relations)
     for name, select in plan.parts.items():
         arrays = runner.run(select).to_arrow()
         relations[name] = ArrowRelation(pa.table(arrays, _column_names(select)))
     used = {name for name in query.parameters if re.search(rf"\${name}\b", plan.rest)}
-    rest = replace(query, sql=plan.rest, relations=relations, parameters=frozenset(used))
+    rest = Query(plan.rest, relations, query.functions, frozenset(used))
+    schema = plan.schema if query.original else output_schema(execution, query)
     try:
-        if output_schema(execution, rest).types == output_schema(execution, query).types:
-            return rest
+        is_same = output_schema(execution, rest).types == schema.types
     except InputError:
-        pass
-    raise Declined("the outer query needs a subquery as it was written")
+        is_same = False
+    if not is_same:
+        raise Declined("the outer query needs a subquery as it was written")
+    return run_plain(execution, with_estimates(execution, rest), schema) if query.original else rest
 
 
 def _column_names(select: Select) -> list[str]:
@@ -121,7 +129,8 @@ def _column_names(select: Select) -> list[str]:
 
 def _plan(execution: Execution, query: Query) -> Plan:
     extensions, database = execution.engine.extensions, execution.engine.database
-    names = Names(query.relations, extensions.macros.keys() | extensions.functions.keys())
+    redefined = extensions.macros.keys() | extensions.functions.keys()
+    names = Names(query.relations, redefined, reads_distributions=True)
     schema = _bound_schema(execution, query)  # This also refuses a query that is not valid.
     tree, _ = parse(database, query.sql)
     try:
@@ -129,12 +138,18 @@ def _plan(execution: Execution, query: Query) -> Plan:
     except Declined as why:
         plan = Plan(schema, declines=(str(why),))
     else:
-        return Plan(schema, None if query.original and _names_may_vary(select) else select)
-    # DuckDB cannot take lifted literals, and would read the clock at another moment.
-    if query.original or not query.functions.isdisjoint(CLOCK):
+        may_vary = bool(query.original) and _names_may_vary(select)
+        return Plan(schema, None if may_vary else select, needs_literals=may_vary)
+    if not query.functions.isdisjoint(CLOCK):  # DuckDB would read it at another moment.
         return plan
     _replace_parts(tree["node"], names, plan, database)
-    return replace(plan, rest=_as_sql(tree, database)) if plan.parts else plan
+    if not plan.parts:
+        return plan
+    rest = _as_sql(tree, database)
+    # DuckDB cannot take lifted literals, and names an output after its subquery's text.
+    if query.original and ("$" in rest or any("SELECT" in name for name in schema.names)):
+        return Plan(schema, declines=plan.declines, needs_literals=True)
+    return replace(plan, rest=rest)
 
 
 def _names_may_vary(select: Select) -> bool:

@@ -75,9 +75,9 @@ def _steps(type_: pa.DataType, constant: Term, constants: Constants) -> Fraction
     """The constant in units of the type's smallest step, where both are exact."""
     if is_exact_number(type_):
         number = constants.exact(constant)
-        if number is None or (abs(number) >= INT64_MAX and type_ == HUGEINT):
+        if number is None or (not -INT64_MAX < number < INT64_MAX and type_ == HUGEINT):
             return None
-        return number * 10 ** scale_of(type_)  # type: ignore[no-any-return]
+        return number * int(10 ** scale_of(type_))
     if pa.types.is_date32(type_) and constants.settled(constant).kind != "string":
         moment = constants.value(constant)
         if moment.type == pa.timestamp("us") and moment.is_valid and abs(moment.value) < INT64_MAX:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from stylobate.query.rules.functions import deterministic_functions
 from stylobate.query.rules.terms import NULL, TRUE, Term, operator
 from stylobate.query.select.analysis import Node
+from stylobate.scan.request import DISTRIBUTIONS
 from stylobate.scan.run import Declined
 
 _OPERATORS = {
@@ -23,6 +24,12 @@ _AGGREGATES = {
     "count": "count", "count_star": "count", "sum": "sum", "min": "min", "max": "max",
     "avg": "avg", "mean": "avg",
 }  # fmt: skip
+_OF_TRUTHS = {"bool_or": "max", "bool_and": "min", "count_if": "sum", "countif": "sum"}
+_DISTRIBUTIONS = {name: name for name in DISTRIBUTIONS} | {
+    "median": "quantile_cont", "quantile": "quantile_disc", "stddev": "stddev_samp",
+    "variance": "var_samp",
+}  # fmt: skip
+_HALF = Term("number", "0.5")
 NOW = Term("now")
 _TODAY = Term("cast", ("CAST", "DATE"), NOW)
 CLOCK = {
@@ -36,6 +43,7 @@ class ExpressionReader:
     column: Callable[[list[str], bool], Term]  # From a name's parts, and whether in an aggregate.
     subquery: Callable[[Node], Term]
     redefined: Container[str]  # Functions to which the session gives another meaning.
+    reads_distributions: bool
 
     def read(self, node: Node, in_aggregate: bool = False) -> Term:
         def read(*nodes: Node) -> list[Term]:
@@ -78,13 +86,15 @@ class ExpressionReader:
             or "orders" in node["order_bys"]
             or any("name" in argument for argument in arguments)
         )
-        in_aggregate |= name in _AGGREGATES
+        is_aggregate = name in _AGGREGATES or name in _OF_TRUTHS or name in _DISTRIBUTIONS
+        in_aggregate |= is_aggregate
         args = [self.read(argument["expression"], in_aggregate) for argument in arguments]
-        if is_plain and name in _AGGREGATES and len(args) <= 1:
+        if is_plain and is_aggregate:
             distinct = node["distinct"] and name not in ("min", "max")
-            if name == "count" or not distinct:
+            found = self._as_known(name, args) if name == "count" or not distinct else None
+            if found is not None:
                 kept = self.read(node["filter"], True) if "filter" in node else TRUE
-                return Term("aggregate", (_AGGREGATES[name], distinct), kept, *args)
+                return Term("aggregate", (found[0], distinct), kept, *found[1])
         if is_plain and name in CLOCK:
             return CLOCK[name]
         if is_plain and name == "if" and len(args) == 3:
@@ -92,6 +102,19 @@ class ExpressionReader:
         if is_plain and name in deterministic_functions():
             return Term("call", name, *args)
         raise Declined(f"the scan does not compute {name}")
+
+    def _as_known(self, name: str, args: list[Term]) -> tuple[str, list[Term]] | None:
+        """The scan's aggregate that gives this one, and its arguments."""
+        if name in _DISTRIBUTIONS:
+            found = _DISTRIBUTIONS[name], [*args, _HALF] if name == "median" else args
+            return found if self.reads_distributions else None
+        if name in _OF_TRUTHS:
+            truth = Term("cast", ("CAST", "BOOLEAN"), args[0])
+            is_counted = _OF_TRUTHS[name] == "sum"
+            return _OF_TRUTHS[name], [
+                Term("cast", ("CAST", "TINYINT"), truth) if is_counted else truth
+            ]
+        return (_AGGREGATES[name], args) if len(args) <= 1 else None
 
 
 def _literal(literal: Node) -> Term:

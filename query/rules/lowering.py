@@ -8,18 +8,17 @@ from typing import cast
 import pyarrow as pa
 
 from stylobate.format.types import VARCHAR
+from stylobate.query.rules.arithmetic import Calculator, as_choice, converts, is_number
 from stylobate.query.rules.comparisons import between_operands, compare_with_constant, in_type_of
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of, truncates_to_grain
 from stylobate.query.rules.terms import COMPARISONS, NULL, Term, operator
 from stylobate.query.rules.terms import TRUE as TRUE_TERM
-from stylobate.scan.numbers import is_exact_number, scale_of
 from stylobate.scan.request import (
     FALSE,
     TRUE,
     And,
     Apply,
-    Arithmetic,
     Case,
     Column,
     Compare,
@@ -40,6 +39,7 @@ from stylobate.scan.run import Declined, can_filter
 _YES, _NO = Constant(pa.scalar(True)), Constant(pa.scalar(False))
 _UNKNOWN = Constant(pa.scalar(None, pa.bool_()))
 _LOGIC = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
+_TABLE_OPERANDS_MAX = 4
 _CHOICE_PARTS_MAX = 64  # A longer CASE is better off as a lookup table.
 # What stands before and after the text that each function looks for.
 _SEARCHES = {
@@ -132,7 +132,7 @@ class Lowering:
             if found is not None or self._constants.type_of(right) != pa.float64():
                 return found
         other = self.comparable(right)
-        if operand.type == other.type or all(_is_number(side.type) for side in (operand, other)):
+        if operand.type == other.type or all(is_number(side.type) for side in (operand, other)):
             return Compare(how, operand, other)
         return None
 
@@ -163,36 +163,17 @@ class Lowering:
         return Like(column, tuple(text.name.split("%")), negated=function == "!~~")
 
     def _native_value(self, term: Term) -> Expression | None:
-        type_, args = self._constants.type_of(term), term.args
-        if term.is_operator("case", "coalesce"):
-            return self._choose(term, type_)
-        if term.kind == "call" and term.name in ("//", "%"):
-            return self._divide(term, type_)
-        is_arithmetic = term.kind == "call" and term.name in ("+", "-", "*", "/") and len(args) == 2
-        if not (is_arithmetic or term.kind == "cast") or not _is_number(type_):
-            return None
-        if not all(_converts(self._constants.type_of(arg), type_) for arg in args):
-            return None
-        if is_arithmetic:
-            return Arithmetic(term.name, self.value(args[0]), self.value(args[1]), type_)
-        if pa.types.is_float64(type_):
-            return Arithmetic("*", self.value(args[0]), Constant(pa.scalar(1.0)), type_)
-        return Arithmetic("+", self.value(args[0]), Constant(pa.scalar(0)), type_)
-
-    def _divide(self, term: Term, type_: pa.DataType) -> Expression | None:
-        dividend, divisor = term.args
-        is_whole = all(map(pa.types.is_integer, (type_, self._constants.type_of(dividend))))
-        number = self._constants.exact(divisor) if is_whole and divisor.is_constant else None
-        if number is None or not 0 < number < 1 << 31:
-            return None
-        return Arithmetic(term.name, self.value(dividend), Constant(pa.scalar(int(number))), type_)
+        type_ = self._constants.type_of(term)
+        if (choice := as_choice(term, type_) or term).is_operator("case", "coalesce"):
+            return self._choose(choice, type_)
+        return Calculator(self.value, self._constants).lower(term, type_)
 
     def _choose(self, term: Term, type_: pa.DataType) -> Expression | None:
         def arm(part: Term) -> Expression | None:
             if part.is_constant:
                 return Constant(self._constants.value_as(part, type_))
             own = self._constants.type_of(part)
-            return self.value(part) if own == type_ or _converts(own, type_) else None
+            return self.value(part) if own == type_ or converts(own, type_) else None
 
         if not can_filter(type_) or len(term.args) > _CHOICE_PARTS_MAX:
             return None
@@ -209,32 +190,31 @@ class Lowering:
         return chosen
 
     def _lookup_table(self, term: Term) -> Expression:
-        operands = set(term.outermost(lambda t: t.kind == "column" or self._known(t) is not None))
-        operand = next(iter(operands)) if len(operands) == 1 else _sole_operand(term)
-        if operand == term or not self._may_use_tables:
+        operands = self._operands(term)
+        if len(operands) > 1 and (sole := _sole_operand(term)) != term:
+            operands = [sole]
+        elif len(operands) > 1:  # Each has fewer values than the column that it comes from.
+            operands = list(dict.fromkeys(term.outermost(lambda t: len(self._operands(t)) == 1)))
+        if (
+            not 0 < len(operands) <= _TABLE_OPERANDS_MAX
+            or term in operands
+            or not self._may_use_tables
+        ):
             raise Declined("an expression combines columns in a way that only DuckDB can")
-        sql = self._constants.sql(term, lambda part: "x" if part == operand else None)
-        expression = self.comparable(operand)
-        grain = grain_of(term, operand, expression.type, self._constants.time_zone)
-        if grain > 1 and truncates_to_grain(term, operand, expression.type):
+        names = {operand: f"x{place or ''}" for place, operand in enumerate(operands)}
+        sql, type_ = self._constants.sql(term, names.get), self._constants.type_of(term)
+        first, *others = map(self.comparable, operands)
+        grain = 1 if others else grain_of(term, operands[0], first.type, self._constants)
+        if grain > 1 and truncates_to_grain(term, operands[0], first.type):
             sql = "x"
-        return Apply(sql, expression, self._constants.type_of(term), grain)
+        return Apply(sql, first, type_, grain, tuple(others))
+
+    def _operands(self, term: Term) -> list[Term]:
+        found = term.outermost(lambda t: t.kind == "column" or self._known(t) is not None)
+        return list(dict.fromkeys(found))
 
 
 def _sole_operand(term: Term) -> Term:
     """The smallest part through which alone the term depends on its columns."""
     varying = {arg for arg in term.args if not arg.is_constant}
     return _sole_operand(varying.pop()) if len(varying) == 1 else term
-
-
-def _is_number(type_: pa.DataType) -> bool:
-    return bool(is_exact_number(type_) or pa.types.is_float64(type_))
-
-
-def _converts(source: pa.DataType, target: pa.DataType) -> bool:
-    """Whether the scan converts so without rounding, or as DuckDB rounds."""
-    if pa.types.is_float64(target):
-        return bool(is_exact_number(source) or pa.types.is_floating(source))
-    return (
-        is_exact_number(source) and is_exact_number(target) and scale_of(source) <= scale_of(target)
-    )

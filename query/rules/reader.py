@@ -45,6 +45,7 @@ class Names:
 
     relations: Mapping[str, Relation]
     redefined: Container[str]
+    reads_distributions: bool = False  # Only a plan that runs whole, in one place, can have them.
     ctes: Mapping[str, tuple[Node, Names, Origin]] = field(default_factory=dict)
     selects_read: Iterator[int] = field(default_factory=itertools.count)
 
@@ -74,7 +75,9 @@ class _SelectReader:
         self._select = Select()
         self._aliases: dict[str, Term] = {}
         self._clause: Clause = "rows"
-        self._expressions = ExpressionReader(self._column, self._scalar, names.redefined)
+        self._expressions = ExpressionReader(
+            self._column, self._scalar, names.redefined, names.reads_distributions
+        )
 
     def read(self, node: Node) -> Select:
         select = self._select

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from stylobate.errors import DeniedError, LimitError, UnsupportedError
 from stylobate.query.bridge.database import GATEWAYS, Database
 from stylobate.query.bridge.failures import from_report
+from stylobate.query.cache import TextCache
 from stylobate.query.errors import SqlError
 from stylobate.query.tokens import TableName, Tokens, tokenize
 from stylobate.scan import duckdb_private as private
@@ -33,6 +34,8 @@ _TABLE_FUNCTIONS = {
 _DENIED_FUNCTIONS = {*GATEWAYS.values(), "json_serialize_plan", "write_log", "pg_get_viewdef"}
 _PIVOT_STOPS = {",", "IN", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"}
 
+_recent_trees: TextCache[tuple[str, list[int], str]] = TextCache(32)
+
 
 class TableReference(NamedTuple):
     name: TableName
@@ -46,10 +49,22 @@ class Analysis:
     functions: set[str] = field(default_factory=set)  # And bare names, such as current_user.
     parameters: set[str] = field(default_factory=set)
     qualified_columns: list[tuple[TableName, int]] = field(default_factory=list)  # a.b.c
+    may_be_template: bool = True  # Until binding has shown that it needs its literals.
 
 
 def parse(database: Database, sql: str) -> tuple[Node, list[int]]:
     """DuckDB's tree, and the byte offsets at which filler went into the text that it describes."""
+    # Each step of planning a new query reads its tree, and may change its own copy.
+    answer, gaps, text = _recent_trees.get(sql, lambda: _serialized(database, sql))
+    report = json.loads(answer)
+    if report["error"] and report["error_type"] == "parser":
+        raise from_report("parser", report["error_message"], report, text)
+    if report["error"] or len(report.get("statements", ())) != 1:
+        raise SqlError("expected one query here", sql=sql, position=0)
+    return report["statements"][0], gaps
+
+
+def _serialized(database: Database, sql: str) -> tuple[str, list[int], str]:
     if len(sql) > TOKENS_MAX and next(islice(tokenize(sql), TOKENS_MAX, None), None):
         advice = "send long lists as an array parameter, or load them into a table"
         raise LimitError(f"a query has at most {TOKENS_MAX:,} words and symbols; {advice}", "54001")
@@ -59,12 +74,7 @@ def parse(database: Database, sql: str) -> tuple[Node, list[int]]:
     text = _FILLER.join(pieces).decode()
     with database.connection(sql) as connection:
         answer = private.stream(connection.cursor, _SERIALIZE, {"1": text}).read_all()
-    report = json.loads(answer.column(0)[0].as_py())
-    if report["error"] and report["error_type"] == "parser":
-        raise from_report("parser", report["error_message"], report, text)
-    if report["error"] or len(report.get("statements", ())) != 1:
-        raise SqlError("expected one query here", sql=sql, position=0)
-    return report["statements"][0], gaps
+    return answer.column(0)[0].as_py(), gaps, text
 
 
 def nodes_of(tree: Node) -> Iterator[Node]:

@@ -49,11 +49,13 @@ def text_of(node: Expression | Predicate) -> str:
             return _value_text(node.value)
         case nodes.Arithmetic():
             return f"({text_of(node.left)} {node.operator} {text_of(node.right)})"
+        case nodes.Unary():
+            return f"{node.function}({text_of(node.operand)})"
         case nodes.Case():
             when, then, otherwise = map(text_of, (node.when, node.then, node.otherwise))
             return f"CASE WHEN {when} THEN {then} ELSE {otherwise} END"
         case nodes.Apply():
-            return f"[{node.sql} for x = {text_of(node.operand)}]"
+            return f"[{node.sql} for x = {', '.join(map(text_of, (node.operand, *node.others)))}]"
         case nodes.Compare():
             return f"{text_of(node.left)} {node.operator} {text_of(node.right)}"
         case nodes.In():

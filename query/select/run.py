@@ -14,6 +14,7 @@ from duckdb.sqltypes import DuckDBPyType
 from stylobate.errors import DeniedError, InputError
 from stylobate.format.types import quote_name
 from stylobate.query.bridge.types import conform_batch, result_schema
+from stylobate.query.execution import VIEW_KIND
 from stylobate.query.select.analysis import analyse
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.connect import connected, parameter_values
@@ -66,17 +67,26 @@ def _run_or_recall(execution: Execution, query: Query, given: Sequence[object]) 
 
 
 def _bind_template(execution: Execution, template: str) -> Query | None:
-    """Only for plain SQL on stored tables: a lowering may go by a literal's type."""
+    """Only for plain SQL on stored tables and views: a lowering may go by a literal's type."""
     engine = execution.engine
     try:
-        tables = engine.analyses.get(template, lambda: analyse(engine.database, template)).tables
-        # Binding settles the schemas.
-        if not tables or not all(execution.view.find_table(each.name.name) for each in tables):
+        analysis = engine.analyses.get(template, lambda: analyse(engine.database, template))
+        names = [each.name.name for each in analysis.tables]  # Binding settles the schemas.
+        if not (
+            analysis.may_be_template and names and all(_is_stored(execution, n) for n in names)
+        ):
             return None
         query = bind(execution, template)
     except (InputError, DeniedError):
         return None
-    return None if query.is_lowered else query
+    is_stored = all(each.is_stored for each in query.relations.values())
+    analysis.may_be_template = is_stored and not query.is_lowered
+    return query if analysis.may_be_template else None
+
+
+def _is_stored(execution: Execution, name: str) -> bool:
+    view = execution.view
+    return bool(view.find_table(name) or view.get_object(VIEW_KIND, name.lower()))
 
 
 def run(execution: Execution, query: Query) -> Rows:
@@ -84,9 +94,17 @@ def run(execution: Execution, query: Query) -> Rows:
     if isinstance(rewritten, Rows):
         return rewritten
     if query.original:
-        return run(execution, bind(execution, query.original))
+        return run(execution, with_literals(execution, query))
     schema = None if rewritten is query else output_schema(execution, query)
     return run_plain(execution, with_estimates(execution, rewritten), schema)
+
+
+def with_literals(execution: Execution, query: Query) -> Query:
+    """Where binding left the template as it was, the user's own text need not be parsed again."""
+    template, literals = lift_literals(query.original, 0)
+    if template == query.sql and len(literals) == len(query.parameters):
+        return Query(query.original, query.relations, query.functions)
+    return bind(execution, query.original)
 
 
 def run_plain(execution: Execution, query: Query, schema: pa.Schema | None = None) -> Rows:

@@ -68,6 +68,8 @@ class ScanRecord:
 class TableRelation(Relation):
     """A table in the statement's snapshot. `columns` may add paths to the declared ones."""
 
+    is_stored = True
+
     def __init__(
         self, execution: Execution, table: TableDef, columns: tuple[Column, ...] | None = None
     ) -> None:

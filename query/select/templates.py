@@ -4,13 +4,15 @@ import re
 from typing import Literal, NamedTuple
 
 _STRING = r"'(?:[^']++|'')*+'"
-_VALUE = re.compile(rf"{_STRING}|-?[0-9]++(?:\.[0-9]++)?+")
+_NUMBER = re.compile(r"[0-9]++(?:\.[0-9]++)?+")
+_VALUE = re.compile(rf"{_STRING}|-?{_NUMBER.pattern}")
 _LISTED = rf"\s*+(?:{_VALUE.pattern})\s*+"
 _LIFTABLE = re.compile(
     rf"""{_STRING}|"(?:[^"]++|"")*+"
     | (?P<before>[<>=]|\b(?:LIKE|BETWEEN|AND|LIMIT|OFFSET)\b)\s*+(?:
         (?P<type>DATE|TIMESTAMP)\s*+(?P<moment>{_STRING})(?!\s*+')
-      | (?P<value>{_VALUE.pattern})(?=\s++[a-z]|\s*+(?:[),]|\Z)))
+      | (?P<value>{_VALUE.pattern})(?P<terms>(?:\s*+[-+*]\s*+{_NUMBER.pattern})*+)
+        (?=\s++[a-z]|\s*+(?:[),]|\Z)))
     | \bIN\s*+\((?P<listed>{_LISTED}(?:,{_LISTED}){{0,31}})\)""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -48,7 +50,11 @@ def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
             return f"IN ({', '.join(map(lift, _VALUE.findall(found['listed'])))})"
         if found["moment"]:
             return f"{found['before']} CAST({lift(found['moment'])} AS {found['type']})"
-        return f"{found['before']} {lift(found['value'])}" if found["value"] else found[0]
+        if not found["value"]:
+            return found[0]
+        value = lift(found["value"])
+        terms = found["terms"] and _NUMBER.sub(lambda each: f" {lift(each[0])}", found["terms"])
+        return f"{found['before']} {value}{terms}"
 
     if len(sql) > _TEXT_LENGTH_MAX or "\0" in sql or _OTHER_SYNTAX.search(sql):
         return sql, []

@@ -17,6 +17,7 @@ import pyarrow as pa
 from stylobate.catalog.summaries import Bucket, Dimension, Summary
 from stylobate.format.types import TIMESTAMPTZ, sql_name
 from stylobate.query.rules.constants import Constants
+from stylobate.query.rules.grain import unit_of
 from stylobate.query.rules.terms import (
     COMPARISONS,
     TRUE,
@@ -29,6 +30,7 @@ from stylobate.query.rules.terms import (
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries import times
 from stylobate.query.summaries.spelling import UNKNOWN, Speller, is_plain
+from stylobate.scan.request import DISTRIBUTIONS
 from stylobate.scan.run import Declined
 
 # These cannot tell 0.0 from -0.0, which a summary keeps in one group.
@@ -187,7 +189,7 @@ class _Restater:
 
     def _from_bucket(self, term: Term) -> Term | None:
         """The start of a time's bucket stands in for it, where the term cannot tell them apart."""
-        if (found := times.unit_of(term)) is None:
+        if (found := unit_of(term)) is None or term.args[found[0]].kind != "column":
             return None
         place, unit = found
         for bucket in reversed(self._buckets(term.args[place])):
@@ -205,6 +207,8 @@ class _Restater:
         (function, is_distinct), (kept, *operands) = term.name, term.args
         if not self._measures:
             return Term("aggregate", term.name, *map(self.term, term.args))
+        if function in DISTRIBUTIONS:
+            raise self._miss(f"{function} needs the rows themselves")
         rollup = "sum" if function == "count" else function
         if stored := self.speller.find(term, self._measures):
             return aggregate(rollup, stored)

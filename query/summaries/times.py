@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -20,17 +19,6 @@ from stylobate.scan.run import Declined
 
 DAY_MICROSECONDS = 86_400 * 10**6
 UTC_ZONES = ("UTC", "Etc/UTC")
-# The coarsest unit within which each part of a time stays the same.
-_UNIT_OF_PART = {
-    **{unit: unit for unit in UNIT_SECONDS},
-    **dict.fromkeys(("decade", "century", "millennium"), "year"),
-    **dict.fromkeys(("monthname", "last_day"), "month"),
-    **dict.fromkeys(("yearweek", "weekofyear", "isoyear"), "week"),
-    **dict.fromkeys(("dow", "doy", "isodow", "weekday", "dayname"), "day"),
-    **dict.fromkeys(("dayofweek", "dayofmonth", "dayofyear"), "day"),
-}
-_BY_PART = ("date_trunc", "datetrunc", "date_part", "datepart")
-_FORMATS = {"month": "YymbB", "day": "YymbBdaAjuw", "hour": "YymbBdaAjuwHIp"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MONDAY = 4 * DAY_MICROSECONDS  # The first after 1970 began.
@@ -59,22 +47,6 @@ def _limits(bound: Bound, constants: Constants) -> Iterable[tuple[str, Term]]:
         return zip((">=", "<="), between_operands(term, constants)[1:], strict=True)
     left, right = term.args
     return [(COMPARISONS[term.name], left) if left.is_constant else (term.name, right)]
-
-
-def unit_of(term: Term) -> tuple[int, str] | None:
-    """For a term that reads only some unit of a column: which argument that is, and the unit."""
-    args, place, unit = term.args, 0, None
-    if term.kind == "cast" and term.name[1] == "DATE":
-        unit = "day"
-    elif term.kind == "call" and len(args) == 1:
-        unit = _UNIT_OF_PART.get(term.name)
-    elif term.kind == "call" and len(args) == 2:
-        if term.name in _BY_PART and args[0].kind == "string":
-            place, unit = 1, _UNIT_OF_PART.get(args[0].name.lower().removesuffix("s"))
-        elif term.name == "strftime" and args[1].kind == "string":
-            used = set(re.findall("%-?(.)", args[1].name))
-            unit = next((unit for unit, known in _FORMATS.items() if used <= set(known)), None)
-    return (place, unit) if unit and args[place].kind == "column" else None
 
 
 def divides(fine: str, coarse: str, is_local: bool) -> bool:

@@ -1,6 +1,7 @@
 """The contract with DuckDB's private modules, and the sandbox."""
 
 from contextlib import closing
+from decimal import Decimal
 
 import duckdb
 import pyarrow as pa
@@ -77,6 +78,38 @@ def test_a_batch_in_another_layout_is_not_misread(execution):
 
     rows = run_plain(execution, query_on(execution, "SELECT b FROM t", Coded()))
     assert rows.read_all().column(0).to_pylist() == ["p", "q"]
+
+
+def test_a_stream_may_have_narrow_decimals_and_a_new_dictionary_in_each_batch(execution):
+    def batch(number):
+        words = pa.array([f"w{number}", None, "same"], pa.large_string()).dictionary_encode()
+        prices = pa.array([Decimal(number) / 100, None, Decimal(-1)], pa.decimal32(9, 2))
+        return pa.record_batch([words, prices], ["w", "p"])
+
+    class Compact(ArrowRelation):
+        def read_compact(self, columns, predicate):
+            return map(batch, range(500))
+
+    declared = pa.schema({"w": pa.large_string(), "p": pa.decimal128(9, 2)})
+    query = query_on(
+        execution, "SELECT w, sum(p) FROM t GROUP BY w", Compact(declared.empty_table())
+    )
+    found = run_plain(execution, query).read_all()
+    assert found.schema.types[0] == pa.large_string()
+    assert dict(zip(*found.to_pydict().values(), strict=True)) == {
+        **{f"w{number}": Decimal(number) / 100 for number in range(500)},
+        None: None,
+        "same": -500,
+    }
+
+
+def test_approximate_aggregates_are_close(database):
+    database.run("CREATE TABLE n AS SELECT i, i % 5000 AS k FROM range(100000) AS t(i)")
+    [(middle, count)] = database.rows(
+        "SELECT approx_percentile(i, 0.5), approx_count_distinct(k) FROM n"
+    )
+    assert middle == pytest.approx(50_000, rel=0.02)
+    assert count == pytest.approx(5000, rel=0.3)
 
 
 def test_a_sources_error_keeps_its_type(execution):

@@ -136,3 +136,12 @@ def test_an_integer_parameter_keeps_its_type_as_a_literal_does_not(both):
     sql = "SELECT coalesce(qty, $1) AS x FROM facts"
     for value in (None, 1, -(2**31), 2**31, 2**63):
         oracle.assert_same(database.run(sql, value), sql, [value], note=repr(value))
+
+
+@pytest.mark.parametrize("pushdown", ["on", "off"])
+def test_a_date_cut_to_the_hour_is_its_midnight(database, pushdown):
+    database.run("CREATE TABLE d AS SELECT DATE '2024-03-09' + i::INT AS day FROM range(3) AS t(i)")
+    database.run(f"SET pushdown = {pushdown}")
+    for test, count in {"> DATE": 1, "<= TIMESTAMP": 2, "= TIMESTAMP": 1}.items():
+        sql = f"SELECT count(*) FROM d WHERE date_trunc('hour', day) {test} '2024-03-10'"
+        assert database.value(sql) == count

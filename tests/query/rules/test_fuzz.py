@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 
 import duckdb
 import pytest
@@ -76,7 +77,8 @@ def agrees(database, oracle, sql, ordered, our_sql=None):
     try:
         oracle.assert_same(database.run(our_sql or sql), sql, ordered=ordered)
     except StylobateError as error:
-        if "Overflow" not in str(error):  # Which rows reach an expression is up to the plan.
+        # Which rows reach an expression is up to the plan.
+        if not re.search("Overflow|Could not convert|invalid timestamp", str(error)):
             raise AssertionError(sql) from error
     return True
 

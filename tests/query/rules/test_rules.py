@@ -56,10 +56,22 @@ FIRES = [
         "SELECT n, rank() OVER (ORDER BY n) FROM (SELECT count(*) AS n FROM facts GROUP BY tag)",
         "grouped by: tag\n",
     ),
+    ("SELECT tag, median(price), stddev(qty), max(id) FROM facts GROUP BY 1", "stddev_samp(qty)"),
+    ("SELECT quantile_cont(qty, 0.9), quantile(tag, 0.2) FROM facts", "quantile_disc(tag)"),
+    ("SELECT floor(price / 7) * 7, count(*) FROM facts GROUP BY 1", "floor((price / 7))"),
+    (
+        "SELECT ts::DATE, sum(date_diff('hour', ts, ts + INTERVAL 95 MINUTE)) FROM facts"
+        " GROUP BY 1",
+        "ticks(ts)",
+    ),
+    ("SELECT tag || shop, count(*) FROM facts GROUP BY 1", "for x = tag, shop]"),
+    ("SELECT time_bucket(INTERVAL 15 MINUTE, ts), count(*) FROM facts GROUP BY 1", "for x = ts]"),
+    ("SELECT strlen(note), sum(strlen(tag)) FROM facts GROUP BY 1", "for x = note]"),
+    ("SELECT count(*) FROM facts WHERE qty > 2 + 3 * 4 - 1", "qty > 13"),
     ("FROM (SELECT max(id) FROM facts) UNION ALL (SELECT min(id) FROM facts)", "min(id)"),
 ]
 DECLINES = [
-    ("SELECT median(qty) FROM facts", "does not compute median"),
+    ("SELECT mode(id % 2 = 0 OR id > 9) FROM facts", "does not compute mode"),
     ("SELECT sum(big + id + id) FROM facts WHERE big + big < 0 AND big = 0", "overflow of BIGINT"),
     ("SELECT count(*) FROM shops a JOIN shops b ON a.region = b.region", "repeats on both sides"),
     ("SELECT count(*) FROM shops FULL JOIN regions ON region = regions.id", "FULL join"),

@@ -39,14 +39,28 @@ _LITERALS = [
     ["'2024-03-10'", "'2024-03-10 07:30:00.5'", "DATE '2024-03-10'", "DATE 'infinity'", "NULL"],
 ]
 _FUNCTIONS = [
-    ["{} + 1", "{} - {}", "{} * 0.5", "{} / 3", "-{}", "{}::DOUBLE", "TRY_CAST({} AS TINYINT)"],
-    ["{}::DATE", "year({})", "minute({}::TIMESTAMP)", "date_trunc('second', {})"],
-]
+    [
+        "{} + 1", "{} - {}", "{} * 0.5", "{} / 3", "-{}", "{}::DOUBLE", "TRY_CAST({} AS TINYINT)",
+        # Adding 0 drops the sign of a zero, which a group of zeros need not keep.
+        "floor({} / -2) + 0", "ceil({} / 2) * 2 + 0", "round({} / 2) + 0", "trunc({} - 1.5e0) + 0",
+        "abs({} - 2)", "sqrt({})", "({} / 2)::INTEGER", "greatest({}, {})", "least({}, 1)",
+        "nullif({}, {})", "{}::VARCHAR || {}",
+    ],
+    [
+        "{}::DATE", "year({})", "minute({}::TIMESTAMP)", "date_trunc('second', {})",
+        "date_diff('second', {}, {})", "date_diff('days', {}, {})", "epoch({})", "epoch({} - {})",
+        "{} - INTERVAL 90 MINUTE", "{}::DATE + id", "{}::DATE - {}::DATE", "least({}, {})",
+        "time_bucket(INTERVAL 7 HOUR, {})", "strftime({}, '%d %H')",
+    ],
+]  # fmt: skip
 _QUERIES = [
     "SELECT id, {a} FROM {t} WHERE {test}",
     "SELECT id, {test} AS x FROM {t}",
     "SELECT {a} AS k, count(*), min({b}), max({b}) FROM {t} WHERE {test} GROUP BY 1",
     "SELECT {a} AS k, {other} AS l, count(DISTINCT {b}), count({b}) FROM {t} GROUP BY ALL",
+    "SELECT {other} AS k, median({number}), quantile_disc({b}, 0.3), count(*) FROM {t} GROUP BY 1",
+    "SELECT quantile_cont({number}, 0.75) FILTER ({test}), stddev({b}), var_pop({a}) FROM {t}",
+    "SELECT id % 3, bool_or({test}), bool_and({test}), count_if({test}) FROM {t} GROUP BY 1",
     "SELECT sum({a}), avg({b}) FROM {t} WHERE {test}",
     "SELECT id, {b} FROM {t} WHERE {test} ORDER BY {a} {way}, id LIMIT 4",
     "SELECT id, coalesce({a}, {b}), CASE WHEN {test} THEN {b} ELSE {constant} END FROM {t}",
@@ -104,7 +118,7 @@ def make_query(random):
         return f"{pick('cd') if position in (5, 10, 14, 20) else 'c'}{position}"
 
     def value(of):
-        if family is None or random.random() < 0.75:
+        if family is None or random.random() < 0.6:
             return column(of)
         return f"({pick(_FUNCTIONS[family]).format(column(of), column(related()))})"
 
@@ -124,6 +138,7 @@ def make_query(random):
     ]
     tables = ["plain"] * 5 + ["mixed"] * 5 + ["blank", "empty"]
     return pick(_QUERIES).format(
+        number=column(pick(_FAMILIES[0])),
         a=value(type_), b=value(related()), other=column(pick(_TYPES)), constant=constant(),
         test=f"{value(type_)} {pick(tests)}", no=no, comparison=comparison,
         t=pick(tables), u=pick(tables), join=pick(["JOIN", "LEFT JOIN"]),
