@@ -121,6 +121,12 @@ class ProjectionDef:
         return tuple(dict.fromkeys((*self.columns, *sort_keys, *self.segment_by)))
 
     @property
+    def leaf_keys(self) -> list[KeyExpression]:
+        """Paths into columns that it holds. Their values are not stored a second time."""
+        paths = (key for key in self.keys if isinstance(key, KeyExpression) and key.path)
+        return [key for key in paths if self.kind == "super" or key.inputs[0] in self.keys]
+
+    @property
     def order(self) -> tuple[tuple[int, bool], ...]:
         """The sort order as containers record it: (column id, descending)."""
         return tuple((key_id(entry.key), entry.descending) for entry in self.sort_order)

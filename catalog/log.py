@@ -19,6 +19,7 @@ from stylobate.catalog import database, metrics
 from stylobate.catalog.deletes import LATEST
 from stylobate.catalog.directory import DataDirectory, damaged_catalog
 from stylobate.catalog.files import ContainerFiles
+from stylobate.catalog.recording import Recording
 from stylobate.catalog.state import Catalog, Edit
 from stylobate.errors import StorageError
 from stylobate.runtime import baton
@@ -159,7 +160,7 @@ class CommitLog:
 
     def _flush(self, group: list[Ticket]) -> None:
         first, last = group[0].before, group[-1].after
-        changes = database.Changes(self._database, self._disk.cipher)
+        changes = Recording(self._database, self._disk.cipher)
         with self._writing:
             with self._disk.transaction(self._database):
                 for ticket in group:

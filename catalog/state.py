@@ -14,7 +14,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from stylobate.catalog.definitions import EPOCH_COLUMN_ID, ColumnDef, ProjectionDef, TableDef
+from stylobate.catalog.definitions import (
+    EPOCH_COLUMN_ID,
+    ColumnDef,
+    ProjectionDef,
+    SortKey,
+    TableDef,
+)
 from stylobate.catalog.deletes import LATEST, NO_DELETES, DeleteVector, Mask, Positions, either
 from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange, ObjectMap
@@ -200,6 +206,11 @@ class Table:
 
     def refs(self) -> Iterator[ContainerRef]:
         return (ref for projection in self.projections for ref in projection.refs)
+
+    def sorted_by(self, order: tuple[SortKey, ...]) -> Table:
+        """With that order for the super projection. Its containers are sorted later."""
+        layout = replace(self.super.definition, sort_order=order).narrowed_to(self.last_definition)
+        return self.with_projection(Projection(layout, self.super.refs))
 
     def with_projection(self, changed: Projection) -> Table:
         kept = (

@@ -28,7 +28,7 @@ def follow_deletes(
     if not (hit := {ref.partition for ref in before.live_refs if ref.id in removals}):
         return {}, []
     layout = other.definition
-    summariser = layout.summary and open_summariser(workspace, table, layout.summary)
+    summariser = open_summariser(workspace, table, layout.summary) if layout.summary else None
     if layout.summary and summariser is None:
         return {}, []
     lost: Removals = {}

@@ -9,14 +9,21 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import Key, ProjectionDef, TableDef, field_name, key_id
+from stylobate.catalog.definitions import (
+    Key,
+    KeyExpression,
+    ProjectionDef,
+    TableDef,
+    field_name,
+    key_id,
+)
 from stylobate.catalog.deletes import Mask, Positions
 from stylobate.catalog.relocation import merge_removals
 from stylobate.catalog.state import Projection, Removals
 from stylobate.errors import CorruptionError
 from stylobate.projections.identity import among, row_codes
 from stylobate.projections.rows import gather, split_row_ids, with_keys
-from stylobate.projections.secondary import is_leaf, sort_keys_first, stored_column
+from stylobate.projections.secondary import sort_keys_first, stored_column
 from stylobate.projections.workspace import Workspace
 from stylobate.scan.request import ROW_ID, Column, ScanRequest
 from stylobate.scan.run import ScanContext, scan
@@ -56,7 +63,7 @@ def _find(workspace: Workspace, table: TableDef, other: Projection, victims: pa.
 
 
 def _scan_column(table: TableDef, layout: ProjectionDef, key: Key) -> Column:
-    if is_leaf(layout, key):
+    if isinstance(key, KeyExpression) and key in layout.leaf_keys:
         return replace(table.columns_by_id[key.inputs[0]].scan_column, type=key.type, path=key.path)
     return stored_column(table, key).scan_column
 

@@ -53,7 +53,7 @@ class RowSet:
             elif snapshot.epoch == LATEST and np.count_nonzero(marks) == refs[index].live_count:
                 whole.append(owner_id)
             else:  # Half the bytes, since these are held until the commit.
-                found[owner_id] = np.flatnonzero(marks).astype(np.int32)  # type: ignore[assignment]
+                found[owner_id] = np.flatnonzero(marks).astype(np.int32)
         if snapshot.epoch != LATEST and not _are_live(snapshot, found):
             raise _conflict(snapshot)
         return {**dict.fromkeys(whole), **found}

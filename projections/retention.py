@@ -24,5 +24,7 @@ def expired(table: TableDef, retention: Retention, unix_seconds: float) -> Compa
         pa.table({"moment": now, "age": [retention.interval]}),
     )
     if not is_past.as_py():
-        raise InputError(f"retention must be a positive interval, not '{retention.interval}'")
+        raise InputError(
+            f"retention must be a positive interval, not '{retention.interval}'", "22023"
+        )
     return Compare("<", column.scan_column, Constant(limit))

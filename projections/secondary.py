@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from typing import TypeGuard
 
 from stylobate.catalog.definitions import (
     ColumnDef,
     Key,
-    KeyExpression,
     ProjectionDef,
     TableDef,
 )
@@ -68,8 +66,3 @@ def stored_column(table: TableDef, key: Key) -> ColumnDef:
     if isinstance(key, int):
         return table.columns_by_id[key]
     return ColumnDef(key.id, key.label, key.type)
-
-
-def is_leaf(layout: ProjectionDef, key: Key) -> TypeGuard[KeyExpression]:
-    """Whether it is a path into a column that the layout holds, and so is not stored by itself."""
-    return isinstance(key, KeyExpression) and bool(key.path) and key.inputs[0] in layout.keys

@@ -13,7 +13,7 @@ from stylobate.catalog.state import Catalog, Projection, Table
 from stylobate.errors import CorruptionError, StorageError, UnsupportedError
 from stylobate.format.segment_hash import segment_hash
 from stylobate.projections.rows import input_columns, is_flat, key_values, read_live, with_keys
-from stylobate.projections.secondary import is_leaf, stored_columns
+from stylobate.projections.secondary import stored_columns
 from stylobate.runtime.cancel import CancelToken
 from stylobate.tuple_mover import summaries
 from stylobate.tuple_mover.mover import TupleMover
@@ -104,7 +104,7 @@ class _Checker:
         if layout.summary is not None:
             problem = summaries.difference(table, main, other, catalog, self._cancel)
             return [Finding(table.name, layout.name, "", problem)] if problem else []
-        keys = [k for k in layout.keys if is_flat(table.key_type(k)) and not is_leaf(layout, k)]
+        keys = [k for k in layout.keys if is_flat(table.key_type(k)) and k not in layout.leaf_keys]
         inputs = input_columns(keys, table.columns_by_id)
         stored = stored_columns(table, ProjectionDef(columns=tuple(keys)))
         if main.live_count != other.live_count:

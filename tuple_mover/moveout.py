@@ -72,11 +72,7 @@ def settle_order(workspace: Workspace, table: Table) -> bool:
     order = pick_order(definition, next(gather(pieces, options.memory.run_bytes, _SAMPLE_ROWS)))
 
     def build(now: Table) -> Table:
-        layout = now.super.definition
-        ordered = replace(layout, sort_order=layout.sort_order or order)
-        return now.with_projection(
-            Projection(ordered.narrowed_to(now.last_definition), now.super.refs)
-        )
+        return now.sorted_by(now.super.definition.sort_order or order)
 
     if order:
         publish(workspace, table.id, build)

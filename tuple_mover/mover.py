@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from stylobate.catalog.definitions import ProjectionDef, SortKey, TableDef
-from stylobate.catalog.state import Operation, Projection, Table
+from stylobate.catalog.state import Operation, Table
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.projections.store import Store
 from stylobate.projections.validation import validate_layout
@@ -83,15 +83,8 @@ class TupleMover:
         self, table: TableDef, order: tuple[SortKey, ...], cancel: CancelToken
     ) -> None:
         """Give the super projection another sort order, and rewrite its containers in it."""
-
-        def build(now: Table) -> Table:
-            layout = replace(now.super.definition, sort_order=order)
-            return now.with_projection(
-                Projection(layout.narrowed_to(now.last_definition), now.super.refs)
-            )
-
-        operations = [Operation(table.name, "SORT", 0)]
-        publish(Workspace(self.store, cancel), table.id, build, operations=operations)
+        workspace, operations = Workspace(self.store, cancel), [Operation(table.name, "SORT", 0)]
+        publish(workspace, table.id, lambda now: now.sorted_by(order), operations=operations)
         self.mergeout(table, cancel)
 
     def drop_projection(self, name: str, user: str = "") -> None:

@@ -12,20 +12,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
-import numpy as np
-
 from stylobate.catalog.definitions import ProjectionDef, TableDef
 from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.state import Catalog, ContainerRef, Operation, Projection, Table
 from stylobate.errors import InputError
-from stylobate.projections.removals import RowSet
-from stylobate.projections.retention import expired
 from stylobate.projections.store import Store
 from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
-from stylobate.scan.request import ROW_ID, ScanRequest
-from stylobate.scan.run import ScanContext, scan
 from stylobate.tuple_mover import policy, summaries
+from stylobate.tuple_mover.expiry import delete_expired
 from stylobate.tuple_mover.fill import fill
 from stylobate.tuple_mover.journal import Journal
 from stylobate.tuple_mover.mergeout import (
@@ -203,21 +198,9 @@ class Upkeep:
     def apply_retention(self, table_id: int, cancel: CancelToken) -> None:
         state = self.store.log.current.tables.get(table_id)
         if state is not None and state.definition is not None and state.definition.retention:
-            self.journal.run("retention", state, cancel, lambda _: self._expire(table_id, cancel))
-
-    def _expire(self, table_id: int, cancel: CancelToken) -> None:
-        with self.store.begin() as transaction:
-            transaction.cancel = cancel
-            transaction.lock(self.store.log.current.tables[table_id].last_definition)
-            view = transaction.view()
-            if (table := view.find_by_id(table_id)) is None or table.retention is None:
-                return
-            request = ScanRequest((ROW_ID,), expired(table, table.retention, time.time()))
-            route = view.route(table, request)
-            rows = RowSet(route.snapshot)
-            for batch in scan(request, route.sources, ScanContext(cancel=cancel)):
-                rows.add(np.asarray(batch[0]))
-            transaction.delete(rows, "RETENTION")
+            self.journal.run(
+                "retention", state, cancel, lambda _: delete_expired(self.store, table_id, cancel)
+            )
 
     def advance_history(self) -> None:
         """Move the AHM to the start of the history that is kept, and trim the commit log."""

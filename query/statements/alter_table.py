@@ -7,15 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import pyarrow as pa
-
 from stylobate.catalog.definitions import Retention, TableDef
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.access.ownership import change_owner
 from stylobate.query.access.rights import Guarded
 from stylobate.query.result import Result
-from stylobate.query.select.run import select
 from stylobate.query.semistructured.facts import is_flex
 from stylobate.query.semistructured.flex import fill_new_columns
 from stylobate.query.statement import Statement, StatementParser
@@ -26,7 +23,7 @@ from stylobate.query.statements.drop import skip_missing
 from stylobate.query.statements.keys import RANDOM_FUNCTIONS, check_self_contained
 from stylobate.query.statements.retype import change_type
 from stylobate.query.statements.targets import Target
-from stylobate.query.tokens import TableName, Tokens, quote_text
+from stylobate.query.tokens import TableName, Tokens
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -199,13 +196,7 @@ def _parse_retention(tokens: Tokens) -> Action:
     name = tokens.name()
 
     def set_retention(execution: Execution, table: TableDef) -> TableDef:
-        column = table.column(name)
-        if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
-            raise InputError(f'retention needs a date or timestamp, unlike "{name}"', "42804")
-        test = select(execution, f"SELECT {quote_text(interval)}::INTERVAL > INTERVAL 0 DAYS")
-        if not test.read_all().column(0)[0].as_py():
-            raise InputError(f"retention must be longer than nothing, unlike '{interval}'", "22023")
-        retention = Retention(column.id, interval)
+        retention = Retention(table.column(name).id, interval)
         return _altering(lambda old: replace(old, retention=retention))(execution, table)
 
     return set_retention

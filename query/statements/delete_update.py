@@ -11,6 +11,7 @@ from stylobate.query.select.binding import bind
 from stylobate.query.select.run import select
 from stylobate.query.statement import Statement
 from stylobate.query.statements.changes import Changes
+from stylobate.query.statements.returning import Returning
 from stylobate.query.statements.targets import (
     Assignments,
     Target,
@@ -63,12 +64,12 @@ class Delete(Statement):
         changes = Changes(execution, table, self.rows.target, self.returning)
         for batch in select(execution, self.rows.sql()).batches:
             changes.delete(batch.column(0))
-        return changes.result("DELETE", changes.apply("DELETE"))
+        return changes.returning.result("DELETE", changes.apply("DELETE"))
 
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self.rows.target.name, "DELETE")
-        changes = Changes(execution, table, self.rows.target, self.returning)
-        return changes.describe(bind(execution, self.rows.sql()))
+        returning = Returning(execution, table, self.rows.target, self.returning)
+        return returning.describe(bind(execution, self.rows.sql()))
 
 
 def parse_delete(tokens: Tokens, ctes: str = "") -> Delete:
@@ -99,13 +100,13 @@ class Update(Statement):
                 if column not in computed
             }
             changes.update(batch.column(0), list(computed), batch.columns[1:], constants)
-        return changes.result("UPDATE", changes.apply("UPDATE"))
+        return changes.returning.result("UPDATE", changes.apply("UPDATE"))
 
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self.rows.target.name, "UPDATE")
-        changes = Changes(execution, table, self.rows.target, self.returning)
+        returning = Returning(execution, table, self.rows.target, self.returning)
         values = assigned_values(table, self.assignments).values()
-        return changes.describe(bind(execution, self.rows.sql(values)))
+        return returning.describe(bind(execution, self.rows.sql(values)))
 
 
 def parse_update(tokens: Tokens, ctes: str = "") -> Update:

@@ -55,8 +55,8 @@ class Insert(Statement):
         if self.on_conflict:
             row_count = Upsert(changes, self.on_conflict, columns, self.ctes).run(rows)
         else:
-            row_count = execution.transaction.insert(table, changes.watch("INSERT", rows))
-        return changes.result("INSERT", row_count)
+            row_count = execution.transaction.insert(table, changes.returning.watch("INSERT", rows))
+        return changes.returning.result("INSERT", row_count)
 
     def _rows(
         self, execution: Execution, table: TableDef
@@ -87,7 +87,7 @@ class Insert(Statement):
             )
             inferred = enumerate(update.parameter_types, start=1)
             known = {number: type_ for number, type_ in inferred if type_} | known
-        return changes.describe(query, known)
+        return changes.returning.describe(query, known)
 
     def _values_sql(self, table: TableDef, known: dict[int, pa.DataType]) -> str:
         """A query with the expressions in VALUES. Bare parameters' types go into `known`."""

@@ -20,6 +20,7 @@ from stylobate.query.select.tables import TARGET_SCHEMA, TableRelation
 from stylobate.query.statement import Statement
 from stylobate.query.statements.changes import Changes
 from stylobate.query.statements.merge_keys import matchable_rows
+from stylobate.query.statements.returning import Returning
 from stylobate.query.statements.targets import (
     Assignments,
     Target,
@@ -92,13 +93,13 @@ class Merge(Statement):
                 "21000",
             )
         changes.apply("MERGE")
-        return changes.result("MERGE", row_count)
+        return changes.returning.result("MERGE", row_count)
 
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self._writable(execution), "SELECT")
-        changes = Changes(execution, table, self.target, self.returning)
+        returning = Returning(execution, table, self.target, self.returning)
         values = [self._values(execution, table, clause) for clause in self.clauses]
-        return changes.describe(self._query(execution, table, values)[0])
+        return returning.describe(self._query(execution, table, values)[0])
 
     def _writable(self, execution: Execution) -> TableName:
         """The target's name, if the user may do what the clauses do."""

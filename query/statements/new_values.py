@@ -21,6 +21,7 @@ from stylobate.projections.patching import Patch, can_patch
 from stylobate.projections.rows import gather, split_row_ids, take_rows
 from stylobate.projections.view import Route, View
 from stylobate.query.semistructured.facts import is_flex
+from stylobate.query.statements.returning import Returning
 from stylobate.query.statements.spool import Spool
 from stylobate.query.writing import cast_column, table_rows
 from stylobate.scan.fetching import fetch_sorted
@@ -76,19 +77,15 @@ class NewValues:
         # A flex table's columns are filled from one another.
         return table.key_column_ids.isdisjoint(self._column_ids) and not is_flex(table)
 
-    def write(
-        self, table: TableDef, operation: str, returned: list[pa.RecordBatch] | None = None
-    ) -> None:
-        """Add the new rows, once the old ones are deleted. They are also put in `returned`."""
+    def write(self, table: TableDef, operation: str, returning: Returning | None = None) -> None:
+        """Add the new rows, once the old ones are deleted."""
         transaction, keeps_keys = self._execution.transaction, self.keeps_keys(table)
-        if keeps_keys and returned is None:
+        if keeps_keys and returning is None:
             whole = [source for source in sorted(self._pieces) if self._is_whole(table, source)]
             if whole:
                 transaction.patch(table, (self._patch(table, at) for at in whole), operation)
         rows = table_rows(self._execution, table, self._whole_rows(table), table.columns)
-        if returned is not None:
-            rows = iter(kept := list(rows))
-            returned += kept
+        rows = returning.watch("UPDATE", rows) if returning else rows
         (transaction.reinsert if keeps_keys else transaction.insert)(table, rows, operation)
 
     def _is_whole(self, table: TableDef, source: int) -> bool:

@@ -105,7 +105,7 @@ class Upsert:
         if not self._assignments:
             for key in self._keys:
                 rows = self._first_of_each(rows, key)
-        fresh = changes.watch("INSERT", rows.to_batches())
+        fresh = changes.returning.watch("INSERT", rows.to_batches())
         return row_count + changes.execution.transaction.insert(self._table, fresh)
 
     def _update(self, rows: pa.Table, row_ids: Positions) -> None:
