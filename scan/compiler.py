@@ -90,6 +90,10 @@ class Compiler:
         is_float = pa.types.is_floating(expression.type)
         return self._once(("ids", expression), lambda: self._ids(expression, equating=is_float))
 
+    def exact_ids(self, expression: Expression) -> Ids:
+        """Like `ids`, but floats that differ in any bit have different ones."""
+        return self._ids(expression, equating=False)
+
     def attribute(self, attribute: Attribute, *, comparable: bool) -> Value:
         lookup = attribute.lookup
         index, keys = self._probe(lookup)
@@ -247,14 +251,14 @@ class Compiler:
         if not apply.others and is_mostly_unique(apply.operand, self.parts):
             return apply_unmerged(self.program, apply, self.parts, self._context)
         if apply.grain == 1:
-            ids = self._ids(apply.operand, equating=False)
+            ids = self.exact_ids(apply.operand)
         else:
             operand = self.value(apply.operand)
             ids = self._grain_ids(operand, apply.grain)
             if apply.is_truncation:
                 starts = self.program.affine(ids.register, ids.step, ids.form.low)
                 return Value(ids.form, starts, operand.valid)
-        operands = [ids, *(self._ids(other, equating=False) for other in apply.others)]
+        operands = [ids, *map(self.exact_ids, apply.others)]
         table = tabulate(apply, operands, self.row_count, self._context)
         return gather(self.program, table, self.program.packed(operands))
 

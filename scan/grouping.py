@@ -27,7 +27,7 @@ from stylobate.scan.opcodes import Op
 from stylobate.scan.ordering import SortKey, top_rows
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.program import Ids, unpacked
-from stylobate.scan.request import TRUE, Aggregate, Column, Expression, ScanRequest
+from stylobate.scan.request import TRUE, Aggregate, Column, Expression, ScanRequest, rolled_up
 from stylobate.scan.vectors import Relation, Rows, Vector
 
 _PARTITIONED_GROUPS_MIN = 1 << 15
@@ -196,21 +196,13 @@ def _count_distinct_in_two_steps(scan: PreparedScan, request: ScanRequest) -> Re
     fine = aggregate(scan, ScanRequest((*keys, operand), aggregates=tuple(others)))
     columns = [Column(position, vector.form.type) for position, vector in enumerate(fine.vectors)]
     partials = iter(columns[len(keys) + 1 :])
-    rolled_up = [
+    coarse = tuple(
         Aggregate("count", columns[len(keys)])
         if each.function == "count_distinct"
-        else Aggregate("sum" if each.function == "count" else each.function, next(partials))
+        else rolled_up(each.function, next(partials))
         for each in aggregates
-    ]
-    context = scan.context.for_another_scan()
-    coarse = aggregate(
-        PreparedScan(TRUE, [fine.as_source()], context),
-        replace(request, columns=tuple(columns[: len(keys)]), aggregates=tuple(rolled_up)),
     )
-    vectors = list(coarse.vectors)
-    for position, each in enumerate(aggregates, len(keys)):
-        if each.function == "count":
-            sums = vectors[position].comparable()
-            values = sums.values if sums.valid is None else sums.values * sums.valid
-            vectors[position] = Vector.of_ordinals(pa.int64(), values)
-    return Relation(coarse.row_count, vectors)
+    return aggregate(
+        PreparedScan(TRUE, [fine.as_source()], scan.context.for_another_scan()),
+        replace(request, columns=tuple(columns[: len(keys)]), aggregates=coarse),
+    )

@@ -18,7 +18,7 @@ from stylobate.scan.context import Declined
 from stylobate.scan.floats import ANY_DOUBLE
 from stylobate.scan.opcodes import Fold, Op
 from stylobate.scan.prepared import PreparedScan
-from stylobate.scan.program import Register, Value
+from stylobate.scan.program import Ids, Register, Value, unpacked
 from stylobate.scan.request import TRUE, Aggregate
 from stylobate.scan.vectors import Form, Vector
 
@@ -47,6 +47,11 @@ class Measures:
         counted = None if aggregate.filter == TRUE else compiler.mask(aggregate.filter)
         if aggregate.operand is None:
             return self._count(counted)
+        if aggregate.by is not None:
+            keys = [compiler.ids(aggregate.by), compiler.exact_ids(aggregate.operand)]
+            for side in (aggregate.by, aggregate.operand):
+                counted = program.both(counted, compiler.validity(side))
+            return self._at_extreme(keys, counted, aggregate.function == "arg_min")
         if aggregate.function == "any":
             value = self._scan.carry(aggregate.operand)
         elif aggregate.function == "count":
@@ -55,6 +60,9 @@ class Measures:
             value = compiler.value(aggregate.operand)
         if counted is not None:
             value = replace(value, valid=program.both(value.valid, counted))
+        if aggregate.function == "sum_of_counts":
+            counts = numbers.exact_number(program, value, 0)
+            return self._as_count(self._word(Fold.ADD, counts.register, counts.valid))
         if aggregate.function != "sum":
             return self._extreme(numbers.as_ordinal(program, value), aggregate.function == "min")
         if pa.types.is_floating(type_ := aggregate.type):
@@ -77,7 +85,9 @@ class Measures:
         )
 
     def _count(self, valid: Register | None) -> Finish:
-        word = self._count_word(valid)
+        return self._as_count(self._count_word(valid))
+
+    def _as_count(self, word: int) -> Finish:
         return lambda rows: Vector.of_ordinals(pa.int64(), rows[:, word].copy())
 
     def _has_values(self, valid: Register | None) -> Callable[[Ordinals], Mask | None]:
@@ -93,6 +103,20 @@ class Measures:
         word = self._word(Fold.MAX_UNSIGNED, distance, value.valid)
         has_values = self._has_values(value.valid)
         return lambda rows: Vector(value.form, rows[:, word] * sign + start, has_values(rows))
+
+    def _at_extreme(self, keys: list[Ids], valid: Register | None, is_min: bool) -> Finish:
+        """The second key where the first is least or greatest: it rides in the low digits."""
+        if (count := keys[0].span * keys[1].span) > INT64_MAX:
+            raise Declined("a value and what it is chosen by are wider than 63 bits together")
+        pair = Value(Form(pa.int64(), 0, count - 1), self._program.packed(keys), valid)
+        extreme = self._extreme(pair, is_min)
+
+        def finish(rows: Ordinals) -> Vector:
+            pairs = extreme(rows)
+            chosen = unpacked(keys, 1, pairs.values)
+            return Vector(chosen.form, chosen.values, pairs.valid)
+
+        return finish
 
     def _sum_floats(self, value: Value) -> Finish:
         word = self._word(Fold.ADD_FLOAT, value.register, value.valid)

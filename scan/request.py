@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from stylobate.format.steps import Path
 from stylobate.format.types import HUGEINT
+from stylobate.scan.context import Declined
 from stylobate.scan.vectors import Relation
 
 Comparison: TypeAlias = Literal["=", "<>", "<", "<=", ">", ">="]
@@ -182,24 +183,26 @@ Predicate: TypeAlias = Compare | In | Like | Matches | IsNull | And | Or
 
 TRUE = And(())
 FALSE = Or(())
-# Aggregates whose results for parts of a group do not give the group's.
 DISTRIBUTIONS = (
     "quantile_cont", "quantile_disc", "var_samp", "var_pop", "stddev_samp", "stddev_pop",
 )  # fmt: skip
+# Aggregates whose results for the parts of a group do not give the group's.
+UNMERGEABLE = (*DISTRIBUTIONS, "arg_min", "arg_max")
 
 
 @dataclass(slots=True, unsafe_hash=True)
 class Aggregate:
     """`operand` is None for count(*). `any` is for an operand that the group's keys determine."""
 
-    function: str  # count, count_distinct, sum, min, max, any, or one of `DISTRIBUTIONS`.
+    function: str  # count, count_distinct, sum_of_counts, sum, min, max, any, or in UNMERGEABLE.
     operand: Expression | None = None
     filter: Predicate = TRUE
     fraction: Fraction = Fraction(0)  # A quantile's.
+    by: Expression | None = None  # What arg_min and arg_max compare.
 
     @property
     def type(self) -> pa.DataType:
-        if self.operand is None or self.function in ("count", "count_distinct"):
+        if self.operand is None or "count" in self.function:
             return pa.int64()
         if self.function in DISTRIBUTIONS and self.function != "quantile_disc":
             is_kept = self.function == "quantile_cont" and pa.types.is_decimal(self.operand.type)
@@ -211,6 +214,13 @@ class Aggregate:
         if pa.types.is_decimal(self.operand.type):
             return pa.decimal128(38, self.operand.type.scale)
         return HUGEINT
+
+
+def rolled_up(function: str, partials: Expression) -> Aggregate:
+    """What gives a group's aggregate from those of its parts."""
+    if function in UNMERGEABLE:
+        raise Declined(f"{function} of a group does not follow from its parts")
+    return Aggregate("sum_of_counts" if function == "count" else function, partials)
 
 
 @dataclass(slots=True, unsafe_hash=True)

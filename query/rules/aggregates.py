@@ -13,7 +13,7 @@ from stylobate.query.rules.join_tree import JoinNode
 from stylobate.query.rules.stages import Stage, as_condition
 from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.scan.numbers import is_exact_number
-from stylobate.scan.request import DISTRIBUTIONS, Aggregate, Column, Expression, ScanRequest
+from stylobate.scan.request import UNMERGEABLE, Aggregate, Column, Expression, ScanRequest
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
 
@@ -86,10 +86,11 @@ class Grouping:
             operand = lowering.comparable(operands[0]) if operands else None
             if operand and function == "sum" and not _is_summed(operand.type):
                 raise Declined("the scan sums only numbers")
-            fraction = _fraction(operands[1], constants) if len(operands) > 1 else Fraction(0)
+            fraction = _fraction(operands[1], constants) if "quantile" in function else Fraction(0)
+            by = lowering.comparable(operands[1]) if function.startswith("arg_") else None
             name = "count_distinct" if distinct else function
-            found = Aggregate(name, operand, lowering.predicate(kept), fraction)
-            if operand and name in DISTRIBUTIONS and not _is_distributed(found, measure, constants):
+            found = Aggregate(name, operand, lowering.predicate(kept), fraction, by)
+            if operand and name in UNMERGEABLE and not _is_computed(found, measure, constants):
                 raise Declined(f"the scan has no {name} of this type")
             aggregates.append(found)
         keys = tuple(map(lowering.comparable, self._keys))
@@ -103,9 +104,11 @@ def _fraction(term: Term, constants: Constants) -> Fraction:
     return Fraction(number)
 
 
-def _is_distributed(found: Aggregate, measure: Term, constants: Constants) -> bool:
+def _is_computed(found: Aggregate, measure: Term, constants: Constants) -> bool:
     assert found.operand is not None
-    is_fit = found.function == "quantile_disc" or _is_summed(found.operand.type)
+    is_fit = (
+        found.function == "quantile_disc" or found.by is not None or _is_summed(found.operand.type)
+    )
     return is_fit and found.type == constants.type_of(measure)
 
 

@@ -130,7 +130,7 @@ def _column_names(select: Select) -> list[str]:
 def _plan(execution: Execution, query: Query) -> Plan:
     extensions, database = execution.engine.extensions, execution.engine.database
     redefined = extensions.macros.keys() | extensions.functions.keys()
-    names = Names(query.relations, redefined, reads_distributions=True)
+    names = Names(query.relations, redefined, is_local=True)
     schema = _bound_schema(execution, query)  # This also refuses a query that is not valid.
     tree, _ = parse(database, query.sql)
     try:

@@ -135,7 +135,7 @@ class Constants:
             return self.type_of(source.source.outputs[position])
         if term.kind == "holds" or term.is_operator(*_PREDICATES):
             return pa.bool_()
-        if term.kind == "aggregate" and term.name[0] == "count":
+        if term.kind == "grouping" or (term.kind == "aggregate" and "count" in term.name[0]):
             return pa.int64()
         if term.is_constant:
             return self.value(term).type

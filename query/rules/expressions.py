@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from stylobate.query.rules.functions import deterministic_functions
 from stylobate.query.rules.terms import NULL, TRUE, Term, operator
 from stylobate.query.select.analysis import Node
-from stylobate.scan.request import DISTRIBUTIONS
+from stylobate.scan.request import UNMERGEABLE
 from stylobate.scan.run import Declined
 
 _OPERATORS = {
@@ -25,7 +25,8 @@ _AGGREGATES = {
     "avg": "avg", "mean": "avg",
 }  # fmt: skip
 _OF_TRUTHS = {"bool_or": "max", "bool_and": "min", "count_if": "sum", "countif": "sum"}
-_DISTRIBUTIONS = {name: name for name in DISTRIBUTIONS} | {
+_UNMERGEABLE = {name: name for name in UNMERGEABLE} | {
+    "max_by": "arg_max", "argmax": "arg_max", "min_by": "arg_min", "argmin": "arg_min",
     "median": "quantile_cont", "quantile": "quantile_disc", "stddev": "stddev_samp",
     "variance": "var_samp",
 }  # fmt: skip
@@ -43,7 +44,7 @@ class ExpressionReader:
     column: Callable[[list[str], bool], Term]  # From a name's parts, and whether in an aggregate.
     subquery: Callable[[Node], Term]
     redefined: Container[str]  # Functions to which the session gives another meaning.
-    reads_distributions: bool
+    is_local: bool
 
     def read(self, node: Node, in_aggregate: bool = False) -> Term:
         def read(*nodes: Node) -> list[Term]:
@@ -61,6 +62,8 @@ class ExpressionReader:
                 return operator(_OPERATORS[kind], *read(node["left"], node["right"]))
             case "CONJUNCTION" | "OPERATOR" if kind in _OPERATORS:
                 return operator(_OPERATORS[kind], *read(*node["children"]))
+            case "OPERATOR" if kind == "GROUPING_FUNCTION" and node.get("children"):
+                return Term("grouping", None, *read(*node["children"]))
             case "OPERATOR" if kind in _NEGATED:
                 return operator("not", operator(_NEGATED[kind], *read(*node["children"])))
             case "BETWEEN" if kind == "COMPARE_BETWEEN":
@@ -86,7 +89,7 @@ class ExpressionReader:
             or "orders" in node["order_bys"]
             or any("name" in argument for argument in arguments)
         )
-        is_aggregate = name in _AGGREGATES or name in _OF_TRUTHS or name in _DISTRIBUTIONS
+        is_aggregate = name in _AGGREGATES or name in _OF_TRUTHS or name in _UNMERGEABLE
         in_aggregate |= is_aggregate
         args = [self.read(argument["expression"], in_aggregate) for argument in arguments]
         if is_plain and is_aggregate:
@@ -105,9 +108,9 @@ class ExpressionReader:
 
     def _as_known(self, name: str, args: list[Term]) -> tuple[str, list[Term]] | None:
         """The scan's aggregate that gives this one, and its arguments."""
-        if name in _DISTRIBUTIONS:
-            found = _DISTRIBUTIONS[name], [*args, _HALF] if name == "median" else args
-            return found if self.reads_distributions else None
+        if name in _UNMERGEABLE:
+            found = _UNMERGEABLE[name], [*args, _HALF] if name == "median" else args
+            return found if self.is_local and len(args) <= 2 else None
         if name in _OF_TRUTHS:
             truth = Term("cast", ("CAST", "BOOLEAN"), args[0])
             is_counted = _OF_TRUTHS[name] == "sum"

@@ -12,7 +12,15 @@ from stylobate.query.rules import subqueries
 from stylobate.query.rules.conditions import simplified
 from stylobate.query.rules.expressions import CLOCK, ExpressionReader
 from stylobate.query.rules.scope import Scope
-from stylobate.query.rules.terms import Input, Ordering, Origin, Select, Term, operator
+from stylobate.query.rules.terms import (
+    Input,
+    Ordering,
+    Origin,
+    Select,
+    Term,
+    groupings_in,
+    operator,
+)
 from stylobate.query.select.analysis import Node
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.run import Declined
@@ -34,6 +42,7 @@ _STAR_PARTS = {
     "columns",
 }
 _INPUTS_MAX = 32
+_SETS_MAX = 64
 _SELECTS_MAX = 500  # A CTE is read at each use, so a chain of them can double at each link.
 
 Clause = Literal["rows", "groups"]  # Whether an expression is computed before or after grouping.
@@ -45,7 +54,7 @@ class Names:
 
     relations: Mapping[str, Relation]
     redefined: Container[str]
-    reads_distributions: bool = False  # Only a plan that runs whole, in one place, can have them.
+    is_local: bool = False  # The plan runs in one piece, so its groups need not be mergeable.
     ctes: Mapping[str, tuple[Node, Names, Origin]] = field(default_factory=dict)
     selects_read: Iterator[int] = field(default_factory=itertools.count)
 
@@ -76,7 +85,7 @@ class _SelectReader:
         self._aliases: dict[str, Term] = {}
         self._clause: Clause = "rows"
         self._expressions = ExpressionReader(
-            self._column, self._scalar, names.redefined, names.reads_distributions
+            self._column, self._scalar, names.redefined, names.is_local
         )
 
     def read(self, node: Node) -> Select:
@@ -96,6 +105,11 @@ class _SelectReader:
         self._read_modifiers(node.get("modifiers", ()), "having" in node)
         if select.keys is not None and (joined_in_outputs or len(select.inputs) > before_groups):
             raise Declined("a subquery depends on a group")
+        if any(
+            not (select.sets and {*each.args} <= {*(select.keys or ())})
+            for each in groupings_in(select.results)
+        ):
+            raise Declined("GROUPING is not of the keys of grouping sets")
         if len(select.inputs) > _INPUTS_MAX:
             raise Declined(f"more than {_INPUTS_MAX} tables are joined")
         return select
@@ -119,7 +133,10 @@ class _SelectReader:
         return found
 
     def _subquery(self, node: Node) -> Select:
-        return read_select(node["subquery"]["node"], self._names, self._scope)
+        inner = read_select(node["subquery"]["node"], self._names, self._scope)
+        if inner.sets:
+            raise Declined("a condition or value comes from grouping sets")
+        return inner
 
     def _scalar(self, node: Node) -> Term:
         return subqueries.scalar(self._select, self._subquery(node))
@@ -213,14 +230,22 @@ class _SelectReader:
 
     def _read_keys(self, node: Node) -> None:
         select, keys = self._select, node.get("group_expressions", [])
-        if node.get("group_sets", [[]]) != [list(range(len(keys)))]:
-            raise Declined("the scan has no grouping sets")
         if node["aggregate_handling"] == "FORCE_AGGREGATES":
             select.keys = [t for t in select.outputs if t.inputs and not t.has_aggregate]
             if not select.keys and not any(term.has_aggregate for term in select.outputs):
                 raise Declined("GROUP BY ALL has nothing to group by")
         elif "group_sets" in node:
             select.keys = [self._position(key) or self._expressions.read(key) for key in keys]
+            if node["group_sets"] != [list(range(len(keys)))]:
+                self._read_sets(node["group_sets"], select.keys)
+
+    def _read_sets(self, sets: list[list[int]], keys: list[Term]) -> None:
+        """An output must leave no doubt about which key it is computed from."""
+        are_apart = not any(any(a.outermost(b.__eq__)) for a, b in itertools.permutations(keys, 2))
+        is_plain = are_apart and all(key.inputs and not key.varies for key in keys)
+        if not (self._names.is_local and is_plain and len(sets) <= _SETS_MAX):
+            raise Declined("the scan has no grouping sets of these keys")
+        self._select.sets = sets
 
     def _position(self, node: Node) -> Term | None:
         """The output that a number stands for."""

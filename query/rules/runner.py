@@ -13,6 +13,7 @@ from stylobate.query.rules.aggregates import Grouping
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.eager_grouping import group_below_joins
 from stylobate.query.rules.finish import Finish
+from stylobate.query.rules.grouping_sets import run_grouping_sets
 from stylobate.query.rules.join_tree import JoinNode, arrange
 from stylobate.query.rules.joins import NodeRun
 from stylobate.query.rules.stages import Derived, Scannable, Stage
@@ -81,7 +82,8 @@ class Runner:
         (source,) = key.inputs
         if isinstance(inner := source.source, str):
             return True
-        if key.kind != "column" or inner.is_cut or (inner.origin and inner.origin.is_shared):
+        is_shared = inner.origin is not None and inner.origin.is_shared
+        if key.kind != "column" or inner.is_cut or inner.sets or is_shared:
             return False
         output = inner.outputs[key.name[1]]
         return bool(output.inputs) and (inner.keys is None or output in inner.keys)
@@ -100,7 +102,7 @@ class Runner:
         positions = [key.name[1] for key in keys if key.kind == "column"]
         if isinstance(inner := source.source, Select):
             outputs = {inner.outputs[position] for position in positions}
-            return inner.keys is not None and outputs.issuperset(inner.keys)
+            return inner.keys is not None and not inner.sets and outputs.issuperset(inner.keys)
         table = self.tables[inner]
         return table.is_unique([table.columns[position] for position in positions])
 
@@ -131,6 +133,8 @@ class Runner:
             )
 
     def _run(self, select: Select, filters: Sequence[Term]) -> Relation:
+        if select.sets:
+            return run_grouping_sets(self, select)
         return from_summary(self, select, filters) or self.run_as_is(select, filters)
 
     def run_as_is(self, select: Select, filters: Sequence[Term] = ()) -> Relation:

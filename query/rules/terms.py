@@ -23,7 +23,8 @@ Kind: TypeAlias = Literal[
     "call",  # `name` is a function.
     "operator",  # `name` is one of `_SYNTAX`, or is written between its operands.
     "cast",  # `name` is (CAST or TRY_CAST, the type as SQL).
-    "aggregate",  # `name` is (function, distinct); the arguments are the filter, then the operand.
+    "aggregate",  # `name` is (function, distinct); the arguments are the filter, then operands.
+    "grouping",  # GROUPING of its arguments.
     "holds",  # Whether its argument is true: never NULL.
     "member",  # `name` is a relation of keys, among which its argument is.
 ]
@@ -167,6 +168,10 @@ def aggregates_in(terms: Iterable[Term]) -> list[Term]:
     return _outermost_of_kind(terms, "aggregate")
 
 
+def groupings_in(terms: Iterable[Term]) -> list[Term]:
+    return _outermost_of_kind(terms, "grouping")
+
+
 def _outermost_of_kind(terms: Iterable[Term], kind: Kind) -> list[Term]:
     parts = (part for term in terms for part in term.outermost(lambda t: t.kind == kind))
     return list(dict.fromkeys(parts))
@@ -215,6 +220,7 @@ class Select:
     limit: Term | None = None
     offset: Term | None = None
     origin: Origin | None = None
+    sets: list[list[int]] = field(default_factory=list)  # Grouping sets, as places in `keys`.
     # What a run worked out that holds for every run. A changed copy starts without it.
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 

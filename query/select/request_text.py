@@ -27,7 +27,8 @@ def _top_text(top: nodes.Top | None) -> str:
 
 
 def _aggregate_text(aggregate: Aggregate) -> str:
-    call = f"{aggregate.function}({text_of(aggregate.operand) if aggregate.operand else '*'})"
+    operands = ", ".join(map(text_of, filter(None, (aggregate.operand, aggregate.by))))
+    call = f"{aggregate.function}({operands or '*'})"
     return call if aggregate.filter == TRUE else f"{call} FILTER {text_of(aggregate.filter)}"
 
 

@@ -30,7 +30,7 @@ from stylobate.query.rules.terms import (
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries import times
 from stylobate.query.summaries.spelling import UNKNOWN, Speller, is_plain
-from stylobate.scan.request import DISTRIBUTIONS
+from stylobate.scan.request import UNMERGEABLE
 from stylobate.scan.run import Declined
 
 # These cannot tell 0.0 from -0.0, which a summary keeps in one group.
@@ -203,13 +203,13 @@ class _Restater:
         return None
 
     def measure(self, term: Term) -> Term:
-        """An aggregate of the summary's rows. A count becomes a sum, which is NULL for none."""
+        """An aggregate of the summary's rows."""
         (function, is_distinct), (kept, *operands) = term.name, term.args
         if not self._measures:
             return Term("aggregate", term.name, *map(self.term, term.args))
-        if function in DISTRIBUTIONS:
+        if function in UNMERGEABLE:
             raise self._miss(f"{function} needs the rows themselves")
-        rollup = "sum" if function == "count" else function
+        rollup = "sum_of_counts" if function == "count" else function
         if stored := self.speller.find(term, self._measures):
             return aggregate(rollup, stored)
         unfiltered = Term("aggregate", term.name, TRUE, *operands)
@@ -222,7 +222,7 @@ class _Restater:
             return Term("aggregate", term.name, kept, operand)
         if function == "count":
             is_present = operator("not", operator("is null", operand))
-            return aggregate("sum", row_count, filter=operator("and", kept, is_present))
+            return aggregate(rollup, row_count, filter=operator("and", kept, is_present))
         if pa.types.is_floating(self._constants.type_of(operand)):
             operand = Term("cast", ("CAST", "DOUBLE"), operand)
         return aggregate("sum", Term("call", "*", operand, row_count), filter=kept)

@@ -20,7 +20,7 @@ from stylobate.query.summaries import times
 from stylobate.query.summaries.matching import Match, Miss
 from stylobate.query.summaries.relation import SummaryRelation, why_unusable
 from stylobate.query.summaries.spelling import is_plain
-from stylobate.scan.request import Aggregate, And, ScanRequest
+from stylobate.scan.request import Aggregate, And, ScanRequest, rolled_up
 from stylobate.scan.run import Declined, estimate_rows
 from stylobate.scan.vectors import Relation, Vector
 
@@ -187,7 +187,7 @@ def _answer(runner: Runner, select: Select, option: Option) -> Relation:
     measures = select.measures
     whole, ragged = time_split(runner, match)
     if ragged is None:
-        groups = _with_counts(runner.run_as_is(match.groups, whole), measures)
+        groups = runner.run_as_is(match.groups, whole)
     else:
         replaced = {bound.condition for bound in match.bounds}
         where = [term for term in select.where if term not in replaced]
@@ -196,17 +196,6 @@ def _answer(runner: Runner, select: Select, option: Option) -> Relation:
         ends = Select(select.inputs, [*where, ragged], keys, [], measures)
         groups = _combined(runner, [stored, ends], measures)
     return Finish(groups, match.terms, runner.constants, runner.context).run(select)
-
-
-def _with_counts(groups: Relation, measures: list[Term]) -> Relation:
-    """With each sum of counts as a count."""
-    vectors = list(groups.vectors)
-    for position, measure in enumerate(measures, len(vectors) - len(measures)):
-        if measure.name[0] == "count":
-            sums = vectors[position].comparable()
-            counts = sums.values if sums.valid is None else sums.values * sums.valid
-            vectors[position] = Vector.of_ordinals(pa.int64(), counts)
-    return Relation(groups.row_count, vectors)
 
 
 def _combined(runner: Runner, selects: list[Select], measures: list[Term]) -> Relation:
@@ -218,8 +207,7 @@ def _combined(runner: Runner, selects: list[Select], measures: list[Term]) -> Re
     for select in selects:
         keys = [*(select.keys or ()), *(each.args[1] for each in select.outputs if each.name[1])]
         outputs = [each for each in select.outputs if not each.name[1]]
-        groups = runner.run_as_is(replace(select, keys=keys, outputs=[*keys, *outputs]))
-        parts.append(_with_counts(groups, additive))
+        parts.append(runner.run_as_is(replace(select, keys=keys, outputs=[*keys, *outputs])))
     arrays = zip(*(part.to_arrow() for part in parts), strict=True)
     vectors = [Vector.of_arrow(pa.concat_arrays(pieces)) for pieces in arrays]
     rows = Derived(Relation(sum(part.row_count for part in parts), vectors), runner.context)
@@ -228,8 +216,7 @@ def _combined(runner: Runner, selects: list[Select], measures: list[Term]) -> Re
     aggregates = (
         Aggregate("count_distinct", next(distinct))
         if is_distinct
-        else Aggregate("sum" if function == "count" else function, next(partial))
-        for function, is_distinct in (measure.name for measure in measures)
+        else rolled_up(name, next(partial))
+        for name, is_distinct in (measure.name for measure in measures)
     )
-    request = ScanRequest(tuple(rows.columns[:key_count]), aggregates=tuple(aggregates))
-    return _with_counts(rows.collect(request), measures)
+    return rows.collect(ScanRequest(tuple(rows.columns[:key_count]), aggregates=tuple(aggregates)))

@@ -111,12 +111,16 @@ class QueryMaker:
             return self._ordered(sql, max(1, len(keys)))
         measures = [f"{self._aggregate()} AS m{n}" for n in range(self.pick([1, 2, 4]))]
         sql = f"SELECT {', '.join([*keys, *measures])} FROM {source}{where}"
-        sql += f" GROUP BY {', '.join(str(n + 1) for n in range(len(keys)))}" * bool(keys)
+        listed = ", ".join(str(n + 1) for n in range(len(keys)))
+        is_rolled_up = bool(keys) and self.random.random() < 0.15
+        sql += (f" GROUP BY ROLLUP ({listed})" if is_rolled_up else f" GROUP BY {listed}") * bool(
+            keys
+        )
         sql += self.pick(["", "", "", " HAVING count(*) > 2", " HAVING min(f.qty) % 2 = 0"])
         if shape == "nested":
             outer = self.pick(["count(*), count(m0)", "count(m0) OVER ()"])
             return f"WITH g AS ({sql}) SELECT {outer} FROM g", False
-        return self._ordered(sql, len(keys))
+        return self._ordered(sql, 0 if is_rolled_up else len(keys))
 
     def _ordered(self, sql, key_count):
         if not key_count or self.random.random() < 0.5:

@@ -68,6 +68,12 @@ FIRES = [
     ("SELECT time_bucket(INTERVAL 15 MINUTE, ts), count(*) FROM facts GROUP BY 1", "for x = ts]"),
     ("SELECT strlen(note), sum(strlen(tag)) FROM facts GROUP BY 1", "for x = note]"),
     ("SELECT count(*) FROM facts WHERE qty > 2 + 3 * 4 - 1", "qty > 13"),
+    ("SELECT tag, arg_max(id * 3, id) FROM facts GROUP BY 1", "arg_max((id * 3), id)"),
+    (
+        "SELECT tag, flag, grouping(tag), avg(price) FROM facts GROUP BY ROLLUP (tag, flag)"
+        " HAVING grouping(flag) = 1 OR count(*) > 9 ORDER BY 3, 1, 2",
+        "grouped by: tag, flag\n",
+    ),
     ("FROM (SELECT max(id) FROM facts) UNION ALL (SELECT min(id) FROM facts)", "min(id)"),
 ]
 DECLINES = [

@@ -47,7 +47,7 @@ _FUNCTIONS = [
         "nullif({}, {})", "{}::VARCHAR || {}",
     ],
     [
-        "{}::DATE", "year({})", "minute({}::TIMESTAMP)", "date_trunc('second', {})",
+        "{}::DATE", "year({})", "minute({}::TIMESTAMP)", "date_trunc('second', {} + INTERVAL 0 DAY)",
         "date_diff('second', {}, {})", "date_diff('days', {}, {})", "epoch({})", "epoch({} - {})",
         "{} - INTERVAL 90 MINUTE", "{}::DATE + id", "{}::DATE - {}::DATE", "least({}, {})",
         "time_bucket(INTERVAL 7 HOUR, {})", "strftime({}, '%d %H')",
@@ -61,6 +61,9 @@ _QUERIES = [
     "SELECT {other} AS k, median({number}), quantile_disc({b}, 0.3), count(*) FROM {t} GROUP BY 1",
     "SELECT quantile_cont({number}, 0.75) FILTER ({test}), stddev({b}), var_pop({a}) FROM {t}",
     "SELECT id % 3, bool_or({test}), bool_and({test}), count_if({test}) FROM {t} GROUP BY 1",
+    "SELECT {other} AS k, arg_max({a}, id), min_by({b}, -id) FILTER ({test}) FROM {t} GROUP BY 1",
+    "SELECT {a} AS k, id % 2 AS l, grouping(l, k), count({b}), max({b}) FROM {t} WHERE {test}"
+    " GROUP BY CUBE (k, l)",
     "SELECT sum({a}), avg({b}) FROM {t} WHERE {test}",
     "SELECT id, {b} FROM {t} WHERE {test} ORDER BY {a} {way}, id LIMIT 4",
     "SELECT id, coalesce({a}, {b}), CASE WHEN {test} THEN {b} ELSE {constant} END FROM {t}",
