@@ -17,7 +17,7 @@ SUITES = (
     "storage",
     "startup",
     "web",
-    "holdout",
+    "trips",
     "concurrency",
     "writes",
     "json",

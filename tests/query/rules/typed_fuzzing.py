@@ -47,7 +47,8 @@ _FUNCTIONS = [
         "nullif({}, {})", "{}::VARCHAR || {}",
     ],
     [
-        "{}::DATE", "year({})", "minute({}::TIMESTAMP)", "date_trunc('second', {} + INTERVAL 0 DAY)",
+        "{}::DATE", "year({})", "minute({}::TIMESTAMP)",
+        "date_trunc('second', {} + INTERVAL 0 DAY)",
         "date_diff('second', {}, {})", "date_diff('days', {}, {})", "epoch({})", "epoch({} - {})",
         "{} - INTERVAL 90 MINUTE", "{}::DATE + id", "{}::DATE - {}::DATE", "least({}, {})",
         "time_bucket(INTERVAL 7 HOUR, {})", "strftime({}, '%d %H')",
