@@ -11,8 +11,9 @@ import io
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -21,6 +22,7 @@ import psycopg
 import pyarrow as pa
 from pyarrow import csv, json
 
+from benchmarks.answers import difference
 from benchmarks.systems.base import THREADS, System, child_environment
 from benchmarks.systems.duckdb import DuckDB
 from benchmarks.systems.stylobate import Stylobate
@@ -115,8 +117,20 @@ class Side:
         ).stdout
 
 
-def as_table(answer: pa.Table | list[Any] | bytes) -> pa.Table:
-    """Any interface's answer, in a form that can be compared. Bytes are CSV or JSON Lines."""
+def answer_difference(ours: object, theirs: Any, is_ordered: bool) -> str | None:
+    """Of two answers that came through one interface. An action that gives no rows has none."""
+    if not isinstance(ours, pa.Table | list | bytes):
+        return None
+    if isinstance(ours, list) and not is_ordered:  # Quicker than making tables of equal rows.
+        with suppress(TypeError):
+            ours, theirs = (sorted(rows, key=itemgetter(0)) for rows in (ours, theirs))
+    if not isinstance(ours, pa.Table) and ours == theirs:
+        return None
+    return difference(_as_table(ours), _as_table(theirs), is_ordered)
+
+
+def _as_table(answer: pa.Table | list[Any] | bytes) -> pa.Table:
+    """Bytes are CSV or JSON Lines."""
     if isinstance(answer, bytes):
         if answer.startswith(b"{"):
             return json.read_json(io.BytesIO(answer), json.ReadOptions(block_size=1 << 26))

@@ -7,6 +7,7 @@ of a `Side`; or a pair of those, for Stylobate and for DuckDB.
          before="CREATE OR REPLACE TABLE t AS FROM range($size) t(i)", check="SELECT sum(i) FROM t")
 """
 
+import math
 import os
 import statistics
 import traceback
@@ -16,10 +17,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pyarrow as pa
-
-from benchmarks.answers import difference
-from benchmarks.interfaces import USUAL_INTERFACES, Side, as_table
+from benchmarks.interfaces import USUAL_INTERFACES, Side, answer_difference
 from benchmarks.report import progress
 from benchmarks.run import Run
 from benchmarks.systems import SYSTEMS
@@ -32,7 +30,8 @@ Step = OneStep | tuple[OneStep, OneStep]
 PEER = "duckdb"
 SIZE_NAMES = ("tiny", "usual", "large")
 _SLOWDOWN_MAX = 1.5  # Against DuckDB, and against the growth of the work.
-_ENOUGH_SECONDS = 0.4  # A measurement stops repeating after this.
+_LONG_SECONDS = 0.7
+_ENOUGH_SECONDS = 0.25  # A measurement stops repeating after this.
 _RUNS_MAX = 25
 
 
@@ -104,9 +103,7 @@ def _measure(run: Run, case: Case, sides: Sequence[Side]) -> dict[str, float]:
                 [answer, side.system.query(side.fill(case.check)) if case.check else None]
             )
     for ours, theirs in zip(*answers, strict=True) if len(answers) == 2 else ():
-        if isinstance(ours, pa.Table | list | bytes) and (
-            found := difference(as_table(ours), as_table(theirs), case.is_ordered)
-        ):
+        if found := answer_difference(ours, theirs, case.is_ordered):
             raise AssertionError(f"through {sides[0].interface}, {OURS} differs: {found[:300]}")
     return times
 
@@ -116,18 +113,20 @@ def _repeat(run: Run, case: Case, side: Side) -> tuple[float, Any]:
     clock = processor_seconds if run.clock == "cpu" else wall_seconds
     times: list[float] = []
     started = wall_seconds()
+    # A long job's first run counts: whatever is compiled on first use was at the tiny size.
+    warm_up_seconds_max = math.inf if side.size == case.tiny else _LONG_SECONDS * case.is_warmed
     with side.connected():
-        while len(times) <= case.is_warmed or (
-            len(times) <= (run.timed_runs or _RUNS_MAX)
-            and wall_seconds() - started < _ENOUGH_SECONDS
-        ):
+        while True:
             answer = None  # Freeing the last one is not this run's work.
             _take(case.before, replace(side, interface="python"))
             with side.released():
                 start = clock()
                 answer = _take(case.action, side, wants_rows=case.check is None)
                 times.append(clock() - start)
-    return statistics.median(times[case.is_warmed :]), answer
+            counted = times[times[0] < warm_up_seconds_max :]
+            is_enough = wall_seconds() - started > _ENOUGH_SECONDS
+            if counted and (is_enough or len(counted) >= (run.timed_runs or _RUNS_MAX)):
+                return statistics.median(counted), answer
 
 
 def _own(step: Step, side: Side) -> OneStep:

@@ -14,7 +14,7 @@ from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARCHAR, sql_name
 from stylobate.ingest.casting import cast_exactly
 from stylobate.ingest.columns import LoadColumn
-from stylobate.ingest.reader import Chunk, Fault
+from stylobate.ingest.reader import CODED_TEXT, Chunk, Fault
 from stylobate.ingest.text_numbers import is_number
 from stylobate.ingest.text_values import TextRules, present, read_text
 
@@ -38,12 +38,15 @@ def convert_chunk(
     untyped: Sequence[bool],
     rules: TextRules,
     table: TableDef | None,
+    keeps_codes: bool,
 ) -> tuple[pa.Table, list[Misfit]]:
     """All of the chunk's rows. One that is among the misfits holds no meaningful value."""
     arrays, misfits = [], []
     for index, (column, given) in enumerate(zip(columns, chunk.rows.columns, strict=True)):
         values = contiguous(given)
-        if not untyped[index]:
+        if keeps_codes and values.type == CODED_TEXT and column.final_type == VARCHAR:
+            bad = None
+        elif not untyped[index]:
             converted = cast_exactly(values, column.final_type, rules)
             values, bad = converted.values, converted.bad
         elif column.reading.type == pa.null():

@@ -23,6 +23,7 @@ _HEAD_BYTES = 64 << 10
 _HEAD_BYTES_MAX = 16 << 20
 _HEAD_LINES = 20
 _BLOCK_BYTES = 4 << 20
+_ASCII_MAX = 127
 _MISQUOTED = "text follows a closing quote; if quotes are just text in this file, give --quote ''"
 
 
@@ -78,6 +79,26 @@ class CsvReader(Reader):
                 yield partial(self._parse, block, columns, min(1.0, block.end.offset / size))
 
     def _parse(self, block: Block, columns: Sequence[int], progress: float) -> Chunk:
+        chunk = self._parse_some(block, columns) or self._parse_all(block, columns)
+        rows = chunk.rows
+        if columns:
+            rows = rows.rename_columns([self._layout.names[column] for column in columns])
+        return replace(chunk, rows=rows, end=block.end, progress=progress)
+
+    def _parse_some(self, block: Block, columns: Sequence[int]) -> Chunk | None:
+        """Skip the other columns, unless they might hold a fault or show a row to be empty."""
+        layout = self._layout
+        if not 0 < len(columns) < len(layout.names) == layout.width or layout.is_spaced:
+            return None
+        if block.misquoted.any() or block.text.max() > _ASCII_MAX:
+            return None
+        with suppress(pa.ArrowInvalid):
+            rows = self._split(pa.py_buffer(block.text), only=columns)
+            if not all(column.null_count for column in rows.columns):
+                return Chunk(rows, block.lines)
+        return None
+
+    def _parse_all(self, block: Block, columns: Sequence[int]) -> Chunk:
         chunk = None
         if self.options.literal or not block.misquoted.any():
             with suppress(pa.ArrowInvalid):
@@ -90,12 +111,11 @@ class CsvReader(Reader):
         chunk = self._without_overflow(chunk)
         if self._layout.width > 1 and not self.options.literal:
             chunk = _without_empty_rows(chunk)
-        rows = chunk.rows.select(columns)
-        if columns:
-            rows = rows.rename_columns([self._layout.names[column] for column in columns])
-        return replace(chunk, rows=rows, end=block.end, progress=progress)
+        return replace(chunk, rows=chunk.rows.select(columns))
 
-    def _split(self, text: pa.Buffer, misfits: list[csv.InvalidRow] | None = None) -> pa.Table:
+    def _split(
+        self, text: pa.Buffer, misfits: list[csv.InvalidRow] | None = None, only: Sequence[int] = ()
+    ) -> pa.Table:
         def note_misfit(row: csv.InvalidRow) -> str:
             assert misfits is not None
             misfits.append(row)
@@ -117,7 +137,8 @@ class CsvReader(Reader):
                 invalid_row_handler=None if misfits is None else note_misfit,
             ),
             csv.ConvertOptions(
-                check_utf8=bool(np.frombuffer(text, np.uint8).max() > 127),
+                check_utf8=bool(np.frombuffer(text, np.uint8).max() > _ASCII_MAX),
+                include_columns=list(map(str, only)),
                 default_column_type=pa.large_string(),
                 null_values=[self.options.null or ""],
                 strings_can_be_null=True,

@@ -4,6 +4,7 @@ A column holds one reading for each spelling that is still possible. Seeing more
 widens a reading or drops it, so a survey of any number of files ends.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -26,6 +27,14 @@ _TYPES = (*_NUMBERS, *_DATES, pa.bool_(), pa.time64("us"))
 _MAYBE_TYPED = (
     r"(?i)([^a-z]*|[a-z]{3,}[,. ].*)\d.*|true|false|[+-]?(nan|inf|infinity)"  # A short cut.
 )
+# What every value of a type looks like, at the least. Reading is slow to fail; this is not.
+_SHAPES = {
+    **dict.fromkeys(_NUMBERS, re.compile(r"(?i)[^:a-df-z]+|.?(nan|inf|infinity)")),
+    **dict.fromkeys(_DATES, re.compile(r"(?s).*(\d{4}\D.*\d|\d\D.*\d{4}).*")),
+    pa.bool_(): re.compile(r"\D+"),
+    pa.time64("us"): re.compile(r"[\d:.]+"),
+}
+_SHAPED_CHARACTERS_MAX = 200  # Matching takes a step for each pair of characters.
 _ROUNDING = TextRules(rounds_floats=True)
 
 
@@ -110,10 +119,13 @@ class TextColumn:
         self, reading: Reading, first: Spelling, sample: pa.Array, texts: pa.Array
     ) -> Iterator[Reading]:
         is_decimal = pa.types.is_decimal(reading.type)
+        witnesses = [text for text in sample.to_pylist() if len(text) <= _SHAPED_CHARACTERS_MAX]
         for type_ in _TYPES[_TYPES.index(_ANY_DECIMAL if is_decimal else reading.type) :]:
             if reading.spelling.decimal != first.decimal and type_ not in _NUMBERS:
                 continue
             if reading.spelling.date_order != first.date_order and type_ not in _DATES:
+                continue
+            if not all(map(_SHAPES[type_].fullmatch, witnesses)):
                 continue
             if type_ == _ANY_DECIMAL:
                 if read_text(sample, Reading(pa.float64(), reading.spelling), _ROUNDING).bad_count:

@@ -210,7 +210,12 @@ class Load:
             if not converts:
                 return parsed
             rows, misfits = convert_chunk(
-                parsed.chunk, parsed.columns, parsed.untyped, self._rules, self._table
+                parsed.chunk,
+                parsed.columns,
+                parsed.untyped,
+                self._rules,
+                self._table,
+                self._request.keeps_codes,
             )
             return replace(parsed, rows=rows, misfits=misfits)
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.casting import storable_type
-from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
+from stylobate.ingest.reader import CODED_TEXT, Chunk, Piece, Reader, ReadRequest, ready
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, And, Column, Compare, Constant, In, IsNull, Or, Predicate
 
@@ -89,10 +89,10 @@ class ParquetReader(Reader):
         ]
         reader = self._open(self._int96_unit, coded).reader
         rows = reader.read_row_group(index, leaves, use_threads=False)
-        return Chunk(
-            pa.table(list(map(_spelled_out, rows.columns)), rows.column_names) if coded else rows,
-            progress=progress,
-        )
+        if coded:
+            texts = [_text_of(column, self.request.keeps_codes) for column in rows.columns]
+            rows = pa.table(texts, rows.column_names)
+        return Chunk(rows, progress=progress)
 
     @cached_property
     def _leaves(self) -> list[range]:
@@ -143,13 +143,17 @@ class ParquetReader(Reader):
         return None
 
 
-def _spelled_out(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+def _text_of(column: pa.ChunkedArray, keeps_codes: bool) -> pa.ChunkedArray | pa.Array:
     if not (pa.types.is_dictionary(column.type) and column.type.value_type in _TEXT_TYPES):
         return column
-    if column.num_chunks != 1 or column.null_count or column.chunk(0).dictionary.null_count:
+    if column.num_chunks != 1 or column.chunk(0).dictionary.null_count:
         return column
     coded = column.chunk(0)
-    coded.validate(full=True)  # The kernel trusts the codes.
+    coded.validate(full=True)  # The kernel trusts the codes, and so does DuckDB.
+    if keeps_codes:
+        return coded.cast(CODED_TEXT)
+    if column.null_count:
+        return column
     return take_strings(coded.dictionary.cast(VARCHAR), coded.indices.to_numpy(), None)
 
 

@@ -20,6 +20,7 @@ from stylobate.ingest.spelling import Spelling, possible_spellings
 from stylobate.runtime.scratch import ScratchSpace
 from stylobate.scan.request import TRUE, Predicate
 
+CODED_TEXT = pa.dictionary(pa.int32(), pa.large_string())
 DOCUMENT_COLUMN = "__raw__"  # A schema with this VARIANT column asks for a flex table.
 _UNTYPED = {b"stylobate": b"untyped"}
 
@@ -86,6 +87,7 @@ class ReadRequest:
     # incomplete is left for next time, and is no fault.
     start: Position = FILE_START
     growing: bool = False
+    keeps_codes: bool = False  # Text may then come as `CODED_TEXT`, which saves a query hashing it.
 
 
 class Reader(ABC):

@@ -44,6 +44,8 @@ def read_dates(
             found = _assemble(parts.drop_null(), type_, inferring, time_zone)
             dates = pc.replace_with_mask(dates, parts.is_valid(), found)
             lowered = only_where(parts.is_null(), lowered)
+            if lowered.null_count == len(lowered):
+                return dates
     beyond = _BEYOND if pa.types.is_date(type_) else f"{_BEYOND}|{_BEYOND_WITH_TIME}"
     if not inferring and (rare := matches(lowered, beyond)).true_count:
         cast = f"TRY_CAST(x AS {sql_name(type_)})"

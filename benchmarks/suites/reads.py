@@ -65,7 +65,7 @@ def measure(run: Run) -> None:
 
 def _queries() -> list[Case]:
     case = partial(Case, setup=_orders)
-    large = partial(case, interfaces=_EVERY_INTERFACE, usual=300_000)
+    large = partial(case, interfaces=_EVERY_INTERFACE)
     joined = "SELECT region, sum(quantity) FROM orders JOIN customers USING (customer) GROUP BY 1"
     return [
         case("connect", _connect, interfaces=_DRIVERS, work_growth=1),
@@ -87,7 +87,7 @@ def _queries() -> list[Case]:
             lambda side: side.query("FROM orders WHERE id % 4 = 0", "json"),
             interfaces=["command"],
         ),
-        case("result as a table", (_print_table, None), interfaces=["command"], usual=300_000),
+        case("result as a table", (_print_table, None), interfaces=["command"]),
     ]
 
 
@@ -235,7 +235,6 @@ def _table(name: str, side: Side) -> None:
 
 
 def _fill(name: str, path: Path, side: Side) -> None:
-    side.execute(f"DROP TABLE IF EXISTS {name}")
     _load(name, str(path), side)
     side.execute(
         f"SELECT do_tm_task('moveout', '{name}'), do_tm_task('mergeout', '{name}')"
@@ -245,12 +244,13 @@ def _fill(name: str, path: Path, side: Side) -> None:
 
 
 def _orders(side: Side) -> None:
-    _table("orders", side)
-    _table("customers", side)
+    for name in ("orders", "customers"):
+        if not side.system.value(f"SELECT count(*) FROM pg_class WHERE relname = '{name}'"):
+            _table(name, side)
 
 
 def _order_files(side: Side) -> None:
-    _table("orders", side)
+    _orders(side)
     rows = "FROM '$folder/orders.parquet'"
     _written(side, "orders.csv", rows)
     _written(side, "orders.jsonl", rows, "(FORMAT json)")
@@ -306,7 +306,7 @@ def _connect(side: Side) -> None:
 
 
 def _print_table(side: Side) -> None:
-    side.query("FROM orders WHERE id % 4 = 0", "table")
+    side.query("FROM orders WHERE id % 30 = 0", "table")
 
 
 def _load(table: str, path: str, side: Side) -> None:

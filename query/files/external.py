@@ -1,7 +1,7 @@
 """Files as relations: external tables, and a path in FROM."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +17,7 @@ from stylobate.ingest.filtering import can_filter, matching, renumbered
 from stylobate.ingest.formats import format_of
 from stylobate.ingest.load import Load, LoadFile, Replanned
 from stylobate.query.access.rights import Guarded
+from stylobate.query.bridge.types import conform_batch
 from stylobate.query.cache import TextCache
 from stylobate.query.execution import Execution
 from stylobate.query.files.copy import parse_paths
@@ -54,12 +55,11 @@ class FileRelation(Relation):
 
         def survey() -> Load:
             files = [LoadFile(source) for source in sources]
-            if declared:
-                load = open_load(execution, files, options, declared)
-            elif format_of(sources[0], options.format) == "json":  # Its keys are the columns.
-                load = open_load(execution, files, replace(options, new_columns="add"), declared)
+            if not declared and format_of(sources[0], options.format) == "json":
+                adding = replace(options, new_columns="add")  # Its keys are the columns.
+                load = open_load(execution, files, adding, declared)
             else:
-                load = open_load(execution, files, options, None)
+                load = open_load(execution, files, options, declared or None, keeps_codes=True)
             load.survey(execution.cancel, whole=True)
             load.close()
             return load
@@ -78,6 +78,13 @@ class FileRelation(Relation):
         return can_filter(predicate)
 
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema([(column.name, column.type) for column in columns])
+        with closing(self.read_compact(columns, predicate)) as batches:
+            yield from (conform_batch(batch, schema) for batch in batches)
+
+    def read_compact(
+        self, columns: tuple[Column, ...], predicate: Predicate
+    ) -> Generator[pa.RecordBatch, None, None]:
         needed = {column.name: column for column in (*columns, *columns_of(predicate))}
         record = ScanRecord(self._name, ScanRequest(columns, predicate), self._name, "files")
         self._execution.scans.append(record)

@@ -50,11 +50,12 @@ def open_load(
     options: LoadOptions,
     columns: pa.Schema | None,
     table: TableDef | None = None,
+    keeps_codes: bool = False,
 ) -> Load:
     """`columns` are those that the files may fill, or None if the files decide."""
     engine = execution.engine
     chunk_bytes = engine.options.memory.run_bytes // AHEAD_MAX
-    request = ReadRequest(options, chunk_bytes, engine.scratch, columns)
+    request = ReadRequest(options, chunk_bytes, engine.scratch, columns, keeps_codes=keeps_codes)
     types = {name: parse_type(text) for name, text in options.types.items()}
     rules = TextRules.of(options, execution.settings.time_zone)
     load = Load(files, request, types, rules, table)

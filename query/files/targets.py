@@ -10,9 +10,10 @@ from stylobate.format.types import VARIANT
 from stylobate.ingest.arrays import runs
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.execution import Execution
-from stylobate.query.statements.changes import Changes, Target
+from stylobate.query.statements.changes import Changes
 from stylobate.query.statements.columns import Elements
 from stylobate.query.statements.create_table import NewName, TableBody
+from stylobate.query.statements.targets import Target
 from stylobate.query.statements.upsert import OnConflict, Upsert
 from stylobate.query.tokens import TableName
 from stylobate.query.writing import table_rows, target_columns

@@ -66,7 +66,7 @@ def _csv_rows(options: Options, time_zone: str, batch: pa.RecordBatch) -> Rows:
     )
     if options["dialect"] == "file" and not null:
         _keep_empty_rows(texts, batch)
-    fields = []
+    fields: list[Field] = []
     for name, text in zip(batch.schema.names, texts, strict=True):
         manner = QUOTED_IF_NEEDED if forced.isdisjoint(("*", name.lower())) else QUOTED
         before = delimiter if fields else ""

@@ -14,7 +14,7 @@ from stylobate.runtime.kernels import inlined, kernel
 # How a field is written. One that is quoted is escaped too.
 VERBATIM, ESCAPED, QUOTED_IF_NEEDED, QUOTED = range(4)
 
-_ESCAPE_BYTES_MAX = 7
+_ENTRY_BYTES = 8  # In the table of escapes.
 _BACKSLASH, _POINT = b"\\."
 
 
@@ -49,7 +49,7 @@ def lines(fields: Sequence[Field], quoting: Quoting, ending: str = "\n") -> pa.A
     marks += [ending.encode(), quoting.null.encode()]
     mark_offsets = np.cumsum([0, *map(len, marks)])
     escapes = _escape_table(quoting.escapes)
-    escaped_bytes_max = len(data) * max(1, int(escapes[:: _ESCAPE_BYTES_MAX + 1].max()))
+    escaped_bytes_max = len(data) * max(1, int(escapes[::_ENTRY_BYTES].max()))
     out = np.empty(escaped_bytes_max + row_count * (mark_offsets[-1] + 2 * len(fields)), np.uint8)
     starts = np.empty(row_count + 1, np.int64)
     manners = np.array([field.manner for field in fields], np.uint8)
@@ -64,7 +64,7 @@ def lines(fields: Sequence[Field], quoting: Quoting, ending: str = "\n") -> pa.A
 @functools.lru_cache(maxsize=32)
 def _escape_table(escapes: tuple[tuple[str, str], ...]) -> NDArray[np.uint8]:
     """For each byte, the size of its escape, or 0; and the escape."""
-    table = np.zeros((256, 1 + _ESCAPE_BYTES_MAX), np.uint8)
+    table = np.zeros((256, _ENTRY_BYTES), np.uint8)
     for character, escape in dict(escapes).items():
         table[ord(character), : 1 + len(escape)] = len(escape), *escape.encode()
     return table.ravel()
@@ -124,7 +124,7 @@ def _write_lines(
             manner, has_escape = manners[column], 0
             if manner != VERBATIM:
                 for index in range(start, end):
-                    has_escape |= escapes[np.uint64(data[np.uint64(index)] * 8)]
+                    has_escape |= escapes[np.uint64(data[np.uint64(index)] * _ENTRY_BYTES)]
             is_quoted = manner == QUOTED or (
                 manner == QUOTED_IF_NEEDED
                 and (has_escape != 0 or _is_ambiguous(data, start, end, marks, null_start))
@@ -134,7 +134,7 @@ def _write_lines(
                 at += 1
             if has_escape:
                 for index in range(start, end):
-                    entry = np.int64(data[index]) * 8
+                    entry = int(data[index]) * _ENTRY_BYTES
                     out[at] = data[index]
                     at = max(_copy(escapes, entry + 1, entry + 1 + escapes[entry], out, at), at + 1)
             else:

@@ -16,6 +16,7 @@ from stylobate.query.postgres.catalog.objects import OWNER_OID, SCHEMA_OIDS
 from stylobate.query.relations import SystemTable, ViewText
 
 if TYPE_CHECKING:
+    from stylobate.catalog.definitions import TableDef
     from stylobate.query.execution import Execution
 
 Records = Iterator[dict[str, Any]]
@@ -58,21 +59,37 @@ def _classes(execution: Execution) -> Records:
         }
 
 
-def _attributes(execution: Execution) -> Records:
-    for each in objects.classes(execution):
-        for number, column in enumerate(each.columns(execution), 1):
-            type_, modifier = objects.column_type(column)
-            yield {
-                "attrelid": each.oid,
-                "attname": column.name,
-                "attnum": number,
-                "atttypid": type_.oid,
-                "atttypmod": modifier,
-                "attlen": type_.size_bytes,
-                "attndims": int(type_.element is not None),
-                "attnotnull": bool(each.table and column.id in each.table.not_null_ids),
-                "atthasdef": each.kind == "r" and column.default_sql is not None,
-            }
+class _Attributes:
+    """Keeps each table's records until its definition changes: drivers ask for them often."""
+
+    def __init__(self) -> None:
+        self._by_oid: dict[int, tuple[TableDef | None, list[dict[str, Any]]]] = {}
+
+    def __call__(self, execution: Execution) -> Records:
+        known, listed = self._by_oid, {}
+        for each in objects.classes(execution):
+            entry = known.get(each.oid)
+            if entry is None or each.table is None or entry[0] is not each.table:
+                entry = each.table, list(_attributes_of(each, execution))
+            listed[each.oid] = entry
+            yield from entry[1]
+        self._by_oid = listed
+
+
+def _attributes_of(each: objects.Class, execution: Execution) -> Records:
+    for number, column in enumerate(each.columns(execution), 1):
+        type_, modifier = objects.column_type(column)
+        yield {
+            "attrelid": each.oid,
+            "attname": column.name,
+            "attnum": number,
+            "atttypid": type_.oid,
+            "atttypmod": modifier,
+            "attlen": type_.size_bytes,
+            "attndims": int(type_.element is not None),
+            "attnotnull": bool(each.table and column.id in each.table.not_null_ids),
+            "atthasdef": each.kind == "r" and column.default_sql is not None,
+        }
 
 
 def _defaults(execution: Execution) -> Records:
@@ -160,7 +177,7 @@ _TABLES: dict[str, SystemTable | ViewText] = {
         relacl=_TEXTS, reloptions=_TEXTS, relpartbound=_TEXT,
     ),
     "pg_attribute": _table(
-        _attributes, attrelid=0, attname="", atttypid=0, attlen=0, attnum=0, attndims=0,
+        _Attributes(), attrelid=0, attname="", atttypid=0, attlen=0, attnum=0, attndims=0,
         atttypmod=0, attstorage="p", attcompression="", attnotnull=False, atthasdef=False,
         attidentity="", attgenerated="", attisdropped=False, attislocal=True, attstattarget=-1,
         attcollation=0, attacl=_TEXTS, attoptions=_TEXTS, attfdwoptions=_TEXTS,
@@ -179,11 +196,10 @@ _TABLES: dict[str, SystemTable | ViewText] = {
         conkey=_INTEGERS, confkey=_INTEGERS, conbin=_TEXT,
     ),
     "pg_type": _table(
-        lambda _: _TYPES, oid=0, typname="", typnamespace=SCHEMA_OIDS["pg_catalog"],
-        typowner=OWNER_OID,
-        typlen=0, typtype="b", typcategory="", typdelim=",", typrelid=0, typelem=0, typarray=0,
-        typinput="", typreceive="", typsend="", typnotnull=False, typbasetype=0, typtypmod=-1,
-        typndims=0, typcollation=0, typdefault=_TEXT, typacl=_TEXTS,
+        lambda _: _TYPES, oid=0, typname="", typnamespace=SCHEMA_OIDS["pg_catalog"], typlen=0,
+        typowner=OWNER_OID, typtype="b", typcategory="", typdelim=",", typrelid=0, typelem=0,
+        typarray=0, typinput="", typreceive="", typsend="", typnotnull=False, typbasetype=0,
+        typtypmod=-1, typndims=0, typcollation=0, typdefault=_TEXT, typacl=_TEXTS,
     ),
     "pg_database": _table(
         lambda _: [{}], oid=1, datname=DATABASE_NAME, datdba=OWNER_OID, encoding=_UTF8,

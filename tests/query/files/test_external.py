@@ -65,3 +65,32 @@ def test_a_path_is_read_as_it_is_now(files):
 def test_json_keys_are_columns(files):
     path = files.write('{"a": 1}\n{"a": 2, "b": "x"}\n', "today.jsonl")
     assert files.database.rows(f"SELECT * FROM '{path}'") == [(1, None), (2, "x")]
+
+
+def select(files, sql):
+    return [tuple(row.values()) for row in files.database.session.run(sql).to_pylist()]
+
+
+def test_reading_some_columns_of_a_csv_file_gives_the_rows_that_reading_all_does(files):
+    path = files.write('a,b,c\n1,,x\n,,\n,2,"y\nz"\n3,4,\n', "some.csv")
+    whole = select(files, f"SELECT a, b, c FROM '{path}'")
+    assert whole == [(1, None, "x"), (None, 2, "y\nz"), (3, 4, None)]
+    assert select(files, f"SELECT c, a FROM '{path}'") == [(c, a) for a, _, c in whole]
+    path = files.write('a,b,c\n1,,x\n2,2,"y\nz"\n', "full.csv")
+    assert select(files, f"SELECT c, b FROM '{path}'") == [("x", None), ("y\nz", 2)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "condition",
+    ["true", "s = 'k1'", "s > 'k1'", "s IN ('k0', 'u7')", "s NOT IN ('k0')", "s IS NULL"],
+)
+def test_parquet_text_may_be_coded_in_only_some_row_groups(files, order, condition):
+    few = [None if n % 7 == 0 else f"k{n % 3}" for n in range(2000)]
+    groups = [few, [f"u{n}" for n in range(2000)], few[::-1]][::order][order < 0 :]
+    path = files.write("", f"coded{order}.parquet")
+    pq.write_table(
+        pa.table({"s": [s for group in groups for s in group]}), path, row_group_size=2000
+    )
+    sql = f"SELECT s, count(*) FROM '{path}' WHERE {condition} GROUP BY 1 ORDER BY 1"
+    assert select(files, sql) == duckdb.sql(sql).fetchall()
