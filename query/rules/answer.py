@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,6 +24,7 @@ from stylobate.query.select.binding import Query
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of, with_literals
 from stylobate.query.select.tables import TableRelation
+from stylobate.query.select.templates import put_back
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
 
@@ -111,9 +111,8 @@ def _in_part(execution: Execution, runner: Runner, plan: Plan, query: Query) -> 
     for name, select in plan.parts.items():
         arrays = runner.run(select).to_arrow()
         relations[name] = ArrowRelation(pa.table(arrays, _column_names(select)))
-    used = {name for name in query.parameters if re.search(rf"\${name}\b", plan.rest)}
-    rest = Query(plan.rest, relations, query.functions, frozenset(used))
-    schema = plan.schema if query.original else output_schema(execution, query)
+    sql, used = put_back(plan.rest, execution.parameters)
+    rest, schema = Query(sql, relations, query.functions, used), _bound_schema(execution, query)
     try:
         is_same = output_schema(execution, rest).types == schema.types
     except InputError:
@@ -143,13 +142,7 @@ def _plan(execution: Execution, query: Query) -> Plan:
     if not query.functions.isdisjoint(CLOCK):  # DuckDB would read it at another moment.
         return plan
     _replace_parts(tree["node"], names, plan, database)
-    if not plan.parts:
-        return plan
-    rest = _as_sql(tree, database)
-    # DuckDB cannot take lifted literals, and names an output after its subquery's text.
-    if query.original and ("$" in rest or any("SELECT" in name for name in schema.names)):
-        return Plan(schema, declines=plan.declines, needs_literals=True)
-    return replace(plan, rest=rest)
+    return replace(plan, rest=_as_sql(tree, database)) if plan.parts else plan
 
 
 def _names_may_vary(select: Select) -> bool:

@@ -6,6 +6,7 @@ and their keys filter the child's scan. So key filters pass both up and down the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _CHEAP_ROWS_MAX = 50_000  # A scan of this many is not worth a filter of keys.
 _REDUCTION_MIN = 2
 _TINY_SHARE = 100
+_ROWS_PER_KEY_MAX = 16
 # Filters are ranked by the share of rows that they keep; conditions come before or after joins.
 _PASSED_KEYS, _OWN_CONDITION, _JOINED_CONDITION = -2.0, -1.0, 2.0
 
@@ -73,8 +75,14 @@ class NodeRun:
         if not all(self._runner.takes_keys(own) for own, _ in child.pairs):
             return False
         rows = stage.estimate_matches()
-        is_reduced = rows * _REDUCTION_MIN < self._source_rows or rows * _TINY_SHARE < child_rows
-        return is_reduced and rows * _REDUCTION_MIN < child_rows
+        if rows * _TINY_SHARE < child_rows:
+            return True
+        if rows * _REDUCTION_MIN >= min(self._source_rows, child_rows):
+            return False
+        # So many rows would have nearly every key between them.
+        return rows < _ROWS_PER_KEY_MAX * math.prod(
+            self._runner.distinct_bound(own) for own, _ in child.pairs
+        )
 
     def _pass_keys(self, stage: Stage, child: JoinNode) -> Stage:
         terms = parts_within(self._still_needed(), self._joined)

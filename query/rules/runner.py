@@ -94,6 +94,17 @@ class Runner:
             return self.tables[source.source].estimate_rows()
         return max(map(self.size, source.source.inputs))
 
+    def distinct_bound(self, key: Term) -> int:
+        """No fewer than the values that a term of one input has."""
+        if key.kind != "column":
+            return max(map(self.size, key.inputs), default=1)
+        source, position = key.name
+        if isinstance(source.source, Select):
+            return self.distinct_bound(source.source.outputs[position])
+        table = self.tables[source.source]
+        is_flat = can_filter((column := table.columns[position]).type)
+        return (table.distinct_bound(column) if is_flat else 0) or table.estimate_rows()
+
     def tree_size(self, node: JoinNode) -> int:
         return max(self.size(each.input) for each in node.walk())
 

@@ -1,7 +1,10 @@
 """Lifts the literals out of a query's comparisons, so that one plan serves whatever they are."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
+
+from stylobate.query.tokens import quote_text, rare_tokens
 
 _STRING = r"'(?:[^']++|'')*+'"
 _NUMBER = re.compile(r"[0-9]++(?:\.[0-9]++)?+")
@@ -59,3 +62,18 @@ def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
     if len(sql) > _TEXT_LENGTH_MAX or "\0" in sql or _OTHER_SYNTAX.search(sql):
         return sql, []
     return _LIFTABLE.sub(replace, sql), list(numbers)
+
+
+def put_back(sql: str, parameters: Sequence[object]) -> tuple[str, frozenset[str]]:
+    """The text with its lifted literals in place again, and the parameters that it still has."""
+    pieces, position, left = [], 0, set()
+    for token in rare_tokens(sql):
+        if token.kind == "parameter":
+            value = parameters[int(token.text[1:]) - 1]
+            if not isinstance(value, Lifted):
+                left.add(token.text[1:])
+                continue
+            text = quote_text(value.text) if value.kind == "string" else f"({value.text})"
+            pieces += sql[position : token.start], text
+            position = token.end
+    return "".join([*pieces, sql[position:]]), frozenset(left)

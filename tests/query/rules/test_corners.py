@@ -5,7 +5,7 @@ import pytest
 
 from stylobate.errors import StylobateError
 from tests.query.rules.fuzzing import build
-from tests.support.engine import Database
+from tests.support.engine import Database, rows_of
 
 SETUP = [
     "CREATE TABLE nothing (id INTEGER, day DATE, ts TIMESTAMP, u UHUGEINT, flag BOOLEAN)",
@@ -145,3 +145,14 @@ def test_a_date_cut_to_the_hour_is_its_midnight(database, pushdown):
     for test, count in {"> DATE": 1, "<= TIMESTAMP": 2, "= TIMESTAMP": 1}.items():
         sql = f"SELECT count(*) FROM d WHERE date_trunc('hour', day) {test} '2024-03-10'"
         assert database.value(sql) == count
+
+
+def test_a_query_left_partly_to_duckdb_has_its_own_literals_on_each_run(database):
+    database.run("CREATE TABLE r AS SELECT i, i % 5 AS k FROM range(100) AS t(i)")
+    sql = """SELECT k, n > {0}, '$1' = '{1}', rank() OVER (ORDER BY k) + $1 AS place
+        FROM (SELECT k, count(*) AS n FROM r WHERE i < {2} GROUP BY k) WHERE k >= -{0} AND k < 1"""
+    first = database.run(sql.format(3, "it''s", 10), 7)
+    second = database.run(sql.format(4, "$1", 50), 8)
+    assert rows_of(first) == [(0, False, False, 8)]
+    assert rows_of(second) == [(0, True, True, 9)]
+    assert second.column_names[1] == "(n > 4)"
