@@ -1,4 +1,4 @@
-"""MERGE: one query with a branch for each WHEN clause, over a source that is read once."""
+"""MERGE: a query for each WHEN clause, or their union if the source must be read only once."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from stylobate.query.select.run import output_schema, run
 from stylobate.query.select.tables import TARGET_SCHEMA, TableRelation
 from stylobate.query.statement import Statement
 from stylobate.query.statements.changes import Changes
-from stylobate.query.statements.merge_keys import matchable_rows
+from stylobate.query.statements.merge_keys import is_stored_source, key_pairs, matchable_rows
 from stylobate.query.statements.returning import Returning
 from stylobate.query.statements.targets import (
     Assignments,
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
 _CLAUSE_ENDS = {"WHEN", "RETURNING"}
+_Values = dict[
+    int, dict[int, str]
+]  # SQL by a clause's index and the id of a column that it writes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,27 +69,18 @@ class Merge(Statement):
     def run(self, execution: Execution) -> Result:
         table = execution.locked_table(self._writable(execution), "SELECT")
         changes = Changes(execution, table, self.target, self.returning)
-        values = [self._values(execution, table, clause) for clause in self.clauses]
-        query, column_ids = self._query(execution, table, values)
-        target = query.relations.get(f"{TARGET_SCHEMA}.{self.target.name.name.lower()}")
-        if isinstance(target, TableRelation) and all(c.rows != "target only" for c in self.clauses):
-            target.restriction = matchable_rows(execution, self, table)
+        values = self._acting_values(execution, table)
+        is_stored = is_stored_source(execution, self)
+        restriction = matchable_rows(execution, self, table)
         row_count = 0
-        for batch in run(execution, query).batches:
-            row_count += batch.num_rows
-            indices = pc.unique(batch.column(0)).to_pylist()
-            for index in indices:
-                rows = batch.filter(pc.equal(batch.column(0), index)) if indices[1:] else batch
-                action, assigned = self.clauses[index].action, values[index]
-                arrays = [rows.column(2 + column_ids.index(id_)) for id_ in assigned]
-                if action == "DELETE":
-                    changes.delete(rows.column(1))
-                elif action == "UPDATE":
-                    changes.update(
-                        rows.column(1), [table.columns_by_id[i] for i in assigned], arrays
-                    )
-                else:
-                    changes.insert(pa.record_batch(arrays, table.arrow_schema.names))
+        for some in [{index: each} for index, each in values.items()] if is_stored else [values]:
+            query, column_ids = self._query(execution, table, some)
+            target = query.relations.get(f"{TARGET_SCHEMA}.{self.target.name.name.lower()}")
+            if isinstance(target, TableRelation):
+                target.restriction = restriction
+            for batch in run(execution, query).batches:
+                row_count += batch.num_rows
+                self._note(changes, batch, some, column_ids)
         if changes.has_repeats:
             raise InputError(
                 f'MERGE would change a row of "{table.name}" twice: several source rows match it',
@@ -95,10 +89,27 @@ class Merge(Statement):
         changes.apply("MERGE")
         return changes.returning.result("MERGE", row_count)
 
+    def _note(
+        self, changes: Changes, batch: pa.RecordBatch, values: _Values, column_ids: list[int]
+    ) -> None:
+        table, places = changes.table, {id_: 2 + at for at, id_ in enumerate(column_ids)}
+        indices = pc.unique(batch.column(0)).to_pylist()
+        for index in indices:
+            rows = batch.filter(pc.equal(batch.column(0), index)) if indices[1:] else batch
+            action, assigned = self.clauses[index].action, values[index]
+            arrays = [rows.column(places[id_]) for id_ in assigned]
+            if action == "DELETE":
+                changes.delete(rows.column(1))
+            elif action == "UPDATE":
+                columns = [table.columns_by_id[id_] for id_ in assigned]
+                changes.update(rows.column(1), columns, arrays)
+            else:
+                changes.insert(pa.record_batch(arrays, table.arrow_schema.names))
+
     def describe(self, execution: Execution) -> Description:
         table = execution.table(self._writable(execution), "SELECT")
         returning = Returning(execution, table, self.target, self.returning)
-        values = [self._values(execution, table, clause) for clause in self.clauses]
+        values = self._acting_values(execution, table)
         return returning.describe(self._query(execution, table, values)[0])
 
     def _writable(self, execution: Execution) -> TableName:
@@ -111,42 +122,50 @@ class Merge(Statement):
         return self.target.name
 
     def _query(
-        self, execution: Execution, table: TableDef, values: list[dict[int, str]]
+        self, execution: Execution, table: TableDef, values: _Values
     ) -> tuple[Query, list[int]]:
         """It gives a clause's index, the old row's id if there is one, and the listed columns."""
-        columns = [c for c in table.columns if any(c.id in assigned for assigned in values)]
+        columns = [c for c in table.columns if any(c.id in each for each in values.values())]
         branches = [
-            self._branch(index, (values[index].get(c.id) or value_sql(c, "NULL") for c in columns))
-            for index, clause in enumerate(self.clauses)
-            if clause.action != "NOTHING"
+            self._branch(index, (assigned.get(c.id) or value_sql(c, "NULL") for c in columns))
+            for index, assigned in values.items()
         ]
         union = " UNION ALL ".join(branches) or "SELECT 0, NULL::BIGINT WHERE false"
         start = f"{self.ctes}, " if self.ctes else "WITH "
-        source = f"__source__ AS MATERIALIZED (SELECT * FROM {self.source})"
+        source = f"__source__ AS {'MATERIALIZED ' * (len(values) > 1)}(SELECT * FROM {self.source})"
         return bind(execution, f"{start}{source} {union}"), [column.id for column in columns]
 
     def _branch(self, index: int, values: Iterable[str]) -> str:
         clause = self.clauses[index]
-        target, source = self.target.from_sql, f"__source__ AS {quote_name(self.source_alias)}"
-        tables = {
-            "matched": f"{target} JOIN {source}",
-            "source only": f"{source} ANTI JOIN {target}",
-            "target only": f"{target} ANTI JOIN {source}",
-        }[clause.rows]
         earlier = (other for other in self.clauses[:index] if other.rows == clause.rows)
         skipped = "".join(f"WHEN ({other.condition}) THEN false " for other in earlier)
         first = str(index)
         if clause.action == "ERROR":
             first = f"error({(clause.values or [quote_text('MERGE met WHEN ... THEN ERROR')])[0]})"
         row_id = "NULL::BIGINT" if clause.rows == "source only" else self.target.row_id_sql
-        join = f"ON ({self.on})" if self.on else f"USING ({', '.join(map(quote_name, self.using))})"
         return (
-            f"SELECT {', '.join([first, row_id, *values])} FROM {tables} {join} "
-            f"WHERE CASE {skipped}WHEN ({clause.condition}) THEN true END"
+            f"SELECT {', '.join([first, row_id, *values])} {self._from_where(clause)} "
+            f"AND CASE {skipped}WHEN ({clause.condition}) THEN true END"
         )
 
+    def _from_where(self, clause: When) -> str:
+        target, source = self.target.from_sql, f"__source__ AS {quote_name(self.source_alias)}"
+        join = f"ON ({self.on})" if self.on else f"USING ({', '.join(map(quote_name, self.using))})"
+        if clause.rows == "matched":
+            return f"FROM {target} JOIN {source} {join} WHERE true"
+        kept, other = (source, target) if clause.rows == "source only" else (target, source)
+        if not (pairs := key_pairs(self)):
+            return f"FROM {kept} ANTI JOIN {other} {join} WHERE true"
+        # The scans can run this form. Only qualified names are sure to mean the same in it.
+        alias, column_sql = quote_name(self.source_alias), self.target.column_sql
+        equal = " AND ".join(f"{column_sql(own)} = {alias}.{quote_name(n)}" for own, n in pairs)
+        return f"FROM {kept} WHERE NOT EXISTS (SELECT 1 FROM {other} WHERE {equal})"
+
+    def _acting_values(self, execution: Execution, table: TableDef) -> _Values:
+        clauses = ((i, each) for i, each in enumerate(self.clauses) if each.action != "NOTHING")
+        return {index: self._values(execution, table, clause) for index, clause in clauses}
+
     def _values(self, execution: Execution, table: TableDef, clause: When) -> dict[int, str]:
-        """SQL for each column that the clause writes, by id."""
         if clause.action not in ("UPDATE", "INSERT"):
             return {}
         given = assigned_values(table, self._assignments(execution, table, clause))

@@ -1,4 +1,4 @@
-"""Narrows a MERGE's target to the keys of a small source, since DuckDB's joins prune no scan."""
+"""A MERGE's join keys. A small source's narrow the target, since DuckDB's joins prune no scan."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from stylobate.catalog.definitions import ColumnDef, TableDef
+from stylobate.catalog.definitions import TableDef
 from stylobate.format.types import quote_name
 from stylobate.projections.identity import among
 from stylobate.query.select.binding import Query, bind
@@ -30,13 +30,16 @@ _KEYS_MAX = 1 << 14
 
 
 def matchable_rows(execution: Execution, merge: Merge, table: TableDef) -> And:
-    """A filter that keeps at least the target's rows that the source matches."""
-    pairs = _key_pairs(merge, table)
-    if not pairs or merge.ctes or execution.view.row_count(table) < _TARGET_ROWS_MIN:
+    """A filter that keeps at least the target's rows that the clauses need."""
+    is_whole = any(clause.rows == "target only" for clause in merge.clauses)
+    if is_whole or merge.ctes or execution.view.row_count(table) < _TARGET_ROWS_MIN:
+        return TRUE
+    pairs = {column: name for own, name in key_pairs(merge) if (column := table.find_column(own))}
+    if not pairs:
         return TRUE
     names = ", ".join(map(quote_name, pairs.values()))
     query = bind(execution, f"SELECT {names} FROM {merge.source} LIMIT {_KEYS_MAX}")
-    if not _is_steady(execution, merge.source, query):
+    if not (is_stored_source(execution, merge) or _is_constant(execution, merge.source, query)):
         return TRUE
     keys = run(execution, query).read_all()
     schema = pa.schema(zip(keys.column_names, (column.type for column in pairs), strict=True))
@@ -49,25 +52,31 @@ def matchable_rows(execution: Execution, merge: Merge, table: TableDef) -> And:
     return And((among([column.scan_column for column in pairs], keys.drop_null()),))
 
 
-def _key_pairs(merge: Merge, table: TableDef) -> dict[ColumnDef, str]:
-    """The source's column for each of the target's, if the join is only such equalities."""
+def key_pairs(merge: Merge) -> list[tuple[str, str]]:
+    """Names in the target and in the source, if the join is only their equalities."""
     pairs = [(name, name) for name in merge.using]
     aliases = merge.target.alias.lower(), merge.source_alias.lower()
     for part in re.split(r"\bAND\b", merge.on, flags=re.IGNORECASE) if merge.on else ():
         if (match := _EQUALITY.fullmatch(part)) is None:
-            return {}
+            return []
         left, left_name, right, right_name = (name.strip('"') for name in match.groups())
         if (left.lower(), right.lower()) == aliases:
             pairs.append((left_name, right_name))
         elif (right.lower(), left.lower()) == aliases:
             pairs.append((right_name, left_name))
-    return {column: name for own, name in pairs if (column := table.find_column(own))}
+        else:
+            return []
+    return pairs if aliases[0] != aliases[1] else []
 
 
-def _is_steady(execution: Execution, source: str, query: Query) -> bool:
-    """Whether it gives the same rows when it is read again: a stored table, or constants."""
-    if plain := _PLAIN_TABLE.fullmatch(source):
-        return execution.find_table(TableName("", plain[1].strip('"'))) is not None
+def is_stored_source(execution: Execution, merge: Merge) -> bool:
+    """If so, it gives the same rows each time that it is read."""
+    if merge.ctes or (plain := _PLAIN_TABLE.fullmatch(merge.source)) is None:
+        return False
+    return execution.find_table(TableName("", plain[1].strip('"'))) is not None
+
+
+def _is_constant(execution: Execution, source: str, query: Query) -> bool:
     may_vary = calls_changing_function(query.functions) or _UNSAFE.search(source)
     is_own = query.functions & execution.engine.extensions.functions.keys()
     return not (query.relations or may_vary or is_own)

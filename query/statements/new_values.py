@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -151,5 +152,8 @@ def stored_rows(
 
 
 def _by_row_id(rows: pa.Table) -> pa.Table:
-    row_ids = np.asarray(rows[ROW_ID.name])
-    return rows if (row_ids[1:] > row_ids[:-1]).all() else take_rows(rows, np.argsort(row_ids))
+    chunks = [np.asarray(chunk) for chunk in rows[ROW_ID.name].chunks]
+    ascend = all((ids[1:] > ids[:-1]).all() for ids in chunks)
+    if ascend and all(first[-1] < second[0] for first, second in pairwise(chunks)):
+        return rows
+    return take_rows(rows, np.argsort(np.concatenate(chunks)))
