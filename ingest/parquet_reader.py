@@ -41,7 +41,7 @@ class ParquetReader(Reader):
             coerce_int96_timestamp_unit=int96_unit,
             page_checksum_verification=True,
             read_dictionary=coded or None,
-            binary_type=pa.large_binary(),
+            binary_type=None if coded else pa.large_binary(),  # With this, Arrow gives no codes.
             pre_buffer=False,
             buffer_size=1 << 20,
         )

@@ -90,7 +90,10 @@ def test_parquet_text_may_be_coded_in_only_some_row_groups(files, order, conditi
     groups = [few, [f"u{n}" for n in range(2000)], few[::-1]][::order][order < 0 :]
     path = files.write("", f"coded{order}.parquet")
     pq.write_table(
-        pa.table({"s": [s for group in groups for s in group]}), path, row_group_size=2000
+        pa.table({"s": [s for group in groups for s in group]}),
+        path,
+        row_group_size=2000,
+        store_schema=False,
     )
     sql = f"SELECT s, count(*) FROM '{path}' WHERE {condition} GROUP BY 1 ORDER BY 1"
     assert select(files, sql) == duckdb.sql(sql).fetchall()
