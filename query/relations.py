@@ -108,7 +108,7 @@ class _SystemRelation(Relation):
 
     def __init__(self, table: SystemTable, execution: Execution) -> None:
         self.columns = columns_of_schema(pa.schema(table.columns))
-        self._table, self._execution = table, execution.frozen()
+        self._table, self._execution = table, execution.frozen() if table.is_streamed else execution
         self._rows = None if table.is_streamed else list(table.rows(execution))
 
     def estimate_rows(self) -> int | None:

@@ -32,6 +32,7 @@ from stylobate.query.postgres.columns import with_leaves
 from stylobate.query.postgres.rows import Rows, encoded_slices
 
 _ROW_GROUP_ROWS = 1 << 17
+_DICTIONARY_BYTES_MAX = 128 << 10  # Larger ones take longer, and make the file larger too.
 _ROW_GROUP_BYTES = 64 << 20
 # Parquet has no such types. They are written in these, with a note that a load goes by.
 _STAND_INS = {
@@ -105,7 +106,10 @@ def _parquet(output: Output) -> Iterator[bytes]:
     schema = pa.schema(map(_parquet_field, names, map(canonical_type, output.schema.types)))
     sink = _Sink()
     with pq.ParquetWriter(
-        sink, schema, compression=output.options.get("compression", "zstd")
+        sink,
+        schema,
+        compression=output.options.get("compression", "zstd"),
+        dictionary_pagesize_limit=_DICTIONARY_BYTES_MAX,
     ) as writer:
         for run in runs(output.batches, _ROW_GROUP_BYTES):
             batches = [
