@@ -15,6 +15,7 @@ from stylobate.catalog.state import ContainerRef
 from stylobate.catalog.wos import Wos
 from stylobate.errors import LimitError
 from stylobate.format.shredding import check_storable
+from stylobate.format.types import VARIANT
 from stylobate.projections.constraints import KeyCheck, checked_rows
 from stylobate.projections.pending import OWN_WOS_ID, UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.rows import gather, is_flat, read_rows, with_keys
@@ -154,12 +155,13 @@ def _load(
             yield with_keys(pa.Table.from_batches([batch]), paths)
 
     rows_max = _CONTAINERS_PER_RUN * options.container_rows
+    run_bytes = options.memory.run_bytes
+    if any(column.type == VARIANT for column in pending.definition.columns):
+        run_bytes //= 2  # Leaves can be far larger than their text, and fresh memory is slow.
     baton.leave()
     with saver, ThreadPoolExecutor(1, "stylobate-load") as background:
         storing: Future[None] | None = None
-        for rows in gather(
-            pieces(), options.memory.run_bytes, rows_max, workspace.storage.turns.sharers
-        ):
+        for rows in gather(pieces(), run_bytes, rows_max, workspace.storage.turns.sharers):
             if storing is not None:
                 storing.result()
             storing = background.submit(store, rows)

@@ -198,7 +198,7 @@ def copy_spans(
 ) -> pa.Array:
     """The valid spans, less their quotes if `quoted`; `decode` undoes escapes."""
     valid = np.ones(len(starts), np.bool_) if valid is None else valid
-    out = np.empty(int((ends - starts).sum(where=valid)), np.uint8)
+    out = np.empty(int(((ends - starts) * valid).sum()), np.uint8)
     offsets = np.empty(len(valid) + 1, np.int64)
     gather.copy_spans(text, valid, starts, ends, int(quoted), decode, out, offsets)
     return strings_from(out, offsets, valid)
