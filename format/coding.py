@@ -27,7 +27,7 @@ from stylobate.format.ordinals import (
     to_ordinals,
     valid_mask,
 )
-from stylobate.format.string_kernels import number_strings
+from stylobate.format.string_kernels import number_strings, order_strings
 from stylobate.format.types import BLOB
 from stylobate.runtime.kernels import kernel
 
@@ -37,6 +37,7 @@ _CACHED_VALUES = 1 << 16
 _DICTIONARY_SHARE_MAX = 0.6  # Strings with more distinct values than this per row stay plain.
 _DICTIONARY_SAVING_MIN = 0.25
 _SMALL_STRING_COUNT = 256
+_WINDOW_COUNT = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,10 +106,11 @@ def order_codes(array: pa.Array) -> Coding:
 def dictionary_coding(physical: pa.Array) -> Coding:
     if physical.type == BLOB:
         numbers, distinct = number_strings(physical)
+        order = order_strings(distinct)
     else:
         encoded = physical.dictionary_encode()
         numbers, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
-    order = pc.sort_indices(distinct).to_numpy()
+        order = pc.sort_indices(distinct).to_numpy()
     ranks = np.empty(len(order) + 1, np.uint64)
     ranks[order] = np.arange(len(order), dtype=np.uint64)
     ranks[-1] = len(order)
@@ -132,12 +134,11 @@ def _sample(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if count <= _SAMPLE_VALUES:
         return contiguous(column.drop_null() if column.null_count else column)
     picks = np.sort(np.random.default_rng(0).integers(0, count, _SAMPLE_VALUES))
-    picks, pieces = picks[np.append(True, picks[1:] != picks[:-1])], []
-    for chunk in _chunks(column):
-        present = len(chunk) - chunk.null_count
-        rows, picks = np.split(picks, [picks.searchsorted(present)])
-        picks = picks - present
-        valid = valid_mask(chunk)
+    picks, chunks = picks[np.append(True, picks[1:] != picks[:-1])], _chunks(column)
+    firsts = np.cumsum([0, *(len(chunk) - chunk.null_count for chunk in chunks)])
+    cuts, pieces = picks.searchsorted(firsts), []
+    for index, chunk in enumerate(chunks):
+        rows, valid = picks[cuts[index] : cuts[index + 1]] - firsts[index], valid_mask(chunk)
         pieces.append(chunk.take(rows if valid is None else np.flatnonzero(valid)[rows]))
     return pa.concat_arrays(pieces)
 
@@ -159,10 +160,22 @@ def _distinct_range(values: pa.Array, row_count: int) -> tuple[float, float]:
 
 def _strings_repeat(strings: pa.Array | pa.ChunkedArray) -> bool:
     count = len(strings) - strings.null_count
-    if count <= _SMALL_STRING_COUNT:
+    if count <= _SMALL_STRING_COUNT or _repeat_nearby(strings):
         return True
     low, high = _distinct_range(to_bytes(_sample(strings)), count)
     return bool(math.sqrt(low * high) <= count * _DICTIONARY_SHARE_MAX)
+
+
+def _repeat_nearby(strings: pa.Array | pa.ChunkedArray) -> bool:
+    """A quick test that spares most sampling: whether few values fill each of some windows."""
+    seen = 0
+    for start in range(0, len(strings), len(strings) // _WINDOW_COUNT):
+        window = to_bytes(contiguous(strings.slice(start, _SMALL_STRING_COUNT)))
+        present = len(window) - window.null_count
+        if 4 * len(window.unique()) > present > 0:
+            return False
+        seen += present
+    return seen >= _SMALL_STRING_COUNT
 
 
 def _dictionary_pays(ordinals: Ordinals, code_count: int) -> bool:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from stylobate.format.coding import order_codes
 from stylobate.format.encodings.packed import Words
-from stylobate.format.ordinals import contiguous
+from stylobate.format.ordinals import contiguous, from_buffers, string_buffers
+from stylobate.format.types import BLOB
 from stylobate.runtime.pool import parallel_map
 
 
@@ -44,11 +45,23 @@ def sort_codes(keys: Sequence[Words]) -> NDArray[np.int64] | None:
 
 def _key_codes(key: tuple[pa.Array | pa.ChunkedArray, bool]) -> Words:
     column, descending = key
-    coding = order_codes(contiguous(column))
+    coding = order_codes(_as_numbers(contiguous(column)))
     if not descending or not coding.code_count:
         return coding.codes
     last = np.uint64(coding.code_count - 1)
     return np.where(coding.codes > last, coding.codes, last - coding.codes)
+
+
+def _as_numbers(array: pa.Array) -> pa.Array:
+    """Strings of eight bytes each, such as a path's numbers, sort as words with no dictionary."""
+    if array.type != BLOB or not len(array):
+        return array
+    (offsets, text), valid = string_buffers(array), np.asarray(array.is_valid())
+    if (np.diff(offsets) != 8 * valid).any():
+        return array
+    words = np.zeros(len(array), np.uint64)
+    words[valid] = text[offsets[0] : offsets[-1]].view(">u8")
+    return from_buffers(pa.uint64(), len(array), valid, words)
 
 
 def _pack_words(keys: Sequence[Words], word_bits: int) -> list[Words]:

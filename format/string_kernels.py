@@ -1,9 +1,10 @@
-"""Numbering, taking and bounding byte strings, quicker than Arrow does for short ones."""
+"""Numbering, taking, ordering and bounding byte strings, quicker than Arrow does for short ones."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numba import int64, uint64
 from numpy.typing import NDArray
 
@@ -17,6 +18,7 @@ Words = NDArray[np.uint64]
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _QUICK_ROWS_MIN = 1024
 _SHORT_WORDS = 4
+_SHARED_BYTES_MAX = 48
 _HEAD_WORDS = 3  # A string's first words are kept in its entry, and compared without branches.
 _ENTRY_WORDS = _HEAD_WORDS + 3  # Then its size, first row and hash.
 
@@ -55,14 +57,47 @@ def take_strings(
     return entries.take(from_buffers(pa.from_numpy_dtype(codes.dtype), len(codes), valid, codes))
 
 
+def order_strings(strings: pa.Array) -> NDArray[np.uint64]:
+    """The order of strings without NULLs: numpy sorts their heads, and Arrow those that tie."""
+    if len(strings) < _QUICK_ROWS_MIN:
+        return np.asarray(pc.sort_indices(strings))
+    row_bits = np.uint64(len(strings).bit_length())
+    tagged = _heads(strings) >> row_bits << row_bits | np.arange(len(strings), dtype=np.uint64)
+    tagged.sort()
+    order = tagged & (1 << row_bits) - 1
+    tagged >>= row_bits
+    follows = tagged[1:] == tagged[:-1]
+    tied = np.flatnonzero(np.append(follows, False) | np.append(False, follows))
+    rows = order[tied]
+    order[tied] = rows[np.asarray(pc.sort_indices(strings.take(rows)))]
+    return order
+
+
+def without_nulls(strings: pa.Array) -> pa.Array:
+    """`drop_null`, which copies no text unless a NULL hides some."""
+    if (valid := valid_mask(strings)) is None:
+        return strings
+    offsets, text = string_buffers(strings)
+    if ((offsets[1:] != offsets[:-1]) > valid).any():
+        return strings.drop_null()
+    kept = offsets[np.append(valid, True)]
+    return from_buffers(strings.type, len(kept) - 1, None, kept, text)
+
+
 def bounding_candidates(strings: pa.Array) -> pa.Array:
     """Some of the strings, among them the least and the greatest."""
-    if strings.null_count or not len(strings):
+    if not len(strings := without_nulls(strings)):
         return strings
-    heads = np.empty(len(strings), np.uint64)
-    _read_heads(*string_buffers(strings), heads)
+    heads = _heads(strings)
     rows = np.flatnonzero((heads == heads.min()) | (heads == heads.max()))
     return strings if 2 * len(rows) > len(strings) else strings.take(rows)
+
+
+def _heads(strings: pa.Array) -> Words:
+    """Each string's first eight bytes after those that all share, as a number that sorts alike."""
+    heads = np.empty(len(strings), np.uint64)
+    _read_heads(*string_buffers(strings), heads)
+    return heads
 
 
 @kernel(
@@ -91,8 +126,18 @@ def _take_short(
 
 @kernel("void(ro(int64), ro(uint8), uint64[::1])", eager=True)
 def _read_heads(offsets: Ordinals, text: Bytes, heads: Words) -> None:
-    for row in range(len(heads)):
-        heads[row] = swap_bytes(word_at(text, offsets[row], offsets[row + 1]))
+    shared = 0
+    while True:
+        differing = uint64(0)
+        for row in range(len(heads)):
+            heads[row] = swap_bytes(word_at(text, offsets[row] + shared, offsets[row + 1]))
+            differing |= heads[row] ^ heads[0]
+        same = 0
+        while same < 8 and not differing >> uint64(56 - 8 * same):
+            same += 1
+        shared += same
+        if same < 2 or shared > _SHARED_BYTES_MAX:
+            return
 
 
 @kernel(

@@ -17,6 +17,7 @@ from stylobate.format.ordinals import (
     string_buffers,
     valid_mask,
 )
+from stylobate.format.string_kernels import without_nulls
 
 
 class CodePages:
@@ -70,7 +71,7 @@ def write_strings(strings: pa.Array) -> tuple[int, PageWriter]:
     """The size of the text, and the page."""
     page = PageWriter()
     _write_validity(page, valid_mask(strings))
-    offsets, data = string_buffers(strings.drop_null() if strings.null_count else strings)
+    offsets, data = string_buffers(without_nulls(strings))
     write_integers(page, np.diff(offsets).view(np.uint64))
     text = data[offsets[0] : offsets[-1]]
     page.put(text, compress(text, text=True))

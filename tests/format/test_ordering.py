@@ -25,3 +25,9 @@ def test_rows_sort_as_in_duckdb(type_name, descending):
 
 def test_ties_keep_their_order():
     assert sort_indices([pa.array([2, 1, 2, 1])]).tolist() == [1, 3, 0, 2]
+
+
+def test_strings_of_eight_bytes_sort_as_strings():
+    rng = np.random.default_rng(6)
+    strings = pa.array([rng.bytes(8) if n % 9 else None for n in range(500)], pa.large_binary())[2:]
+    assert strings.take(sort_indices([strings])).equals(strings.sort())

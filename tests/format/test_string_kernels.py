@@ -5,7 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from stylobate.format.string_kernels import bounding_candidates, number_strings, take_strings
+from stylobate.format.string_kernels import (
+    bounding_candidates,
+    number_strings,
+    order_strings,
+    take_strings,
+    without_nulls,
+)
 from stylobate.format.types import BLOB
 
 
@@ -25,3 +31,15 @@ def test_take_and_number(longest):
     assert distinct.equals(strings[3:].unique())
     assert distinct.take(numbers).equals(strings[3:])
     assert pc.min_max(bounding_candidates(strings)) == pc.min_max(strings)
+
+
+@pytest.mark.parametrize("shared", [0, 1, 7, 8, 30, 70])
+def test_order_and_bounds_past_a_shared_prefix(shared):
+    rng = np.random.default_rng(shared)
+    tails = similar_strings(40).to_pylist() + [rng.bytes(n % 12) for n in range(3000)]
+    strings = pa.array([b"p" * shared + tail for tail in tails], BLOB)[1:]
+    assert strings.take(order_strings(strings)).equals(strings.sort())
+    hidden = pc.if_else(rng.random(len(strings)) < 0.5, strings, None)
+    for some in (hidden, pa.array(hidden.to_pylist(), BLOB)[5:]):
+        assert without_nulls(some).equals(some.drop_null())
+        assert pc.min_max(bounding_candidates(some)) == pc.min_max(some)
