@@ -11,6 +11,8 @@ from stylobate.format.nested.levels import Node, shred_nested
 from stylobate.format.ordinals import contiguous
 from stylobate.format.steps import Path
 from stylobate.format.types import VARIANT, sql_name
+from stylobate.format.variant.buffers import Integers
+from stylobate.format.variant.entries import Entries, LeafReader
 from stylobate.format.variant.shredder import shred_variant
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.tape import batches, parse
@@ -54,28 +56,27 @@ def assemble(
     stop: int,
     path: Path = (),
     convert: Convert = as_documents,
+    picks: Integers | None = None,
 ) -> pa.Array:
     """A range of the column's rows, or of what is at `path` in them, reading no other leaves.
 
-    A path that ends in a VARIANT gives what `convert` makes of the values there.
+    A path that ends in a VARIANT gives what `convert` makes of the values there. `picks` are the
+    only rows of the range to give, in ascending order.
     """
-
-    def read_checked(index: int, first: int, end: int) -> pa.Array:
-        if not 0 <= first <= end or len(values := read_leaf(index, first, end)) != end - first:
-            raise ValueError(f"leaf {index} does not have entries {first} to {end}")
-        return values
+    reader = read_leaf if isinstance(read_leaf, LeafReader) else LeafReader(read_leaf)
 
     def select(type_: pa.DataType, node: Node, path: Path, start: int, stop: int) -> pa.Array:
         if type_ == VARIANT:
-            return Stored(node, read_checked, start, stop).select(path, convert)
-        return read_checked(node["leaf"], start, stop)
+            return Stored(node, reader, start, stop).select(path, convert)
+        return reader(node["leaf"], start, stop)
 
+    rows = Entries(start, stop, picks)
     if layout is None:
-        return read_leaf(0, start, stop)
+        return rows.pick(read_leaf(0, start, stop))
     try:
         if pa.types.is_nested(type_):
-            return Assembler(read_checked, select, start, stop).select(type_, layout, path)
-        return select(type_, layout, path, start, stop)
+            return rows.pick(Assembler(reader, select, start, stop).select(type_, layout, path))
+        return Stored(layout, reader, *rows).select(path, convert)
     except (LookupError, TypeError, ValueError, AttributeError, NotImplementedError) as error:
         raise CorruptionError(
             f"a {sql_name(type_)} column's leaves do not fit together: {error}; "

@@ -15,16 +15,17 @@ import pyarrow as pa
 
 from stylobate.format.coding import order_codes
 from stylobate.format.container import Container
-from stylobate.format.extents import ReadLeaf
-from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf, count_of
-from stylobate.format.ordinals import from_bytes
+from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf
 from stylobate.format.shredding import assemble, shred
 from stylobate.format.steps import Mark, Path
 from stylobate.format.types import VARIANT, sql_name
+from stylobate.format.variant.buffers import Integers
+from stylobate.format.variant.entries import Entries, LeafReader
 from stylobate.format.variant.parsed import select_text
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.values import KIND_NAMES, Convert
 from stylobate.runtime.pool import parallel_map
+from stylobate.scan.cached_leaves import CachedLeaves
 from stylobate.scan.context import ScanStats
 from stylobate.scan.request import Column
 from stylobate.scan.variant_casts import PART_TYPES, cast_values, kinds_with_form
@@ -111,19 +112,28 @@ def computed_leaf(container: Container, column: Column) -> CodedLeaf:
 
 
 def read_column(
-    container: Container, column: Column, start: int, stop: int, stats: ScanStats | None = None
+    container: Container,
+    column: Column,
+    start: int,
+    stop: int,
+    stats: ScanStats | None = None,
+    picks: Integers | None = None,
 ) -> pa.Array:
-    """A range of rows of any column. A query gives its `stats`, and then pages are cached."""
+    """A range of rows of any column, or only the ascending `picks` in it.
+
+    A query gives its `stats`, and then pages are cached.
+    """
+    rows = Entries(start, stop, picks)
     if isinstance(container, ComputedContainer):
-        return container.read_column(column, start, stop, stats)
+        return rows.pick(container.read_column(column, start, stop, stats))
     column = _as_stored(container, column)
     if column.id not in container.column_types:
-        return _filled(column, stop - start)
+        return _filled(column, rows.size)
     type_ = container.column_types[column.id]
     if _is_whole(column, type_) and (stats is None or container.shelf.cache is None):
-        return container.read(column.id, start, stop)
-    layout, read_leaf = container.layout(column.id), leaf_reader(container, column.id, stats)
-    return assemble(type_, layout, read_leaf, start, stop, column.path, _converter(column))
+        return rows.pick(container.read(column.id, start, stop))
+    layout, reader = container.layout(column.id), leaf_reader(container, column.id, stats)
+    return assemble(type_, layout, reader, start, stop, column.path, _converter(column), picks)
 
 
 def extract_paths(array: pa.Array | pa.ChunkedArray, columns: Sequence[Column]) -> list[pa.Array]:
@@ -135,30 +145,10 @@ def extract_paths(array: pa.Array | pa.ChunkedArray, columns: Sequence[Column]) 
     return [read(column.path, _converter(column)) for column in columns]
 
 
-def leaf_reader(container: Container, column_id: int, stats: ScanStats | None = None) -> ReadLeaf:
-    def read_leaf(index: int, start: int, stop: int) -> pa.Array:
-        leaf = container.leaf(column_id, index)
-        if stats is None:
-            return leaf.read(start, stop)
-        values = _read_cached(leaf, start, stop)
-        stats.bytes_read += values.nbytes
-        return values
-
-    return read_leaf
-
-
-def _read_cached(leaf: Leaf, start: int, stop: int) -> pa.Array:
-    if isinstance(leaf, CodedLeaf):
-        codes = leaf.codes()
-        for block in range(start // BLOCK_ROWS, count_of(stop, BLOCK_ROWS)):
-            if block in codes.missing:
-                leaf.load(codes, block)
-        return leaf.decode(codes.array[start:stop])
-    strings, page_rows = leaf.strings(), leaf.layout.page_rows
-    for page in range(start // page_rows, count_of(stop, page_rows)):
-        if page in strings.missing:
-            leaf.load(strings, page)
-    return from_bytes(strings.select(slice(start, stop)), leaf.type)
+def leaf_reader(container: Container, column_id: int, stats: ScanStats | None = None) -> LeafReader:
+    if stats is None:
+        return LeafReader(lambda index, a, b: container.leaf(column_id, index).read(a, b))
+    return CachedLeaves(partial(container.leaf, column_id), stats)
 
 
 def _is_whole(column: Column, stored_type: pa.DataType) -> bool:

@@ -183,7 +183,10 @@ def write_canonical(
     out: Any,
     offsets: Any,
 ) -> None:
-    """Write each document with no white space, needless escape or overridden member."""
+    """Write each document with no white space, needless escape or overridden member.
+
+    The tokens' spans move to the new text.
+    """
     at = offsets[0] = 0
     for index in range(len(roots)):
         token, depth, separator = roots[index], 0, SPACE
@@ -198,7 +201,7 @@ def write_canonical(
             if key >= 0:
                 at = recode(text, key_starts[key], key_ends[key], True, out, at) + 1
                 out[at - 1] = COLON
-            separator = COMMA
+            separator, tokens[token, START] = COMMA, at
             if kind in (OBJECT, ARRAY):
                 out[at], stack[depth] = text[start], token
                 at, depth, separator = at + 1, depth + 1, SPACE
@@ -206,9 +209,10 @@ def write_canonical(
                 at = recode(text, start, tokens[token, END], True, out, at)
             else:
                 at = append_bytes(out, at, text, start, tokens[token, END] - start)
+            tokens[token, END] = at
             token += 1
             while depth and tokens[stack[depth - 1], NEXT] == token:
                 depth, separator = depth - 1, COMMA
-                out[at] = text[tokens[stack[depth], END] - 1]
-                at += 1
+                out[at] = out[tokens[stack[depth], START]] + 2  # Its closing bracket.
+                tokens[stack[depth], END] = at = at + 1
         offsets[index + 1] = at

@@ -2,49 +2,48 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.extents import ReadLeaf, counted_offsets
 from stylobate.format.steps import Mark, Path
 from stylobate.format.types import VARCHAR
+from stylobate.format.variant.assembly import Parts, write_json
 from stylobate.format.variant.buffers import (
     Integers,
     from_buffers,
     lists_from,
     spread,
-    text_buffers,
     valid_mask,
 )
+from stylobate.format.variant.entries import Coded, Entries, LeafReader
 from stylobate.format.variant.parsed import select_text
 from stylobate.format.variant.tape import element_positions
 from stylobate.format.variant.tokeniser import ARRAY, DOUBLE, OBJECT
-from stylobate.format.variant.values import KIND_NAMES, Convert, Profile, Values
-from stylobate.format.variant.writer import enclose, print_doubles, quote, text_scalar
+from stylobate.format.variant.values import KIND_NAMES, Convert, Profile, Values, as_json
+from stylobate.format.variant.writer import print_doubles, quote, text_scalar
 
 _KIND_OF_LEAF = {name: kind for kind, name in KIND_NAMES.items()}
 _KIND_OF_LEAF |= {"shape": OBJECT, "length": ARRAY}
 _NOWHERE: dict[str, Any] = {"leaves": {}}
 
 
-class Remainder(NamedTuple):
-    """The unshredded members of object `i` are those from `offsets[i]` to `offsets[i + 1]`."""
-
-    offsets: Integers
-    keys: pa.Array
-    first: int
-
-
 class Stored(Values):
-    """Entries `start` to `stop` of one node of a layout: see `shredder`."""
+    """Entries `start` to `stop` of one node of a layout, or some of them: see `shredder`."""
 
-    def __init__(self, node: dict[str, Any], read_leaf: ReadLeaf, start: int, stop: int) -> None:
-        self.node, self._read_leaf, self._start, self._stop = node, read_leaf, start, stop
+    def __init__(
+        self,
+        node: dict[str, Any],
+        reader: LeafReader,
+        start: int,
+        stop: int,
+        picks: Integers | None = None,
+    ) -> None:
+        self.node, self._reader, self._entries = node, reader, Entries(start, stop, picks)
         self.leaves: dict[str, int] = node["leaves"]
-        self.count = stop - start
+        self.count = self._entries.size
         self.kinds = self.kinds_of(node)
 
     @staticmethod
@@ -55,8 +54,8 @@ class Stored(Values):
         """The leaves that hold one kind each."""
         return {name: _KIND_OF_LEAF[name] for name in self.leaves if name in _KIND_OF_LEAF}
 
-    def leaf(self, name: str) -> pa.Array:
-        return self._read_leaf(self.leaves[name], self._start, self._stop)
+    def leaf(self, name: str, entries: Entries | None = None) -> pa.Array:
+        return self._reader.read(self.leaves[name], entries or self._entries)
 
     def part(self, kind: int) -> pa.Array:
         if kind == DOUBLE:
@@ -65,7 +64,10 @@ class Stored(Values):
             return pc.coalesce(self.leaf("spelling"), printed) if spelt else printed
         if KIND_NAMES[kind] in self.leaves:
             return self.leaf(KIND_NAMES[kind])
-        return self._assemble_objects() if kind == OBJECT else self._assemble_arrays()
+        return write_json(self._parts(frozenset([kind])))
+
+    def json(self) -> pa.Array:
+        return write_json(self._parts(self.kinds))
 
     def doubles(self) -> pa.Array:
         return self.leaf("double")
@@ -82,26 +84,26 @@ class Stored(Values):
         if "object" in self.leaves:
             listed = select_text(self.leaf("object"), [((), lambda v: pa.array(v.keys(), VARCHAR))])
             return list(dict.fromkeys(listed[0].to_pylist()))
-        rare = pc.unique(self.remainder().keys).to_pylist() if "rest_key" in self.leaves else []
-        return [key for key, _ in self.node.get("fields", ())] + rare
+        rare = (
+            self.leaf("rest_key", self._counted("rest_count")[2])
+            if "rest_key" in self.leaves
+            else None
+        )
+        fields = [key for key, _ in self.node.get("fields", ())]
+        return fields + ([] if rare is None else pc.unique(rare).to_pylist())
 
     def fields(self) -> dict[str, Stored]:
         return {key: self._sibling(node) for key, node in self.node.get("fields", ())}
 
     def elements(self) -> tuple[Integers, pa.Array, Stored]:
         """Of shredded arrays: their offsets, their lengths and their elements."""
-        first, offsets, lengths = self._counted("length")
-        stop = first + int(offsets[-1])
-        return offsets, lengths, Stored(self.node["element"], self._read_leaf, first, stop)
+        offsets, lengths, entries = self._counted("length")
+        return offsets, lengths, Stored(self.node["element"], self._reader, *entries)
 
-    def remainder(self) -> Remainder:
-        first, offsets, _ = self._counted("rest_count")
-        keys = self._read_leaf(self.leaves["rest_key"], first, first + int(offsets[-1]))
-        return Remainder(offsets, keys, first)
-
-    def remainder_values(self, remainder: Remainder) -> pa.Array:
-        stop = remainder.first + len(remainder.keys)
-        return self._read_leaf(self.leaves["rest_value"], remainder.first, stop)
+    def remainder(self) -> tuple[pa.Array, pa.Array]:
+        """The keys and values of all unshredded members."""
+        entries = self._counted("rest_count")[2]
+        return self.leaf("rest_key", entries), self.leaf("rest_value", entries)
 
     def select(self, path: Path, convert: Convert) -> pa.Array:
         if not path:
@@ -128,11 +130,15 @@ class Stored(Values):
             if name == key:
                 return self._sibling(node).select(path, convert)
         if "rest_key" in self.leaves:
-            remainder = self.remainder()
-            found = pc.indices_nonzero(pc.equal(remainder.keys, text_scalar(key))).to_numpy()
+            offsets, _, entries = self._counted("rest_count")
+            keys, codes = self._coded("rest_key", entries)
+            found = np.flatnonzero(pc.equal(keys, text_scalar(key)).fill_null(False))
+            found = np.flatnonzero(
+                codes == int(found[0]) if len(found) == 1 else np.isin(codes, found)
+            )
             if len(found):
-                texts = self.remainder_values(remainder).take(found)
-                owners = np.searchsorted(remainder.offsets, found.astype(np.int64), "right") - 1
+                texts = self.leaf("rest_value", entries.among(found))
+                owners = np.searchsorted(offsets, found, "right") - 1
                 return spread(select_text(texts, [(path, convert)])[0], owners, self.count)
         return self._select_nothing(path, convert)
 
@@ -143,35 +149,44 @@ class Stored(Values):
         return pa.nulls(self.count, type_)
 
     def _nowhere(self) -> Stored:
-        return Stored(_NOWHERE, self._read_leaf, 0, 0)
+        return Stored(_NOWHERE, self._reader, 0, 0)
 
     def _sibling(self, node: dict[str, Any]) -> Stored:
-        return Stored(node, self._read_leaf, self._start, self._stop)
+        return Stored(node, self._reader, *self._entries)
 
-    def _counted(self, name: str) -> tuple[int, Integers, pa.Array]:
-        extent = self.node[f"{name}_extent"]
-        return counted_offsets(self._read_leaf, self.leaves[name], extent, self._start, self._stop)
+    def _coded(self, name: str, entries: Entries | None = None) -> Coded:
+        return self._reader.coded(self.leaves[name], entries or self._entries)
 
-    def _assemble_arrays(self) -> pa.Array:
-        offsets, lengths, elements = self.elements()
-        items = np.arange(elements.count)
-        return enclose(b"[]", offsets, valid_mask(lengths), elements.json(), items)
+    def _counted(self, name: str) -> tuple[Integers, pa.Array, Entries]:
+        return self._reader.counted(self.leaves[name], self.node[f"{name}_extent"], self._entries)
 
-    def _assemble_objects(self) -> pa.Array:
-        shapes = self.leaf("shape")
-        shape_bytes, byte_offsets = text_buffers(shapes)
-        if (byte_offsets & 1).any():
-            raise ValueError("a shredded object's list of members is cut short")
-        slots, offsets = shape_bytes.copy().view(np.uint16), byte_offsets // 2
-        fields = self.fields()
-        texts = [values.json() for values in fields.values()]
-        owners = np.repeat(np.arange(self.count), np.diff(offsets))
-        items = (slots.astype(np.int64) - 1) * self.count + owners
+    def _parts(self, kinds: frozenset[int]) -> Parts:
+        parts = Parts(self.count)
+        for name, kind in self.leaf_kinds().items():
+            if kind not in kinds:
+                continue
+            if name == "length":
+                offsets, lengths, elements = self.elements()
+                parts.arrays = valid_mask(lengths), offsets, elements._parts(elements.kinds)
+            elif name == "shape":
+                self._add_members(parts)
+            else:
+                values, codes = self._coded(name)
+                texts = print_doubles(values) if kind == DOUBLE else as_json(values, kind)
+                parts.texts.append(Coded(texts, codes))
+        if DOUBLE in kinds and "spelling" in self.leaves:
+            parts.texts.append(self._coded("spelling"))
+        return parts
+
+    def _add_members(self, parts: Parts) -> None:
+        parts.shapes = self._coded("shape")
+        parts.fields = {key: member._parts(member.kinds) for key, member in self.fields().items()}
         if "rest_key" in self.leaves:
-            remainder = self.remainder()
-            keys, values = quote(remainder.keys), self.remainder_values(remainder)
-            texts.append(pc.binary_join_element_wise(keys, values, text_scalar(":")))
-            items[slots == 0] = len(fields) * self.count + np.arange(len(keys))
-        prefixes = ["", *(f"{key}:" for key in quote(pa.array(list(fields), VARCHAR)).to_pylist())]
-        pooled = pa.concat_arrays(texts or [pa.array([], VARCHAR)])
-        return enclose(b"{}", offsets, valid_mask(shapes), pooled, items, prefixes, slots)
+            offsets, _, entries = self._counted("rest_count")
+            keys, codes = self._coded("rest_key", entries)
+            texts = Coded(quote(keys), codes), self._coded("rest_value", entries)
+            parts.remainder = (
+                offsets,
+                Parts(entries.size, [texts[0]]),
+                Parts(entries.size, [texts[1]]),
+            )

@@ -34,7 +34,7 @@ Tokens: TypeAlias = NDArray[np.int32]
 
 # Small enough that a batch's text and tokens stay in the processor's cache.
 BATCH_BYTES = 4 << 20
-_KEY_SLOTS_INITIAL = 1 << 11
+_KEY_SLOTS_INITIAL = 1 << 12
 _USUAL_TOKEN_BYTES = 16
 _FOUND_BYTES = 24
 _WORD = re.compile(r"\w+|[/`]+|.")
@@ -77,14 +77,13 @@ class Tape:
     Unless `is_canonical`, only `faults` and `canonical_text` may be used: see `parse`.
     """
 
-    source: pa.Array | None = None  # The array whose spans these are, if it is canonical.
-
     def __init__(self, text: Bytes, starts: Integers, ends: Integers) -> None:
         self.text, self._starts, self._ends = text, starts, ends
         self._outcomes = np.empty(len(starts), np.int64)
+        self._source: pa.Array | None = None
         key_slots = _KEY_SLOTS_INITIAL
         while not self._tokenise(key_slots):
-            key_slots *= 16
+            key_slots *= 8
         self.roots: Tokens = np.maximum(self._outcomes, 0).astype(np.int32)
 
     def _tokenise(self, key_slots: int) -> bool:
@@ -93,7 +92,9 @@ class Tape:
         slots = np.zeros(tokeniser.GUESSES + 2 * key_slots, np.int32)
         state = np.zeros(tokeniser.STATE_FIELDS, np.int64)
         state[tokeniser.TOKEN_COUNT] = 1
-        room = np.empty((len(self.text) // _USUAL_TOKEN_BYTES + 1, tokeniser.TOKEN_FIELDS), np.int32)
+        room = np.empty(
+            (len(self.text) // _USUAL_TOKEN_BYTES + 1, tokeniser.TOKEN_FIELDS), np.int32
+        )
         room[0] = 0
         while True:
             needed = tokeniser.tokenise(
@@ -106,6 +107,7 @@ class Tape:
             room[: len(self.tokens)] = self.tokens
         self._key_table = keys[: state[tokeniser.KEY_COUNT]]
         self.is_canonical = not state[tokeniser.IRREGULAR]
+        self._has_repeats = bool(state[tokeniser.REPEATS])
         return needed != tokeniser.KEYS_FULL
 
     def faults(self, among: Mask | bool = True) -> list[Fault]:
@@ -117,19 +119,31 @@ class Tape:
         return faults
 
     def canonical_text(self) -> pa.Array:
-        """Each document with no white space, needless escape or repeated key."""
+        """Each document with no white space, needless escape or repeated key.
+
+        The tape then describes that text, unless a key was repeated or spelt in two ways: in
+        that case it is spent.
+        """
+        if self._source is not None:
+            return self._source
         valid = self.roots > 0
-        if self.source is not None:
-            return self.source
         if self.is_canonical:
             return copy_spans(self.text, self._starts, self._ends, valid)
         out = np.empty(int((self._ends - self._starts)[valid].sum()), np.uint8)
-        offsets = np.empty(len(valid) + 1, np.int64)
-        stack = np.empty(tokeniser.DEPTH_MAX, np.int32)
+        offsets, stack = np.empty(len(valid) + 1, np.int64), np.empty(tokeniser.DEPTH_MAX, np.int32)
         gather.write_canonical(
             self.text, self.tokens, self.roots, *self._key_spans(), stack, out, offsets
         )
-        return strings_from(out, offsets, valid)
+        documents = strings_from(out, offsets, valid)
+        if not self._has_repeats and len(self.keys.unique()) == len(self.keys):
+            self.text, self.is_canonical = out, True
+            self.stand_for(documents)
+        return documents
+
+    def stand_for(self, documents: pa.Array) -> None:
+        """Let `parse` find this canonical tape of them, for as long as anyone holds it."""
+        self._source = documents
+        _in_use[_identity(documents)] = self
 
     @cached_property
     def keys(self) -> pa.Array:
@@ -220,8 +234,7 @@ def try_parse(documents: pa.Array) -> tuple[Tape, list[Fault]]:
         for fault in tape.faults(valid)
     ]
     if tape.is_canonical and not faults:
-        tape.source = documents
-        _in_use[_identity(documents)] = tape
+        tape.stand_for(documents)
     return tape, faults
 
 

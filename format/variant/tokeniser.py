@@ -16,7 +16,14 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from stylobate.format.intrinsics import LANES, count_digits, count_plain, count_same, natural, word_at
+from stylobate.format.intrinsics import (
+    LANES,
+    count_digits,
+    count_plain,
+    count_same,
+    natural,
+    word_at,
+)
 from stylobate.runtime.kernels import inlined, kernel
 
 DEPTH_MAX = 256
@@ -30,8 +37,8 @@ ESCAPED = 16  # Added to STRING when it holds a backslash.
 NO_KEY, OVERRIDDEN = -1, -2  # The latter: a later member of the object has the same key.
 
 # The slots of `state`, which carries counts from one document to the next.
-DOCUMENT_COUNT, TOKEN_COUNT, KEY_COUNT, IRREGULAR, _SAW_ESCAPE = range(5)
-STATE_FIELDS = 5
+DOCUMENT_COUNT, TOKEN_COUNT, KEY_COUNT, IRREGULAR, REPEATS, _SAW_ESCAPE = range(6)
+STATE_FIELDS = 6
 # The columns of `keys`, by number: its span, quotes included, and where it was last seen.
 KEY_START, KEY_END, _LAST_TOKEN, _LAST_MEMBER, _LAST_OWNER = range(5)
 KEY_FIELDS = 5
@@ -274,7 +281,7 @@ def _override_repeats(tokens: Any, parent: int, keys: Any, state: Any) -> None:
         key = tokens[member, KEY]
         if keys[key, _LAST_OWNER] == parent:
             tokens[keys[key, _LAST_MEMBER], KEY] = OVERRIDDEN
-            state[IRREGULAR] = 1
+            state[IRREGULAR] = state[REPEATS] = 1
         keys[key, _LAST_MEMBER], keys[key, _LAST_OWNER] = member, parent
         member = tokens[member, NEXT]
 

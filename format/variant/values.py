@@ -91,15 +91,15 @@ class Values(ABC):
     def profile(self) -> Profile:
         return Profile.of(self.kinds, self.part)
 
+    @abstractmethod
     def json(self) -> pa.Array:
         """Each value's canonical text."""
-        return first_valid([self._json_part(kind) for kind in self.kinds], self.count, VARCHAR)
 
-    def _json_part(self, kind: int) -> pa.Array:
-        part = self.part(kind)
-        if kind == NULL:
-            return pc.if_else(part, text_scalar("null"), text_scalar("null"))
-        return quote(part) if kind == STRING else part.cast(VARCHAR)
+
+def as_json(part: pa.Array, kind: int) -> pa.Array:
+    if kind == NULL:
+        return pc.if_else(part, text_scalar("null"), text_scalar("null"))
+    return quote(part) if kind == STRING else part.cast(VARCHAR)
 
 
 Convert: TypeAlias = Callable[[Values], pa.Array]

@@ -43,32 +43,49 @@ def _levels(tape: Tape, tokens: Tokens, kinds: Collection[int]) -> Iterator[_Lev
             return
 
 
-def flatten(tape: Tape, kinds: Collection[int], recursive: bool, with_this: bool) -> pa.Array:
+def flatten(
+    tape: Tape, kinds: Collection[int], recursive: bool, wanted: Collection[str]
+) -> pa.Array:
     """For each document, a list of its members and elements, in the order of its text.
 
-    Each is a struct of key, path, index, value and `this`, its container. A path is relative, and
-    begins with a dot or a bracket.
+    Each is a struct of key, path, index, value and `this`, its container; text that is not `wanted`
+    is NULL. A path is relative, and begins with a dot or a bracket.
     """
-    key_steps = pa.array(map(step_text, tape.keys.to_pylist()), VARCHAR)
     tokens, owners = tape.roots, np.arange(len(tape.roots))
+    key_steps = _key_steps(tape.keys) if "path" in wanted else None
     paths = pa.repeat(text_scalar(""), len(tokens))
     found = []
     for level in _levels(tape, tokens, kinds):
         keys = from_buffers(pa.int64(), level.steps >= 0, level.steps)
         indexes = from_buffers(pa.int64(), level.steps < 0, -1 - level.steps)
-        bracketed = _joined(text_scalar("["), indexes.cast(VARCHAR), text_scalar("]"))
-        paths = _joined(paths.take(level.parents), pc.coalesce(key_steps.take(keys), bracketed))
-        containers = Parsed(tape, tokens[level.parents] * with_this).json()
+        unwanted = pa.nulls(len(keys), VARCHAR)
+        if key_steps is None:
+            paths = unwanted
+        else:
+            bracketed = _joined(text_scalar("["), indexes.cast(VARCHAR), text_scalar("]"))
+            paths = _joined(paths.take(level.parents), pc.coalesce(key_steps.take(keys), bracketed))
+        columns = {
+            "key": tape.keys.take(keys) if "key" in wanted else unwanted,
+            "path": paths,
+            "index": indexes,
+            "value": Parsed(tape, level.tokens).json() if "value" in wanted else unwanted,
+            "this": Parsed(tape, tokens[level.parents]).json() if "this" in wanted else unwanted,
+        }
         tokens, owners = level.tokens, owners[level.parents]
-        columns = [tape.keys.take(keys), paths, indexes, Parsed(tape, tokens).json(), containers]
-        names = ["key", "path", "index", "value", "this"]
-        found.append((tokens, owners, pa.StructArray.from_arrays(columns, names)))
+        found.append((tokens, owners, pa.StructArray.from_arrays(columns.values(), columns.keys())))
         if not recursive:
             break
     all_tokens, all_owners, rows = zip(*found, strict=True)
     offsets = offsets_of(np.bincount(np.concatenate(all_owners), minlength=len(tape.roots)))
     ordered = pa.concat_arrays(rows).take(np.argsort(np.concatenate(all_tokens), kind="stable"))
     return lists_from(offsets, ordered, np.ones(len(tape.roots), np.bool_))
+
+
+def _key_steps(keys: pa.Array) -> pa.Array:
+    """Each key's `step_text`. Most need no quotes, and so no Python."""
+    is_odd = pc.invert(pc.match_substring_regex(keys, r"^[A-Za-z_]\w*$"))
+    odd = pa.array(map(step_text, keys.filter(is_odd).to_pylist()), VARCHAR)
+    return pc.replace_with_mask(_joined(text_scalar("."), keys), is_odd, odd)
 
 
 def _joined(*parts: pa.Array | pa.Scalar) -> pa.Array:
@@ -88,10 +105,10 @@ def count_values(values: Stored, census: Census, path: Path = ()) -> None:
     if "length" in values.leaves:
         count_values(values.elements()[2], census, (*path, Mark.EACH))
     if "rest_key" in values.leaves:
-        remainder = values.remainder()
-        keys = remainder.keys.dictionary_encode()
+        names, texts = values.remainder()
+        keys = names.dictionary_encode()
         paths = [(*path, key) for key in keys.dictionary.to_pylist()]
-        _count_text(values.remainder_values(remainder), paths, keys.indices.to_numpy(), census)
+        _count_text(texts, paths, keys.indices.to_numpy(), census)
 
 
 def _count_text(texts: pa.Array, paths: list[Path], numbers: Integers, census: Census) -> None:

@@ -1,24 +1,21 @@
-"""Builds columns of canonical JSON text out of columns of their parts."""
+"""Writes columns of strings and of doubles as canonical JSON text."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numba import uint64
 
+from stylobate.format.intrinsics import LANES, append_bytes, count_plain, natural
 from stylobate.format.types import VARCHAR
 from stylobate.format.variant.buffers import (
-    Integers,
-    Mask,
     strings_from,
     text_buffers,
     valid_mask,
 )
-from stylobate.format.intrinsics import LANES, copy_bytes, count_plain
-from stylobate.format.variant.tokeniser import COMMA, QUOTE
+from stylobate.format.variant.tokeniser import MINUS, QUOTE, ZERO
 from stylobate.runtime.kernels import kernel
 
 # How each byte is written inside a string.
@@ -26,6 +23,9 @@ _SPELLINGS = [json.dumps(chr(byte), ensure_ascii=False)[1:-1].encode() for byte 
 _SPELLINGS += [bytes([byte]) for byte in range(128, 256)]
 ESCAPE_SIZES = np.array([len(spelling) for spelling in _SPELLINGS], np.int64)
 ESCAPES = np.array([list(spelling.ljust(6)) for spelling in _SPELLINGS], np.uint8)
+_QUICK_DIGITS = 15
+_POWERS = np.array([float(10**power) for power in range(_QUICK_DIGITS + 1)])
+_POINT = ord(".")
 
 
 def text_scalar(text: str) -> pa.Scalar:
@@ -44,38 +44,55 @@ def quote(strings: pa.Array) -> pa.Array:
 
 def print_doubles(values: pa.Array) -> pa.Array:
     """The shortest digits that give the value back, with a point so that it is no integer."""
-    printed = values.cast(VARCHAR)
+    if values.type != pa.float64():
+        raise TypeError(f"expected doubles, but found {values.type}")
+    numbers = values.to_numpy(zero_copy_only=False)  # NULL is NaN.
+    out = np.empty((len(values) - values.null_count + 1) * (_QUICK_DIGITS + 3), np.uint8)
+    offsets = np.empty(len(values) + 1, np.int64)
+    _print_short(numbers, out, offsets)
+    is_short = offsets[1:] != offsets[:-1]
+    short, is_long = strings_from(out, offsets, is_short), valid_mask(values) & ~is_short
+    if not is_long.any():
+        return short
+    long = values.filter(is_long)
+    printed = long.cast(VARCHAR)
     pointed = pc.binary_join_element_wise(printed, text_scalar(".0"), text_scalar(""))
-    return pc.if_else(pc.equal(pc.floor(values), values), pointed, printed)
+    printed = pc.if_else(pc.equal(pc.floor(long), long), pointed, printed)
+    places = np.where(is_long, len(values) + np.cumsum(is_long) - 1, np.arange(len(values)))
+    return pa.concat_arrays([short, printed]).take(places)
 
 
-def enclose(
-    brackets: bytes,
-    offsets: Integers,
-    valid: Mask,
-    texts: pa.Array,
-    chosen: Integers,
-    prefixes: Sequence[str] = ("",),
-    prefix_numbers: NDArray[np.uint16] | None = None,
-) -> pa.Array:
-    """Objects or arrays, whose item `i` is `prefixes[prefix_numbers[i]] + texts[chosen[i]]`.
+@kernel("void(ro(float64), uint8[::1], int64[::1])")
+def _print_short(numbers: Any, out: Any, offsets: Any) -> None:
+    """Those that have at most 15 digits and that Arrow would print with no exponent.
 
-    Container `c` has the items from `offsets[c]` to `offsets[c + 1]`.
+    Such digits and their power of ten are exact as doubles, so dividing them rounds as parsing
+    does, and no fewer digits give the same double.
     """
-    numbers = np.zeros(len(chosen), np.uint16) if prefix_numbers is None else prefix_numbers
-    text, text_offsets = text_buffers(texts)
-    prefix, prefix_offsets = text_buffers(pa.array(prefixes, VARCHAR))
-    # The numbers may come from a damaged file. The look-ups below catch those that are too high.
-    if chosen.min(initial=0) < 0 or offsets[-1] != len(chosen) or len(offsets) != len(valid) + 1:
-        raise ValueError("the items do not match their containers")
-    size = np.diff(text_offsets)[chosen].sum() + np.diff(prefix_offsets)[numbers].sum()
-    out = np.empty(int(size) + len(chosen) + 2 * len(valid), np.uint8)
-    out_offsets = np.empty(len(offsets), np.int64)
-    _enclose(
-        brackets[0], brackets[1], offsets, valid, text, text_offsets, chosen, prefix,
-        prefix_offsets, numbers, out, out_offsets,
-    )  # fmt: skip
-    return strings_from(out, out_offsets, valid)
+    at = offsets[0] = 0
+    for index in range(len(numbers)):
+        size = abs(numbers[index])
+        if 1e-5 <= size < 1e10 or size == 0:
+            whole_digits = 0
+            while size >= _POWERS[whole_digits]:
+                whole_digits += 1
+            places = _QUICK_DIGITS - whole_digits
+            digits = uint64(np.rint(size * _POWERS[places]))
+            if digits / _POWERS[places] == size:
+                if places > 8 and digits % uint64(10**8) == 0:
+                    digits, places = digits // uint64(10**8), places - 8
+                while places > 1 and digits % uint64(10) == 0:
+                    digits, places = digits // uint64(10), places - 1
+                out[at] = MINUS
+                first = at + np.signbit(numbers[index])
+                at = first + max(whole_digits, 1) + 1 + places
+                for place in range(at - 1, first - 1, -1):
+                    if place == at - 1 - places:
+                        out[natural(place)] = _POINT
+                    else:
+                        out[natural(place)] = ZERO + digits % uint64(10)
+                        digits //= uint64(10)
+        offsets[index + 1] = at
 
 
 @kernel("int64(ro(uint8))")
@@ -98,50 +115,11 @@ def _quote(text: Any, offsets: Any, valid: Any, out: Any, out_offsets: Any) -> N
                 plain = count_plain(text, position) if position + LANES <= len(text) else 0
                 if plain:
                     plain = min(plain, end - position)
-                    copy_bytes(out, at, text, position, plain)
-                    at, position = at + plain, position + plain
+                    at, position = append_bytes(out, at, text, position, plain), position + plain
                     continue
                 for part in range(ESCAPE_SIZES[text[position]]):
                     out[at + part] = ESCAPES[text[position], part]
                 at, position = at + ESCAPE_SIZES[text[position]], position + 1
             out[at] = QUOTE
             at += 1
-        out_offsets[index + 1] = at
-
-
-@kernel(
-    "void(int64, int64, ro(int64), ro(boolean), ro(uint8), ro(int64), ro(int64), ro(uint8),"
-    " ro(int64), ro(uint16), uint8[::1], int64[::1])"
-)
-def _enclose(
-    opening: int,
-    closing: int,
-    offsets: Any,
-    valid: Any,
-    text: Any,
-    text_offsets: Any,
-    chosen: Any,
-    prefix: Any,
-    prefix_offsets: Any,
-    prefix_numbers: Any,
-    out: Any,
-    out_offsets: Any,
-) -> None:
-    at = out_offsets[0] = 0
-    for index in range(len(valid)):
-        if valid[index]:
-            out[at] = opening
-            at += 1
-            for item in range(offsets[index], offsets[index + 1]):
-                start = prefix_offsets[prefix_numbers[item]]
-                size = prefix_offsets[prefix_numbers[item] + 1] - start
-                copy_bytes(out, at, prefix, start, size)
-                at += size
-                start = text_offsets[chosen[item]]
-                size = text_offsets[chosen[item] + 1] - start
-                copy_bytes(out, at, text, start, size)
-                out[at + size] = COMMA
-                at += size + 1
-            at += offsets[index] == offsets[index + 1]  # Else the last comma makes room.
-            out[at - 1] = closing
         out_offsets[index + 1] = at

@@ -158,7 +158,8 @@ class Laterals:
 
     def _flatten_in_duckdb(self, flatten: _Flatten) -> Node:
         options = [_MODES[flatten.mode], *["recursive"] * flatten.recursive]
-        options += ["this"] * (flatten.recursive and self._may_read("this"))
+        texts = ["key", "path", "value", *["this"] * flatten.recursive]
+        options += filter(self._may_read, texts)
         numbers = self._row_numbers or [constant(1)]
         seq = (
             numbers[0] if len(numbers) == 1 else expression("hash($1) >> 1", tree.list_of(numbers))

@@ -67,7 +67,7 @@ def _flatten(documents: pa.Array, options: pa.Array) -> pa.Array:
     """`options` is a constant: words with spaces between them."""
     words = options[0].as_py().split()
     kinds = [kind for word, kind in (("object", OBJECT), ("array", ARRAY)) if word in words]
-    return flatten(parse(documents), kinds, "recursive" in words, "this" in words)
+    return flatten(parse(documents), kinds, "recursive" in words, words)
 
 
 _MEMBER = pa.struct({"key": VARCHAR, "value": JSON})

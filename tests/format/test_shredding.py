@@ -12,8 +12,10 @@ from stylobate.format.shredding import assemble, check_storable, shred
 from stylobate.format.steps import Contains, Mark
 from stylobate.format.types import VARCHAR, VARIANT, conform
 from stylobate.format.variant import shredder, tape
+from stylobate.format.variant.parsed import Parsed
 from stylobate.format.variant.plan import Limits
 from stylobate.format.variant.reordering import take_documents
+from stylobate.format.variant.writer import print_doubles
 from tests.fuzz import json_shredder
 from tests.support import documents
 from tests.support.documents import exact, variants
@@ -42,14 +44,14 @@ class Shredded:
         self.leaves = leaves
         self.touched = set()
 
-    def read(self, start=0, stop=None, path=()):
+    def read(self, start=0, stop=None, path=(), picks=None):
         def read_leaf(index, first, end):
             self.touched.add(index)
             assert end <= len(self.leaves[index])
             return self.leaves[index][first:end]
 
         stop = self.count if stop is None else stop
-        array = assemble(self.type, self.layout, read_leaf, start, stop, path)
+        array = assemble(self.type, self.layout, read_leaf, start, stop, path, picks=picks)
         array.validate(full=True)
         return array
 
@@ -88,6 +90,41 @@ def test_documents_and_paths_read_back_however_they_are_shredded(limits, monkeyp
     for start, stop in [(0, 0), (600, 600), (31, 33), (64, 600), (100, 101)]:
         expected = [follow(value, ()) for value in values[start:stop]]
         assert column.read(start, stop).to_pylist() == expected
+    picks = np.array(sorted(rng.sample(range(40, 590), 50)))
+    for path in paths[:30]:
+        expected = [follow(values[row], path) for row in picks]
+        assert column.read(35, 600, path, picks).to_pylist() == expected, path
+
+
+def test_white_space_and_escapes_go_without_a_second_pass():
+    values = [json.loads(text) for text in documents.random_texts(seed=2, count=200) if text]
+    spaced = pa.array([json.dumps(value, indent=1) for value in values], VARCHAR)
+    first = tape.try_parse(spaced)[0]
+    assert tape.parse(first.canonical_text()) is first
+    assert Parsed(first, first.roots).json().to_pylist() == list(map(documents.compact, values))
+    for path in [(key,) for key in documents.KEYS] + [(0,), (-1, 0)]:
+        found = Parsed(first, first.follow(first.roots, path)).json()
+        assert found.to_pylist() == [follow(value, path) for value in values]
+
+
+def test_a_guessed_key_must_match_to_its_end():
+    keys = ["a", "a:", 'a":', "", "k" * 29, "k" * 30, "k" * 31, "k" * 30 + "x", "k" * 64]
+    rng = random.Random(3)
+    texts = [documents.compact(dict.fromkeys(rng.sample(keys, 2), 1)) for _ in range(300)]
+    assert Shredded(variants(texts)).read().to_pylist() == texts
+
+
+def test_doubles_print_as_arrow_prints_them():
+    rng = np.random.default_rng(7)
+    digits = rng.integers(1, 10 ** rng.integers(1, 18, 20_000)) * rng.choice([-1, 1], 20_000)
+    spelt = [f"{d}e{e}" for d, e in zip(digits, rng.integers(-22, 8, 20_000), strict=True)]
+    edges = ["0", "-0", "1e-5", "1e-6", "1e-7", "1e10", "9999999999.99999", "0.999999999999999"]
+    values = pa.array([None, *edges, *spelt, None]).cast(pa.float64())[1:]
+    expected = [
+        text and text + ".0" * value.is_integer()
+        for text, value in zip(values.cast(VARCHAR).to_pylist(), values.to_pylist(), strict=True)
+    ]
+    assert print_doubles(values).to_pylist() == expected
 
 
 @pytest.mark.parametrize("case", documents.JSON_CASES, ids=lambda path: path.stem)
