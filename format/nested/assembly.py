@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylobate.format.extents import STRIDE, ReadLeaf
+from stylobate.format.intrinsics import natural
 from stylobate.format.nested.levels import Node
 from stylobate.format.steps import Contains, Mark, Path
 from stylobate.format.variant.buffers import (
@@ -19,10 +20,10 @@ from stylobate.format.variant.buffers import (
     Mask,
     from_buffers,
     lists_from,
-    offsets_of,
     spread,
 )
 from stylobate.format.variant.tape import element_positions
+from stylobate.runtime.kernels import kernel
 
 # Gives a path in a range of slots of a column that is not nested: type, layout, path, start, stop.
 SelectLeaves: TypeAlias = Callable[[pa.DataType, Node, Path, int, int], pa.Array]
@@ -55,10 +56,6 @@ class _Levels(NamedTuple):
     repetition: NDArray[Any]
     definition: NDArray[Any]
 
-    def entries(self, list_depth: int, entry_definition: int) -> Mask:
-        """The slots at which an entry begins."""
-        return (self.repetition <= list_depth) & (self.definition >= entry_definition)
-
 
 class Assembler:
     """Rows `start` to `stop` of one column."""
@@ -77,7 +74,7 @@ class Assembler:
         step, rest = path[0], path[1:]
         if pa.types.is_struct(place.type):
             return self._child(place, place.type.get_field_index(step), rest)
-        valid, offsets = self._lists(place)
+        valid, offsets = self._entries(place)
         if step is Mark.LENGTH:
             return from_buffers(pa.int64(), valid, np.diff(offsets))
         if step is Mark.EACH:
@@ -96,13 +93,13 @@ class Assembler:
 
     def _whole(self, place: _Place) -> pa.Array:
         children = [self._child(place, index, ()) for index in range(len(place.node["children"]))]
+        valid, offsets = self._entries(place)
+        nulls = None if valid.all() else pa.array(~valid)
         if pa.types.is_struct(place.type):
-            nulls = pa.array(~self._valid(place))
             return pa.StructArray.from_arrays(children, fields=list(place.type), mask=nulls)
-        valid, offsets = self._lists(place)
         if pa.types.is_map(place.type):
             bounds = pa.array(offsets, pa.int32())
-            return pa.MapArray.from_arrays(bounds, *children, place.type, mask=pa.array(~valid))
+            return pa.MapArray.from_arrays(bounds, *children, place.type, mask=nulls)
         return lists_from(offsets, children[0], valid)
 
     def _child(self, parent: _Place, index: int, path: Path) -> pa.Array:
@@ -117,18 +114,16 @@ class Assembler:
         entries = levels.definition >= child.entry_definition
         return slots if entries.all() else slots.filter(entries)
 
-    def _valid(self, place: _Place) -> Mask:
-        levels = self._levels(place)
-        entries = levels.entries(place.list_depth, place.entry_definition)
-        valid: Mask = levels.definition[entries] > place.definition
-        return valid
-
-    def _lists(self, place: _Place) -> tuple[Mask, Integers]:
-        """Which entries are not NULL, and the offsets of their elements."""
-        levels = self._levels(place)
-        elements_before = offsets_of(levels.entries(place.list_depth + 1, place.definition + 2))
-        entries = np.append(levels.entries(place.list_depth, place.entry_definition), True)
-        return self._valid(place), elements_before[entries]
+    def _entries(self, place: _Place) -> tuple[Mask, Integers]:
+        """Which entries are not NULL and, if they are lists, the offsets of their elements."""
+        _, repetition, definition = self._levels(place)
+        valid, offsets = (
+            np.empty(len(definition) + 1, np.bool_),
+            np.empty(len(definition) + 1, np.int64),
+        )
+        levels = place.list_depth, place.entry_definition, place.definition
+        count = _find_entries(repetition, definition, *levels, valid, offsets)
+        return valid[:count], offsets[: count + 1]
 
     def _levels(self, place: _Place) -> _Levels:
         """The node's own levels, or a descendant's, which describe it just as well."""
@@ -156,3 +151,23 @@ class Assembler:
         row_starts = np.append(np.flatnonzero(levels == 0), len(levels))
         low, high = (int(row_starts[row - before * STRIDE]) for row in (self._start, self._stop))
         return first + low, levels[low:high]
+
+
+@kernel("int64(ro(int16), ro(int16), int64, int64, int64, boolean[::1], int64[::1])")
+def _find_entries(
+    repetition: Any,
+    definition: Any,
+    list_depth: int,
+    entry_definition: int,
+    own_definition: int,
+    valid: Any,
+    offsets: Any,
+) -> int:
+    """Every slot is written as the next entry, and is kept if it begins one. Gives their count."""
+    count = elements = 0
+    for slot in range(len(definition)):
+        valid[natural(count)], offsets[count] = definition[slot] > own_definition, elements
+        count += (repetition[slot] <= list_depth) & (definition[slot] >= entry_definition)
+        elements += (repetition[slot] <= list_depth + 1) & (definition[slot] >= own_definition + 2)
+    offsets[count] = elements
+    return count

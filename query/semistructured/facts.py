@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pyarrow as pa
 
@@ -34,6 +35,7 @@ Answer = TypeVar("Answer")
 Keys = tuple[str, ...]
 Question = tuple[Callable[..., Any], tuple[Hashable, ...]]
 
+OPEN_VALUE = "__open_pivot__"  # The one value of a PIVOT that lists none.
 _PARAMETER_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
@@ -55,11 +57,6 @@ class Shape:
 @lru_cache(maxsize=1024)
 def _stored_shape(table: TableDef) -> Shape:
     return Shape.of(table.scan_columns, table)
-
-
-class Parsed(NamedTuple):
-    query: Node
-    has_open_pivot: bool  # A PIVOT with no list of values, whose tree cannot be turned into text.
 
 
 def has_parts(type_: pa.DataType) -> bool:
@@ -94,9 +91,14 @@ class Facts:
             if isinstance(found, Relation) and not isinstance(found, TableRelation)
         }
 
-    def parse(self, sql: str) -> Parsed:
-        statement, gaps = parse(self.execution.engine.database, respell(sql) or sql)
-        return Parsed(statement["node"], bool(gaps))
+    def parse(self, sql: str) -> Node:
+        database, sql = self.execution.engine.database, respell(sql) or sql
+        statement, gaps = parse(database, sql)
+        if gaps:
+            pieces = [sql.encode()[a:b].decode() for a, b in pairwise([0, *gaps, None])]
+            statement, _ = parse(database, f" IN ('{OPEN_VALUE}')".join(pieces))
+        query: Node = statement["node"]
+        return query
 
     def is_in_catalog(self, name: TableName) -> bool:
         """Whether users made it: not so a system table or a file."""

@@ -10,6 +10,7 @@ from stylobate.query.select.analysis import Node
 from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.facts import Shape
 from stylobate.query.semistructured.lateral import Laterals
+from stylobate.query.semistructured.pivots import lower_pivot
 from stylobate.query.semistructured.scopes import Scope
 from stylobate.query.semistructured.sources import (
     Output,
@@ -46,13 +47,20 @@ class FromClause:
             case "EXPRESSION_LIST":
                 return self._values(node)
             case "PIVOT":
-                node = node | {"source": self._reference(node["source"])}
-                self._expressions.take_whole_rows()
+                node = self._pivot(node)
             case "SHOW_REF" if "query" in node:
                 node = node | {"query": self._queries.lower(node["query"], self._scope).node}
         if node["type"] != "EMPTY":
             self._scope.sources.append(Source(node.get("alias", ""), is_open=True))
         return node
+
+    def _pivot(self, node: Node) -> Node:
+        """It takes all of its source's columns, which are out of scope after it."""
+        everything = tree.parse_select("SELECT * FROM t") | {"from_table": node["source"]}
+        inner = FromClause(self._queries, everything, Scope(self._scope))
+        node = node | {"source": inner._reference(node["source"])}
+        inner._expressions.take_whole_rows()
+        return lower_pivot(node, inner._expressions)
 
     def _join(self, node: Node) -> Node:
         sources = self._scope.sources
@@ -89,8 +97,9 @@ class FromClause:
         if self._queries.view_depth and not name.schema and facts.is_in_catalog(name):
             # So that no CTE of the outer query takes the name.
             node |= {"schema_name": "public", "qualified_name": {"path": ["public", name.name]}}
-        if isinstance(found, ViewText) and not (parsed := facts.parse(found.sql)).has_open_pivot:
-            return self._view(parsed.query, alias, [*renames, *found.column_names[len(renames) :]])
+        if isinstance(found, ViewText):
+            names = [*renames, *found.column_names[len(renames) :]]
+            return self._view(facts.parse(found.sql), alias, names)
         source = Source(alias, is_open=True)
         if isinstance(found, Shape) and found.has_paths and not renames:
             reads_leaves = facts.pushdown() and not self._queries.whole_rows

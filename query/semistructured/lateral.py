@@ -78,13 +78,14 @@ class Laterals:
             and "sample" not in part
             for part in joins
         )
-        has_flatten = any(_function(part) == "flatten" for part in joins)
-        self._needs_seq = has_flatten and self._may_read("seq")
+        self._flattens = [part for part in joins if _function(part) == "flatten"]
+        self._flattens_left = len(self._flattens)
+        self._needs_seq = bool(self._flattens) and self._may_read("seq")
         self._row_numbers: list[Node] = []
 
     def numbered(self, node: Node) -> Node:
         """The reference just put in scope, with its rows numbered if a FLATTEN's SEQ needs that."""
-        if not self._needs_seq:
+        if not (self._needs_seq and self._flattens_left):
             return node
         source = self._scope.sources[-1]
         name = f"{_ROW_NUMBER}{len(self._scope.sources)}"
@@ -126,6 +127,7 @@ class Laterals:
         if name == "flatten":
             query, columns = self._flatten_in_duckdb(self._flatten(node)), list(_COLUMNS.items())
             node = tree.subquery_reference(query, alias, renames)
+            self._flattens_left -= 1
         elif name == "unnest" and len(tree.arguments(node["function"])) == 1:
             node, columns = self._unnest_in_duckdb(node)
         else:
@@ -225,12 +227,21 @@ class Laterals:
         return any(item["class"] == "STAR" for item in self._select["select_list"])
 
     def _may_read(self, column: str) -> bool:
-        """Whether the query has a star, renames a FLATTEN's columns, or has this name anywhere."""
-        return self._has_star() or any(
-            column in map(str.lower, part.get("column_names", ()))
-            or (_function(part) == "flatten" and "column_name_alias" in part)
-            for part in nodes_of(self._select)
-        )
+        """Whether the query names this column of a FLATTEN, or may reach it without its name."""
+        if any("column_name_alias" in node for node in self._flattens):
+            return True
+        own = tree.outside_subqueries(self._select | {"from_table": {}, "cte_map": {}})
+        if any(part.get("class") in ("STAR", "POSITIONAL_REFERENCE") for part in own):
+            return True
+        aliases = {node.get("alias", "flatten").lower() for node in self._flattens}
+        for part in nodes_of(self._select):
+            names = [
+                name.lower() for name in part.get("column_names", part.get("using_columns", ()))
+            ]
+            whole = names[0] if len(names) == 1 else part.get("relation_name", "").lower()
+            if part.get("ref_type") == "NATURAL" or whole in aliases or column in names:
+                return True
+        return False
 
 
 def _references(node: Node) -> Iterator[Node]:

@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from stylobate.errors import LimitError, UnsupportedError
+from stylobate.errors import LimitError
 from stylobate.format.types import JSON, VARIANT
 from stylobate.query.cache import TextCache
 from stylobate.query.extensions import Lowered
 from stylobate.query.relations import ViewText
 from stylobate.query.select.analysis import analyse
 from stylobate.query.select.tables import TableRelation
-from stylobate.query.semistructured import tree
 from stylobate.query.semistructured.facts import Facts, Question
 from stylobate.query.semistructured.functions import OWN_FUNCTIONS
+from stylobate.query.semistructured.pivots import text_with_pivots
 from stylobate.query.semistructured.queries import Queries
 from stylobate.query.semistructured.scopes import NeedsWholeRows
 from stylobate.query.semistructured.select_list import EXPANDING_FUNCTIONS
@@ -112,27 +112,17 @@ def _concerns(facts: Facts, sql: str, views: frozenset[str] = frozenset()) -> bo
 
 
 def _make_plan(facts: Facts, sql: str) -> _Plan:
-    written, has_open_pivot = facts.parse(sql)
+    written = facts.parse(sql)
     try:
         queries = Queries(facts, whole_rows=False)
         query = queries.lower(written, None)
     except NeedsWholeRows:
         queries = Queries(facts, whole_rows=True)
         query = queries.lower(written, None)
-    if has_open_pivot:
-        return _plan_for_pivot(queries, sql)
     tables = {name: _scan_of(table) for name, table in queries.finish().items()}
-    text = respell(sql) if query.node == written else tree.query_text(query.node)
+    text = respell(sql) if query.node == written else text_with_pivots(query.node)
     variants = (place for place, (_, term) in enumerate(query.outputs) if term.is_variant)
     return _Plan(facts.record, text, tables, frozenset(() if query.is_open else variants))
-
-
-def _plan_for_pivot(queries: Queries, sql: str) -> _Plan:
-    """The text must stay, but a flex table can still show its keys."""
-    if respell(sql) not in (None, sql):
-        raise UnsupportedError("put the paths in a view, or list the PIVOT's values with IN (...)")
-    widest_last = sorted((table for _, table in queries.tables), key=lambda t: len(t.columns))
-    return _Plan(queries.facts.record, None, {t.name: _scan_of(t) for t in widest_last})
 
 
 def _scan_of(table: TableSource) -> _Scan:

@@ -64,6 +64,11 @@ HELPERS = {
         CASE WHEN len(string_split(marked, edge)) > occurrence THEN length(translate(
             array_to_string(string_split(marked, edge)[1:occurrence], ''),
             chr(65534) || chr(65535), '')) END""",
+    # The match is found again with one character before it, which is all that RE2 looks back at.
+    "regexp_group_reach": """(subject, pattern, grp, after, start) AS greatest(start - 1, 0)
+        + regexp_group_edges(substr(subject, greatest(start, 1)),
+            CASE WHEN start = 0 THEN '^(?:' WHEN start > 0 THEN '^(?s:.)(?:' END || pattern || ')',
+            grp::VARCHAR)[after + 1]""",
     "regexp_replace_from": f"""(subject, pattern, replacement, pos, occurrence, flags) AS
         left(subject, pos - 1) || CASE
         WHEN occurrence = 0 THEN regexp_replace({_SKIP}, {_PATTERN}, replacement, 'g')
@@ -89,8 +94,9 @@ MACROS = {
         len(regexp_extract_all({_SKIP}, {_PATTERN}))""",
     "regexp_substr": f"""(subject, pattern, pos := 1, occurrence := 1, flags := 'c', grp := NULL) AS
         regexp_extract_all({_SKIP}, {_PATTERN}, {_GROUP})[occurrence]""",
-    "regexp_instr": f"""(subject, pattern, pos := 1, occurrence := 1, after := 0, flags := 'c') AS
-        CASE WHEN contains(flags, 'e') THEN error('regexp_instr cannot give the place of a group')
-        WHEN subject || pattern IS NOT NULL
-        THEN coalesce(pos + regexp_reach({_MARKED}, chr(65534 + after), occurrence), 0) END""",
+    "regexp_instr": f"""(subject, pattern, pos := 1, occurrence := 1, after := 0, flags := 'c',
+        grp := NULL) AS CASE WHEN subject || pattern IS NOT NULL THEN coalesce(pos + CASE
+            WHEN {_GROUP} = 0 THEN regexp_reach({_MARKED}, chr(65534 + after), occurrence)
+            ELSE regexp_group_reach({_SKIP}, {_PATTERN}, {_GROUP}, after,
+                regexp_reach({_MARKED}, chr(65534), occurrence)) END, 0) END""",
 }

@@ -49,7 +49,7 @@ def bind_path_key(
     facts = (_NoDocuments if is_empty else Facts)(execution)
     shape = Shape.of(tuple(column.scan_column for column in table.columns), table)
     source = TableSource(TableName("", table.name), table.name, shape, facts, reads_leaves=True)
-    [written] = facts.parse(f"SELECT ({text})").query["select_list"]
+    [written] = facts.parse(f"SELECT ({text})")["select_list"]
     try:
         term = Queries(facts, whole_rows=False).expressions(Scope(None, [source])).term(written)
     except NeedsWholeRows:

@@ -83,12 +83,16 @@ class SelectList:
             else:
                 term = self._expressions.term(item)
                 node = tree.named(term.sql(), item.get("alias"))
-                has_columns = any(part.get("class") == "STAR" for part in _outside_subqueries(item))
+                has_columns = any(
+                    part.get("class") == "STAR" for part in tree.outside_subqueries(item)
+                )
                 is_open |= has_columns or (
                     tree.function_name(item) == "unnest" and _is_struct(term)
                 )
                 is_same = has_columns or (node == item and not tree.has_subquery(item))
-                name = item.get("alias") if is_same and "column_names" not in item else _name(item)
+                name = (
+                    item.get("alias") if is_same and "column_names" not in item else name_of(item)
+                )
                 items.append(node if is_same else tree.named(node, name))
                 outputs.append(Output(name or "", term))
         return items, outputs, is_open
@@ -140,14 +144,10 @@ class SelectList:
         return [values] if "alias" in item and first.name == "position" else [first, values]
 
 
-def _name(item: Node) -> str:
+def name_of(item: Node) -> str:
     if "alias" in item or "column_names" in item:
         return str(item.get("alias") or item["column_names"][-1])
     return restore_paths(tree.expression_text(item))
-
-
-def _outside_subqueries(item: Node) -> list[Node]:
-    return list(nodes_of(tree.transform(item, lambda node: {} if "subquery" in node else None)))
 
 
 def _is_struct(term: Term) -> bool:

@@ -9,7 +9,8 @@ from stylobate.query.tokens import Token, quote_text, tokenize
 KEY_FUNCTION = "__key__"
 
 _CANDIDATE = re.compile(
-    r"""(?<![\s:]):(?:[^\W\d]|")|\b(?:flatten|regexp|rlike|variant|within|explode|mapitems)\b""",
+    r"""(?<![\s:]):(?:[^\W\d]|")|\b(?:flatten|regexp|rlike|variant|within|explode|mapitems)\b"""
+    r"""|\barray\s*\[\s*(?:[^\W\d]|")|\bmap\s*<""",
     re.IGNORECASE,
 )
 _RESPELT_KEY = re.compile(rf"""\[{KEY_FUNCTION}\('((?:[^']|'')*)'\)\]""")
@@ -36,6 +37,8 @@ def respell(sql: str) -> str | None:
     "SELECT v[__key__('a')].b[0]::int, l[a:b], {a:v[__key__('b')]}"
     >>> respell("FROM r, TABLE(FLATTEN(v)) f WHERE s NOT RLIKE 'a+'")
     "FROM r, FLATTEN(v) f WHERE s NOT SIMILAR TO 'a+'"
+    >>> respell("SELECT x::ARRAY[ROW(a MAP<INT, ARRAY[INT]>)], ARRAY[y]")
+    'SELECT x::ROW(a MAP(INT, INT[]))[], ARRAY[y]'
     """
     if not _CANDIDATE.search(sql):
         return None
@@ -104,7 +107,9 @@ class _Respeller:
 
     def _keyword(self, index: int) -> None:
         key, following = self._key(index), self._key(index + 1)
-        if key in ("REGEXP", "RLIKE"):
+        if key in ("ARRAY", "MAP", "ROW", "STRUCT") and self._key(index - 1) in ("::", "AS"):
+            self._type(index)
+        elif key in ("REGEXP", "RLIKE"):
             left = index - 1 - (self._key(index - 1) == "NOT")
             right = self._at(index + 1)
             has_right = right.key == "(" or right.kind not in ("symbol", "end")
@@ -125,6 +130,24 @@ class _Respeller:
             if [self._key(end + step) for step in (1, 2, 3)] == ["WITHIN", "GROUP", "("]:
                 self._erase(end, end + 3)
                 self._edits[end] = " "
+
+    def _type(self, first: int) -> None:
+        """`ARRAY[T]` and `MAP<K, V>`, at any depth in the type that a cast names."""
+        closers: list[str | None] = []  # For each open bracket, how to respell its end.
+        for index in range(first + 1, len(self._tokens)):
+            before, key = self._key(index - 1), self._key(index)
+            if (before, key) == ("ARRAY", "[") and self._at(index + 1).kind in ("word", "quoted"):
+                self._erase(index - 1, index)
+                closers.append("[]")
+            elif (before, key) == ("MAP", "<"):
+                self._edits[index] = "("
+                closers.append(")")
+            elif key in _OPENINGS:
+                closers.append(None)
+            elif closers and (key in _ENDS or key == ">") and (closer := closers.pop()):
+                self._edits[index] = closer
+            if not closers:
+                return
 
     def _erase(self, first: int, last: int | None = None) -> None:
         indexes = range(first, min((last or first) + 1, len(self._tokens)))

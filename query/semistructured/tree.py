@@ -101,6 +101,10 @@ def subquery_reference(query: Node, alias: str, column_names: list[str]) -> Node
     return {"type": "SUBQUERY", "subquery": {"node": query}, **names}
 
 
+def outside_subqueries(node: Node) -> list[Node]:
+    return list(nodes_of(transform(node, lambda part: {} if "subquery" in part else None)))
+
+
 def has_subquery(node: Node) -> bool:
     return any("subquery" in part for part in nodes_of(node))
 

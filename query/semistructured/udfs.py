@@ -22,6 +22,7 @@ from stylobate.format.variant.tape import parse, try_parse
 from stylobate.format.variant.tokeniser import ARRAY, OBJECT
 from stylobate.format.variant.walks import flatten
 from stylobate.query.semistructured.macros import HELPERS
+from stylobate.query.semistructured.regexp_groups import group_edges
 
 
 def _canonical(texts: pa.Array) -> pa.Array:
@@ -81,6 +82,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., pa.Array], int, pa.DataType]] = {
     "variant_elements": (_elements, 1, pa.list_(JSON)),
     "variant_members": (_members, 1, pa.list_(_MEMBER)),
     "variant_flatten": (_flatten, 2, pa.list_(_FLATTENED)),
+    "regexp_group_edges": (group_edges, 3, pa.list_(pa.int64())),
 }
 
 

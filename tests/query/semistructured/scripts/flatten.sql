@@ -105,3 +105,7 @@ SELECT MAPITEMS(doc) FROM r WHERE id = 2;
 > o|[7]
 SELECT f.value::text FROM t, FLATTEN(tags) f WHERE f.index = 1;
 > b
+SELECT to_json(f) FROM FLATTEN(parse_json('{"a b":1}')) f;
+> {"seq":1,"key":"a b","path":"\"a b\"","index":null,"value":1,"this":{"a b":1}}
+SELECT count(*) FROM FLATTEN(parse_json('{"a":1,"b":2}')) f JOIN (SELECT 'a') t(key) USING (key);
+> 1

@@ -39,6 +39,14 @@ SELECT regexp_count('a1b22c333', '\d+'), regexp_count('a1b22c333', '\d+', 3), re
 > 3|2|2|NULL
 SELECT regexp_instr('é1b22c', '\d+'), regexp_instr('é1b22c', '\d+', 1, 2), regexp_instr('é1b22c', '\d+', 3, 1, 1), regexp_instr('abc', 'x'), regexp_instr(NULL, 'x');
 > 2|4|6|0|NULL
+SELECT regexp_instr(s, p, 1, 1, 0, 'e'), regexp_instr(s, p, 1, 2, 0, 'e', 2), regexp_instr(s, p, 2, 1, 1, 'c', 2), regexp_instr(s, p, 1, 3, 0, 'e')
+FROM (VALUES (1, 'é k=vv j=w', '(\w)=(\w+)'), (2, NULL, '(k)(v)')) t(n, s, p) ORDER BY n;
+> 3|10|7|0
+> NULL|NULL|NULL|NULL
+SELECT regexp_instr('abab', '(a)|(b)', 1, 1, 0, 'e', 2), regexp_instr('xk', 'K', 1, 1, 0, 'ie'), regexp_instr('xaa', '\B[(]?a(a)', 1, 1, 0, 'e'), regexp_instr('AB', 'a(b)', 1, 1, 0, 'ie');
+> 0|2|3|2
+SELECT regexp_instr('ab', '(a)', 1, 1, 0, 'e', 2);
+! has no group 2
 SELECT regexp_substr('a1b22', '\d+', 1, 2), regexp_substr('k=v', '(\w)=(\w)', 1, 1, 'e'), regexp_substr('k=v', '(\w)=(\w)', 1, 1, 'e', 2), regexp_substr('k', 'k', 1, 1, 'e'), regexp_substr('a', 'x');
 > 22|k|v|k|NULL
 SELECT regexp_replace('aaa', 'a', 'b'), regexp_replace('aaa', 'a', 'b', 'g'), regexp_replace('aaa', 'a', 'b', 2), regexp_replace('a1 b2 c3', '(\w)(\d)', '\2\1', 1, 2), regexp_replace('aA', 'a', '', 1, 0, 'i'), regexp_replace('a1', '\d');

@@ -120,3 +120,6 @@ SELECT typeof(doc), typeof(kids) FROM copy WHERE doc:age = 41;
 ALTER TABLE r ADD COLUMN more VARIANT DEFAULT '{"k":[3]}';
 SELECT more:k[0] + f.value::int FROM r, FLATTEN(more:k) f WHERE id = 1;
 > 6
+SELECT v:l::ARRAY[INT], CAST(v:o AS ROW(x ARRAY[VARCHAR])), v:m::MAP<VARCHAR, MAP<VARCHAR, INT>>, ARRAY[n]
+FROM (SELECT 1 AS n, parse_json('{"l":[1,2],"o":{"x":["a"]},"m":{"p":{"q":3}}}') AS v);
+> [1, 2]|{'x': ['a']}|[('p', [('q', 3)])]|[1]
