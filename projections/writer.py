@@ -14,7 +14,6 @@ from stylobate.catalog.definitions import (
     EPOCH_COLUMN_ID,
     ORIGIN_COLUMN_ID,
     ColumnDef,
-    KeyExpression,
     ProjectionDef,
     SortKey,
     TableDef,
@@ -152,14 +151,11 @@ class ProjectionWriter:
 
     def _stored_columns(self, rows: pa.Table, order: Positions | None) -> dict[int, Any]:
         """By id, and in order. Documents stay where they are until they are shredded."""
-        ids = list(map(field_id, rows.column_names))
+        leaf_ids = {key.id for key in self.layout.leaf_keys}
+        ids = [id_ for id_ in map(field_id, rows.column_names) if id_ not in leaf_ids]
         if self.layout.kind != "super":
             kept = {*map(key_id, self.layout.keys), ORIGIN_COLUMN_ID}
             ids = [id_ for id_ in ids if id_ in kept]
-        for key in self.layout.keys:
-            is_path = isinstance(key, KeyExpression) and key.path
-            if is_path and key.inputs[0] in ids and key.id in ids:
-                ids.remove(key.id)  # It is one of that column's leaves already.
         columns = {id_: rows[field_name(id_)] for id_ in ids}
         if order is None:
             return columns

@@ -106,7 +106,7 @@ def fetch_from(
         if isinstance(rows, slice):
             return read_column(container, column, rows.start, rows.stop, context.stats)
         pieces = [
-            read_column(container, column, int(p[0]), int(p[-1]) + 1, context.stats).take(p - p[0])
+            read_column(container, column, int(p[0]), int(p[-1]) + 1, context.stats, p)
             for p in (rows[span] for span in by_block.values())
         ]
         return pa.concat_arrays(pieces)

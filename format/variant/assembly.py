@@ -12,8 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.intrinsics import LANES, append_bytes, natural
-from stylobate.format.types import BLOB, VARCHAR
-from stylobate.format.variant.buffers import Integers, Mask, strings_from, text_buffers
+from stylobate.format.types import VARCHAR
+from stylobate.format.variant.buffers import (
+    Bytes,
+    Integers,
+    Mask,
+    offsets_of,
+    strings_from,
+    text_buffers,
+)
 from stylobate.format.variant.entries import Coded
 from stylobate.format.variant.tokeniser import COLON, COMMA, OPEN_BRACE, OPEN_BRACKET
 from stylobate.format.variant.writer import quote
@@ -43,7 +50,7 @@ class Parts:
 
 def write_json(root: Parts) -> pa.Array:
     tables = _Tables(root)
-    pool, bounds = text_buffers(pa.concat_arrays(tables.texts))
+    pool, bounds = np.concatenate(tables.texts), offsets_of(np.concatenate(tables.sizes))
     arguments = tables.nodes, tables.items, np.concatenate(tables.offsets), pool, bounds
     stack = np.empty(5 * len(tables.nodes), np.int64)
     offsets, out = np.zeros(root.count + 1, np.int64), np.empty(_TRIAL_BYTES, np.uint8)
@@ -60,7 +67,8 @@ def write_json(root: Parts) -> pa.Array:
 
 class _Tables:
     def __init__(self, root: Parts) -> None:
-        self.texts: list[pa.Array] = []
+        self.texts: list[Bytes] = []
+        self.sizes: list[Integers] = []
         self.offsets: list[Integers] = [np.empty(0, np.int64)]
         self._item_count = self._offset_count = 0
         parts, keys, rows = [root], [""], []
@@ -96,9 +104,9 @@ class _Tables:
             start += part.count
 
     def _add_texts(self, texts: pa.Array) -> int:
-        if texts.type not in (VARCHAR, BLOB):
-            raise TypeError(f"expected text, but found {texts.type}")
-        self.texts.append(texts.view(BLOB))
+        text, offsets = text_buffers(texts)
+        self.texts.append(text)
+        self.sizes.append(offsets[1:] - offsets[:-1])
         self._item_count += len(texts)
         return self._item_count - len(texts)
 

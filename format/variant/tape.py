@@ -34,8 +34,8 @@ Tokens: TypeAlias = NDArray[np.int32]
 
 # Small enough that a batch's text and tokens stay in the processor's cache.
 BATCH_BYTES = 4 << 20
-_KEY_SLOTS_INITIAL = 1 << 12
-_USUAL_TOKEN_BYTES = 16
+_KEYS_INITIAL = 1 << 10
+_USUAL_TOKEN_BYTES = 10
 _FOUND_BYTES = 24
 _WORD = re.compile(r"\w+|[/`]+|.")
 
@@ -81,34 +81,28 @@ class Tape:
         self.text, self._starts, self._ends = text, starts, ends
         self._outcomes = np.empty(len(starts), np.int64)
         self._source: pa.Array | None = None
-        key_slots = _KEY_SLOTS_INITIAL
-        while not self._tokenise(key_slots):
-            key_slots *= 8
-        self.roots: Tokens = np.maximum(self._outcomes, 0).astype(np.int32)
-
-    def _tokenise(self, key_slots: int) -> bool:
-        """False if there are more keys than that."""
-        keys = np.zeros((key_slots, tokeniser.KEY_FIELDS), np.int32)
-        slots = np.zeros(tokeniser.GUESSES + 2 * key_slots, np.int32)
         state = np.zeros(tokeniser.STATE_FIELDS, np.int64)
         state[tokeniser.TOKEN_COUNT] = 1
-        room = np.empty(
-            (len(self.text) // _USUAL_TOKEN_BYTES + 1, tokeniser.TOKEN_FIELDS), np.int32
-        )
-        room[0] = 0
+        keys = np.zeros((_KEYS_INITIAL, tokeniser.KEY_FIELDS), np.int32)
+        tokens = np.empty((len(text) // _USUAL_TOKEN_BYTES + 1, tokeniser.TOKEN_FIELDS), np.int32)
+        tokens[0] = 0
         while True:
-            needed = tokeniser.tokenise(
-                self.text, self._starts, self._ends, room, keys, slots, state, self._outcomes
+            slots = np.zeros(tokeniser.GUESSES + 2 * len(keys), np.int32)
+            room = tokeniser.tokenise(
+                text, starts, ends, tokens, keys, slots, state, self._outcomes
             )
-            self.tokens = room[: state[tokeniser.TOKEN_COUNT]]
-            if needed <= 0:
+            self.tokens = tokens[: state[tokeniser.TOKEN_COUNT]]
+            if not room:
                 break
-            room = np.empty((2 * len(self.tokens) + needed, tokeniser.TOKEN_FIELDS), np.int32)
-            room[: len(self.tokens)] = self.tokens
+            if room == tokeniser.KEYS_FULL:
+                keys = np.pad(keys, ((0, 7 * len(keys)), (0, 0)))
+            else:
+                tokens = np.empty((2 * len(self.tokens) + room, tokeniser.TOKEN_FIELDS), np.int32)
+                tokens[: len(self.tokens)] = self.tokens
         self._key_table = keys[: state[tokeniser.KEY_COUNT]]
-        self.is_canonical = not state[tokeniser.IRREGULAR]
         self._has_repeats = bool(state[tokeniser.REPEATS])
-        return needed != tokeniser.KEYS_FULL
+        self.is_canonical = not state[tokeniser.IRREGULAR]
+        self.roots: Tokens = np.maximum(self._outcomes, 0).astype(np.int32)
 
     def faults(self, among: Mask | bool = True) -> list[Fault]:
         faults = []

@@ -356,10 +356,15 @@ def tokenise(
 ) -> int:
     """Read a document from each of the ascending spans, from `state[DOCUMENT_COUNT]` on.
 
-    Gives 0 when done, `KEYS_FULL`, or how many tokens the next document needs room for. Each
-    document's token, or its fault, goes in `roots`. `state[IRREGULAR]` is set when the text is not
-    canonical: it has white space, a needless escape or a repeated key.
+    Gives 0 when done, `KEYS_FULL`, or how many tokens the next document needs room for; call it
+    again with more room, and empty `slots`. Each document's token, or its fault, goes in `roots`.
+    `state[IRREGULAR]` is set when the text is not canonical: it has white space, a needless escape
+    or a repeated key.
     """
+    known, state[KEY_COUNT] = state[KEY_COUNT], 0
+    for key in range(known):
+        _number_key(text, keys[key, KEY_START], keys[key, KEY_END], keys, slots, state)
+        keys[key, _LAST_OWNER] = 0
     for index in range(state[DOCUMENT_COUNT], len(starts)):
         state[DOCUMENT_COUNT], roots[index] = index, state[TOKEN_COUNT]
         size: int = ends[index] - starts[index]
@@ -373,6 +378,7 @@ def tokenise(
         outcome = _read_document(text, starts[index], ends[index], tokens, keys, slots, state)
         if outcome < 0:
             if -outcome % 16 == _KEYS_FULL:
+                state[TOKEN_COUNT] = roots[index]
                 return KEYS_FULL
             roots[index] = outcome
     return 0

@@ -107,6 +107,15 @@ def test_white_space_and_escapes_go_without_a_second_pass():
         assert found.to_pylist() == [follow(value, path) for value in values]
 
 
+def test_a_document_is_read_again_when_its_keys_outgrow_their_table(monkeypatch):
+    monkeypatch.setattr(tape, "_KEYS_INITIAL", 4)
+    texts = [
+        documents.compact({"a": {"a": {"a": 1}, "b": 2}, **{f"k{n}": n for n in range(count)}})
+        for count in (0, 3, 50, 1, 400)
+    ]
+    assert tape.parse(pa.array(texts, VARCHAR)).canonical_text().to_pylist() == texts
+
+
 def test_a_guessed_key_must_match_to_its_end():
     keys = ["a", "a:", 'a":', "", "k" * 29, "k" * 30, "k" * 31, "k" * 30 + "x", "k" * 64]
     rng = random.Random(3)

@@ -30,6 +30,6 @@ PIVOT f ON o.k USING sum(o.n) ORDER BY id;
 = id|a|b
 > 1|1|NULL
 > 2|NULL|4
-FROM (UNPIVOT f ON o.k, o.n) WHERE id = 2 ORDER BY name;
+FROM (UNPIVOT f ON o.k, o.n::varchar AS n) WHERE id = 2 ORDER BY name;
 > 2|k|b
 > 2|n|4
