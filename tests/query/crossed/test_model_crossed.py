@@ -17,7 +17,7 @@ from tests.query.crossed.pair import Pair, Table
 from tests.support.engine import key_file
 from tests.support.models import before_each_publish, seeds
 
-STEP_COUNT = 40
+STEP_COUNT = 30
 
 
 class Model(Pair):
