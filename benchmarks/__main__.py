@@ -18,6 +18,7 @@ SUITES = (
     "startup",
     "web",
     "trips",
+    "holdout",
     "concurrency",
     "writes",
     "json",
