@@ -63,6 +63,8 @@ class Channel:
 
     def receive(self, allocate: Callable[[int], Any] = bytearray) -> tuple[bytes, Any]:
         """The next message's tag and body. A large body is read straight into `allocate`'s."""
+        if self.closed:
+            raise GoneError
         while len(self._received) - self._position < _HEADER.size:
             self._received, self._position = self._received[self._position :] + self._more(), 0
         tag, size_bytes = _HEADER.unpack_from(self._received, self._position)

@@ -12,7 +12,7 @@ import pytest
 
 import stylobate
 from stylobate.client.location import NoDaemonError
-from stylobate.errors import InputError
+from stylobate.errors import InputError, StylobateError
 
 ENDLESS = "SELECT i FROM range(1e12::BIGINT) t(i)"
 
@@ -129,6 +129,14 @@ def test_records_keep_text_that_looks_like_an_escape(connection):
     texts = ["a\tb\n", "\\N", "\\", "", None, "é\r"]
     found = connection.records("SELECT unnest(?) AS t, [1] AS l", [texts])
     assert found == [{"t": text, "l": [1]} for text in texts]
+
+
+def test_reading_on_after_closing_is_a_clear_error(connection):
+    chunks = connection.copy_out(f"COPY ({ENDLESS}) TO STDOUT")
+    next(chunks)
+    connection.close()
+    with pytest.raises(StylobateError, match="lost the connection"):
+        next(chunks)
 
 
 def test_transactions(connection):

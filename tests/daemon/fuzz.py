@@ -41,6 +41,11 @@ def _exchange(generator):
     choose = generator.choice
     sql, name, portal = choose(_STATEMENTS), choose(["", "n"]), choose(["", "n"])
     kind = generator.random()
+    if kind < 0.1:
+        rendering = choose(["arrow", "text", "csv", "json", "none", "other"])
+        values = b"\0\1\0\0\0\x17\0\0\0\1\0\0\0\0017" if "$1" in sql else bytes(6)
+        direct = wire.message(b"q", wire.text(rendering) + wire.text(sql) + values)
+        return [direct, wire.message(b"e", b"mark")]
     if kind < 0.2:
         return [wire.query(sql)]
     if kind < 0.4:
