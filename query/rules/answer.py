@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from stylobate.errors import InputError
-from stylobate.format.types import engine_type, quote_name
-from stylobate.query.bridge.database import Database
+from stylobate.format.types import engine_type
 from stylobate.query.bridge.types import batch_in
-from stylobate.query.relations import ArrowRelation
+from stylobate.query.rules import reduction
 from stylobate.query.rules.expressions import CLOCK
 from stylobate.query.rules.reader import Names, read_select
+from stylobate.query.rules.remainder import Remainder, find_remainder
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Select
-from stylobate.query.select.analysis import Node, parse
+from stylobate.query.select.analysis import as_sql, parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of, with_literals
@@ -36,14 +35,14 @@ _BATCH_ROWS = 1 << 17
 
 @dataclass(frozen=True)
 class Plan:
-    """What the text and the tables' columns settle. `rest` reads each of `parts` by its name."""
+    """What the text and the tables' columns settle."""
 
     schema: pa.Schema  # With the parameters of the first run; others may give other types.
     whole: Select | None = None
     declines: tuple[str, ...] = ()
-    parts: dict[str, Select] = field(default_factory=dict)
-    rest: str = ""
-    needs_literals: bool = False  # The text with its literals may have a better plan.
+    needs_literals: bool = False  # The text with its literals has a plan, and this has none.
+    # By whether some table is large.
+    remainders: dict[bool, Remainder] = field(default_factory=dict)
 
     @cached_property
     def types(self) -> list[pa.DataType]:
@@ -62,22 +61,20 @@ def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
         )
     except InputError:
         return None  # Running it gives the error with its place.
+    if plan.needs_literals:
+        return None
     execution.declines += plan.declines
     runner = Runner(tables, execution.parameters, execution.scan_context)
-    scan_count = len(execution.scans)
-    try:
-        if plan.whole is not None:
-            return _whole(runner, plan.whole, _schema(execution, query, runner, plan))
-        if plan.parts:
-            return _in_part(execution, runner, plan, query)
-        if not plan.needs_literals:
-            execution.declined_texts.append(query.original)
-        return None
-    except Declined as why:
-        execution.declines.append(str(why))
-        execution.declined_texts.append(query.original)
-        del execution.scans[scan_count:]
-        return None
+    for attempt in (_whole, _in_part)[plan.whole is None :]:
+        scan_count = len(execution.scans)
+        try:
+            if (answer := attempt(execution, query, runner, plan)) is not None:
+                return answer
+        except Declined as why:
+            execution.declines.append(str(why))
+            del execution.scans[scan_count:]
+    execution.declined_texts.append(query.original)
+    return None
 
 
 def _bound_schema(execution: Execution, query: Query) -> pa.Schema:
@@ -94,7 +91,9 @@ def _schema(execution: Execution, query: Query, runner: Runner, plan: Plan) -> p
     raise Declined("the scan's types are not the query's")
 
 
-def _whole(runner: Runner, select: Select, schema: pa.Schema) -> Rows:
+def _whole(execution: Execution, query: Query, runner: Runner, plan: Plan) -> Rows:
+    assert plan.whole is not None
+    select, schema = plan.whole, _schema(execution, query, runner, plan)
     streamed = runner.stream(select)
     batches = (batch.columns for batch in streamed) if streamed else _batches(runner.run(select))
     return Rows(schema, (batch_in(schema, arrays) for arrays in batches))
@@ -106,13 +105,21 @@ def _batches(relation: Relation) -> Iterator[list[pa.Array]]:
         yield [vector.take(rows).to_arrow() for vector in relation.vectors]
 
 
-def _in_part(execution: Execution, runner: Runner, plan: Plan, query: Query) -> Query | Rows:
-    relations = dict(query.relations)
-    for name, select in plan.parts.items():
-        arrays = runner.run(select).to_arrow()
-        relations[name] = ArrowRelation(pa.table(arrays, _column_names(select)))
-    sql, used = put_back(plan.rest, execution.parameters)
-    rest, schema = Query(sql, relations, query.functions, used), _bound_schema(execution, query)
+def _in_part(execution: Execution, query: Query, runner: Runner, plan: Plan) -> Query | Rows | None:
+    if not query.functions.isdisjoint(CLOCK):  # DuckDB would read it at another moment.
+        return None
+    is_large = any(table.estimate_rows() >= reduction.ROWS_MIN for table in runner.tables.values())
+    if is_large not in plan.remainders:
+        # A plan that the data has declined may have been declined for one of its parts.
+        wanted = {"with_parts": plan.whole is None, "with_joins": is_large}
+        names, database = _names(execution, query), execution.engine.database
+        plan.remainders[is_large] = find_remainder(query.sql, names, database, **wanted)
+    remainder = plan.remainders[is_large]
+    if (added := remainder.relations(runner)) is None:
+        return None
+    sql, used = put_back(remainder.sql, execution.parameters)
+    rest = Query(sql, {**query.relations, **added}, query.functions, used)
+    schema = _bound_schema(execution, query)
     try:
         is_same = output_schema(execution, rest).types == schema.types
     except InputError:
@@ -122,27 +129,21 @@ def _in_part(execution: Execution, runner: Runner, plan: Plan, query: Query) -> 
     return run_plain(execution, with_estimates(execution, rest), schema) if query.original else rest
 
 
-def _column_names(select: Select) -> list[str]:
-    return [f"c{position}" for position in range(len(select.outputs))]
+def _names(execution: Execution, query: Query) -> Names:
+    extensions = execution.engine.extensions
+    redefined = extensions.macros.keys() | extensions.functions.keys()
+    return Names(query.relations, redefined, partial(as_sql, execution.engine.database))
 
 
 def _plan(execution: Execution, query: Query) -> Plan:
-    extensions, database = execution.engine.extensions, execution.engine.database
-    redefined = extensions.macros.keys() | extensions.functions.keys()
-    names = Names(query.relations, redefined, is_local=True)
     schema = _bound_schema(execution, query)  # This also refuses a query that is not valid.
-    tree, _ = parse(database, query.sql)
+    tree, _ = parse(execution.engine.database, query.sql)
     try:
-        select = read_select(tree["node"], names)
+        select = read_select(tree["node"], _names(execution, query))
     except Declined as why:
-        plan = Plan(schema, declines=(str(why),))
-    else:
-        may_vary = bool(query.original) and _names_may_vary(select)
-        return Plan(schema, None if may_vary else select, needs_literals=may_vary)
-    if not query.functions.isdisjoint(CLOCK):  # DuckDB would read it at another moment.
-        return plan
-    _replace_parts(tree["node"], names, plan, database)
-    return replace(plan, rest=_as_sql(tree, database)) if plan.parts else plan
+        return Plan(schema, declines=(str(why),))
+    may_vary = bool(query.original) and _names_may_vary(select)
+    return Plan(schema, None if may_vary else select, needs_literals=may_vary)
 
 
 def _names_may_vary(select: Select) -> bool:
@@ -152,60 +153,3 @@ def _names_may_vary(select: Select) -> bool:
         for term, name in zip(select.outputs, select.names, strict=True)
         if not name
     )
-
-
-def _as_sql(tree: Node, database: Database) -> str:
-    sql, statement = "SELECT json_deserialize_sql($1)", {"error": False, "statements": [tree]}
-    with database.connection(sql) as connection:
-        return str(connection.cursor.execute(sql, [json.dumps(statement)]).fetchall()[0][0])
-
-
-def _output_names(node: Node, select: Select, database: Database) -> list[str] | None:
-    """None if `*` passes on a column that has no alias."""
-    unnamed = [
-        each
-        for each in node["select_list"]
-        if "alias" not in each and each["class"] not in ("STAR", "COLUMN_REF")
-    ]
-    if len(unnamed) != select.names.count(""):
-        return None
-    tree = parse(database, "SELECT 1")[0]
-    alone = ({**tree, "node": {**tree["node"], "select_list": [each]}} for each in unnamed)
-    texts = (_as_sql(each, database).removeprefix("SELECT ") for each in alone)
-    return [name or next(texts) for name in select.names]
-
-
-def _replace_parts(node: Node, names: Names, plan: Plan, database: Database) -> None:
-    """Replace each outermost SELECT below `node` that reduces its rows in a way the scan can."""
-    if "cte_name" in node:  # What is recursive must be read afresh on each round.
-        return
-    for inner, visible in _inner_queries(node, names):
-        try:
-            select = read_select(inner, visible)
-        except Declined:
-            _replace_parts(inner, visible, plan, database)
-            continue
-        reduces = select.keys is not None or select.limit is not None
-        if reduces and (aliases := _output_names(inner, select, database)):
-            name = f"scan {len(plan.parts) + 1}"
-            plan.parts[name] = select
-            outputs = ", ".join(
-                f"{column} AS {quote_name(alias)}"
-                for column, alias in zip(_column_names(select), aliases, strict=True)
-            )
-            inner.clear()
-            inner.update(parse(database, f"SELECT {outputs} FROM {quote_name(name)}")[0]["node"])
-
-
-def _inner_queries(node: Node, names: Names) -> Iterator[tuple[Node, Names]]:
-    inside = names.within(node)
-    for entry in node["cte_map"].get("map", ()):
-        cte, visible, _ = inside.ctes[entry["key"].lower()]
-        yield cte["query_node"], visible
-    pending: list[Any] = [part for key, part in node.items() if key != "cte_map"]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, dict) and "cte_map" in part:
-            yield part, inside
-        elif isinstance(part, dict | list):
-            pending.extend(part.values() if isinstance(part, dict) else part)

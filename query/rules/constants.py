@@ -14,6 +14,7 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, to_keys
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
+from stylobate.query.rules.listed_rows import elements_of
 from stylobate.query.rules.terms import COMPARISONS, Select, Term, columns_in
 from stylobate.query.select.templates import Lifted
 from stylobate.scan.evaluate import query_table
@@ -25,7 +26,7 @@ _ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 _MOMENT_TYPES = {"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us")}
 _EPOCH = datetime.datetime(1970, 1, 1)
 _TEXT_LENGTH_MAX = 4096  # Longer expressions are not cached.
-_PREDICATES = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
+_PREDICATES = ("and", "or", "not", "is null", "in", "= any", "between", *COMPARISONS)
 
 
 class Constants:
@@ -117,6 +118,14 @@ class Constants:
             return int(scalar.as_py())
         (digits,) = to_keys(pa.repeat(scalar, 1))
         return Fraction(int(digits), 10 ** scale_of(scalar.type))
+
+    def elements(self, term: Term) -> pa.Array | None:
+        """A constant list's values."""
+        given = self._parameters[term.name - 1] if term.kind == "parameter" else None
+        if isinstance(given, list):
+            return elements_of(given)
+        scalar = self.value(term)
+        return scalar.values if pa.types.is_list(scalar.type) else None
 
     def count(self, term: Term | None) -> int | None:
         """The value of a LIMIT or OFFSET."""

@@ -30,6 +30,7 @@ _UNMERGEABLE = {name: name for name in UNMERGEABLE} | {
     "median": "quantile_cont", "quantile": "quantile_disc", "stddev": "stddev_samp",
     "variance": "var_samp",
 }  # fmt: skip
+_BARE_SELECT_PARTS = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
 _HALF = Term("number", "0.5")
 NOW = Term("now")
 _TODAY = Term("cast", ("CAST", "DATE"), NOW)
@@ -76,6 +77,8 @@ class ExpressionReader:
                 return Term("cast", target, *read(node["child"]))
             case "FUNCTION":
                 return self._function(node, in_aggregate)
+            case "SUBQUERY" if is_membership(node) and (listed := listed_in(node)):
+                return operator("= any", *read(node["child"], listed))
             case "SUBQUERY" if node["subquery_type"] == "SCALAR":
                 return self.subquery(node)
         raise Declined(f"the scan has no {kind.lower().replace('_', ' ')}")
@@ -118,6 +121,21 @@ class ExpressionReader:
                 Term("cast", ("CAST", "TINYINT"), truth) if is_counted else truth
             ]
         return (_AGGREGATES[name], args) if len(args) <= 1 else None
+
+
+def is_membership(node: Node) -> bool:
+    return node.get("subquery_type") == "ANY" and node["comparison_type"] == "COMPARE_EQUAL"
+
+
+def listed_in(membership: Node) -> Node | None:
+    """The list of `x = ANY(list)`, which the parser has made into SELECT unnest(list)."""
+    query = membership["subquery"]["node"]
+    if query.keys() != _BARE_SELECT_PARTS or query["from_table"]["type"] != "EMPTY":
+        return None
+    output, *others = query["select_list"]
+    is_unnest = output.get("function_name") == "unnest" and len(output["arguments"]) == 1
+    is_bare = is_unnest and not others and not query["cte_map"]
+    return output["arguments"][0]["expression"] if is_bare else None
 
 
 def _literal(literal: Node) -> Term:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import cast
 
 import pyarrow as pa
@@ -38,7 +39,7 @@ from stylobate.scan.run import Declined, can_filter
 
 _YES, _NO = Constant(pa.scalar(True)), Constant(pa.scalar(False))
 _UNKNOWN = Constant(pa.scalar(None, pa.bool_()))
-_LOGIC = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
+_LOGIC = ("and", "or", "not", "is null", "in", "= any", "between", *COMPARISONS)
 _TABLE_OPERANDS_MAX = 4
 _CHOICE_PARTS_MAX = 64  # A longer CASE is better off as a lookup table.
 # What stands before and after the text that each function looks for.
@@ -119,6 +120,8 @@ class Lowering:
             return And(tuple(map(self._exact, tests)))
         if term.is_operator("in"):
             return self._is_listed(term.args[0], term.args[1:])
+        if term.is_operator("= any"):
+            return self._is_element(*term.args)
         if term.kind == "call" and len(term.args) == 2:
             return self._like(term.name, *term.args)
         return None
@@ -144,10 +147,19 @@ class Lowering:
         scalars = [in_type_of(term, each, self._constants) for each in listed]
         if len(kinds) > 1 or any(scalar is None for scalar in scalars):
             return None
-        values = pa.concat_arrays([pa.repeat(scalar, 1) for scalar in scalars])
-        if not values.null_count:
-            return In(operand, values)
-        return Or((In(operand, values.drop_null()), Compare("=", _YES, _UNKNOWN)))
+        return _among(operand, pa.concat_arrays([pa.repeat(scalar, 1) for scalar in scalars]))
+
+    def _is_element(self, term: Term, list_: Term) -> Predicate | None:
+        values = self._constants.elements(list_) if list_.is_constant and term.inputs else None
+        if values is None:
+            return None
+        operand = self.comparable(term)
+        if pa.types.is_integer(values.type) and pa.types.is_integer(operand.type):
+            with suppress(pa.ArrowInvalid):
+                values = values.cast(operand.type)
+        if values.type != operand.type:
+            return None
+        return _among(operand, values) if len(values) else FALSE
 
     def _like(self, function: str, term: Term, pattern: Term) -> Predicate | None:
         if function not in ("~~", "!~~", *_SEARCHES) or not pattern.is_constant:
@@ -212,6 +224,12 @@ class Lowering:
     def _operands(self, term: Term) -> list[Term]:
         found = term.outermost(lambda t: t.kind == "column" or self._known(t) is not None)
         return list(dict.fromkeys(found))
+
+
+def _among(operand: Expression, values: pa.Array) -> Predicate:
+    if not values.null_count:
+        return In(operand, values)
+    return Or((In(operand, values.drop_null()), Compare("=", _YES, _UNKNOWN)))
 
 
 def _sole_operand(term: Term) -> Term:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from stylobate.query.relations import Relation
 from stylobate.query.rules import subqueries
 from stylobate.query.rules.conditions import simplified
-from stylobate.query.rules.expressions import CLOCK, ExpressionReader
+from stylobate.query.rules.expressions import CLOCK, ExpressionReader, is_membership, listed_in
+from stylobate.query.rules.listed_rows import listed_input
 from stylobate.query.rules.scope import Scope
 from stylobate.query.rules.terms import (
     Input,
@@ -29,6 +30,7 @@ _SELECT_PARTS = {
     "type", "modifiers", "cte_map", "select_list", "from_table", "where_clause",
     "group_expressions", "group_sets", "aggregate_handling", "having",
 }  # fmt: skip
+_JOIN_PARTS = ("type", "cte_map", "from_table", "where_clause")
 _TABLE_PARTS = {
     "type", "alias", "query_location", "query_location_length", "table_name", "qualified_name",
     "column_name_alias", "subquery",
@@ -54,8 +56,10 @@ class Names:
 
     relations: Mapping[str, Relation]
     redefined: Container[str]
-    is_local: bool = False  # The plan runs in one piece, so its groups need not be mergeable.
+    # Given for a plan that runs here and in one piece, which may then have more in it.
+    as_sql: Callable[[Node], str] | None = None
     ctes: Mapping[str, tuple[Node, Names, Origin]] = field(default_factory=dict)
+    table_nodes: dict[Input, Node] = field(default_factory=dict)  # Where each table was read.
     selects_read: Iterator[int] = field(default_factory=itertools.count)
 
     def within(self, node: Node) -> Names:
@@ -77,6 +81,16 @@ def read_select(node: Node, names: Names, outer: Scope | None = None) -> Select:
     return _SelectReader(names.within(node), outer).read(node)
 
 
+def read_joins(node: Node, names: Names) -> tuple[Select, dict[Input, Node]]:
+    """A SELECT's inputs and conditions alone, and where each of the tables was read."""
+    if node["type"] != "SELECT_NODE" or "sample" in node:
+        raise Declined("it is no plain SELECT")
+    kept = {part: node[part] for part in _JOIN_PARTS if part in node}
+    names = replace(names, table_nodes={})
+    joins = {**kept, "select_list": [], "aggregate_handling": "STANDARD_HANDLING"}
+    return read_select(joins, names), names.table_nodes
+
+
 class _SelectReader:
     def __init__(self, names: Names, outer: Scope | None) -> None:
         self._names = names
@@ -85,7 +99,7 @@ class _SelectReader:
         self._aliases: dict[str, Term] = {}
         self._clause: Clause = "rows"
         self._expressions = ExpressionReader(
-            self._column, self._scalar, names.redefined, names.is_local
+            self._column, self._scalar, names.redefined, names.as_sql is not None
         )
 
     def read(self, node: Node) -> Select:
@@ -170,7 +184,9 @@ class _SelectReader:
             raise Declined("FROM has more than stored tables and subqueries")
         name, renamed = node.get("table_name", ""), node.get("column_name_alias", [])
         source: Input | Select
-        if "subquery" in node:
+        if "subquery" in node and (listed := self._listed_rows(node["subquery"])):
+            source, names = listed
+        elif "subquery" in node:
             source = read_select(node["subquery"]["node"], self._names, self._scope)
             names = source.names
         elif name.lower() in self._names.ctes:
@@ -181,11 +197,23 @@ class _SelectReader:
             names = _renamed(source.names, cte.get("aliases", []))
         elif isinstance(table := self._names.relations.get(name.lower()), TableRelation):
             source = Input(name.lower(), [column.type for column in table.columns])
-            names = [column.name for column in table.columns]
+            names, self._names.table_nodes[source] = [each.name for each in table.columns], node
         else:
             raise Declined(f"{name} is not a stored table")
         terms = self._join(source, len(names), is_outer)
         self._scope.add(str(node.get("alias", name)), _renamed(names, renamed), terms)
+
+    def _listed_rows(self, query: Node) -> tuple[Input, list[str]] | None:
+        """VALUES of constants, which DuckDB evaluates."""
+        rows = query["node"].get("from_table", {})
+        if rows.get("type") != "EXPRESSION_LIST" or self._names.as_sql is None:
+            return None
+        if query["node"]["select_list"][0]["class"] != "STAR" or "modifiers" in query["node"]:
+            return None
+        cells = (self._expressions.read(cell) for row in rows["values"] for cell in row)
+        if any(cell.varies or not cell.is_constant for cell in cells):
+            raise Declined("VALUES has more than constants")
+        return listed_input(self._names.as_sql(query), len(rows["values"]))
 
     def _join(self, source: Input | Select, width: int, is_outer: bool) -> list[Term]:
         if isinstance(source, Select):
@@ -221,7 +249,7 @@ class _SelectReader:
             self._read_condition(node["children"][0], not negated)
         elif node.get("subquery_type") == "EXISTS":
             subqueries.exists(self._select, self._subquery(node), negated)
-        elif node.get("subquery_type") == "ANY" and node["comparison_type"] == "COMPARE_EQUAL":
+        elif is_membership(node) and listed_in(node) is None:
             value = self._expressions.read(node["child"])
             subqueries.member(self._select, value, self._subquery(node), negated)
         else:
@@ -243,7 +271,7 @@ class _SelectReader:
         """An output must leave no doubt about which key it is computed from."""
         are_apart = not any(any(a.outermost(b.__eq__)) for a, b in itertools.permutations(keys, 2))
         is_plain = are_apart and all(key.inputs and not key.varies for key in keys)
-        if not (self._names.is_local and is_plain and len(sets) <= _SETS_MAX):
+        if not (self._names.as_sql and is_plain and len(sets) <= _SETS_MAX):
             raise Declined("the scan has no grouping sets of these keys")
         self._select.sets = sets
 

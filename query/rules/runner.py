@@ -16,6 +16,7 @@ from stylobate.query.rules.finish import Finish
 from stylobate.query.rules.grouping_sets import run_grouping_sets
 from stylobate.query.rules.join_tree import JoinNode, arrange
 from stylobate.query.rules.joins import NodeRun
+from stylobate.query.rules.listed_rows import listed_rows
 from stylobate.query.rules.stages import Derived, Scannable, Stage
 from stylobate.query.rules.terms import Input, Origin, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
@@ -92,7 +93,8 @@ class Runner:
         """The rows of the largest table that is read for it."""
         if isinstance(source.source, str):
             return self.tables[source.source].estimate_rows()
-        return max(map(self.size, source.source.inputs))
+        listed = source.source.listed
+        return listed[1] if listed else max(map(self.size, source.source.inputs))
 
     def distinct_bound(self, key: Term) -> int:
         """No fewer than the values that a term of one input has."""
@@ -144,6 +146,8 @@ class Runner:
             )
 
     def _run(self, select: Select, filters: Sequence[Term]) -> Relation:
+        if select.listed:
+            return listed_rows(select.listed[0], self.context.time_zone)
         if select.sets:
             return run_grouping_sets(self, select)
         return from_summary(self, select, filters) or self.run_as_is(select, filters)

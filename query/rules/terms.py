@@ -36,6 +36,7 @@ _SYNTAX = {
     "is null": "({} IS NULL)",
     "between": "({} BETWEEN {} AND {})",
     "subscript": "({})[{}]",
+    "= any": "({} = ANY({}))",
 }
 _NO_INPUTS: frozenset[Input] = frozenset()
 _VARYING = ("parameter", "now", "subquery")
@@ -221,6 +222,7 @@ class Select:
     offset: Term | None = None
     origin: Origin | None = None
     sets: list[list[int]] = field(default_factory=list)  # Grouping sets, as places in `keys`.
+    listed: tuple[str, int] | None = None  # The text and row count of VALUES; it has no inputs.
     # What a run worked out that holds for every run. A changed copy starts without it.
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 

@@ -77,6 +77,14 @@ def _serialized(database: Database, sql: str) -> tuple[str, list[int], str]:
     return answer.column(0)[0].as_py(), gaps, text
 
 
+def as_sql(database: Database, tree: Node) -> str:
+    """The text of a tree that `parse` might give."""
+    sql, statement = "SELECT json_deserialize_sql($1)", {"error": False, "statements": [tree]}
+    with database.connection(sql) as connection:
+        answer = private.stream(connection.cursor, sql, {"1": json.dumps(statement)}).read_all()
+    return str(answer.column(0)[0].as_py())
+
+
 def nodes_of(tree: Node) -> Iterator[Node]:
     pending: list[Any] = [tree]
     while pending:

@@ -130,6 +130,7 @@ class TableRelation(Relation):
         return self.scan(ScanRequest(columns, predicate, is_compact=True))
 
     def explain(self, request: ScanRequest, has_run: bool) -> dict[str, str]:
+        request = self._restricted(request)
         route = self.route(request)
         stored = sum(source.container.row_count for source in route.sources)
         left = estimate_rows(request.predicate, route.sources, self.context())

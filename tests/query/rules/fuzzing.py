@@ -107,6 +107,7 @@ class QueryMaker:
         keys = [f"{self._key()} AS k{n}" for n in range(self.pick([0, 1, 1, 2, 3]))]
         if shape in ("rows", "distinct"):
             outputs = ", ".join(keys or ["f.id"])
+            outputs += self.pick(["", "", ", count(*) OVER () AS n"])  # DuckDB then joins.
             sql = f"SELECT {'DISTINCT ' * (shape == 'distinct')}{outputs} FROM {source}{where}"
             return self._ordered(sql, max(1, len(keys)))
         measures = [f"{self._aggregate()} AS m{n}" for n in range(self.pick([1, 2, 4]))]

@@ -10,7 +10,7 @@ import pytest
 
 from stylobate.errors import StylobateError
 from stylobate.format import coding
-from stylobate.query.rules import finish, joins, runner
+from stylobate.query.rules import finish, joins, reduction, runner
 from stylobate.scan import (
     execution,
     group_tables,
@@ -33,6 +33,8 @@ FIRST_SEED = int(os.environ.get("STYLOBATE_FUZZ_SEED", "0"))
 THRESHOLDS = [
     (joins, "_CHEAP_ROWS_MAX", 0),
     (joins, "_REDUCTION_MIN", 0),
+    (reduction, "ROWS_MIN", 0),
+    (reduction, "_REDUCTION_MIN", 1),
     (finish, "_LOOKUP_TABLE_ROWS_MIN", 0),
     (execution, "_ROWS_PER_WORKER_MIN", 1),
     (group_tables, "_CACHED_GROUPS_MAX", 1),

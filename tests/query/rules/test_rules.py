@@ -74,6 +74,13 @@ FIRES = [
         " HAVING grouping(flag) = 1 OR count(*) > 9 ORDER BY 3, 1, 2",
         "grouped by: tag, flag\n",
     ),
+    ("SELECT count(*) FROM facts WHERE NOT shop = ANY([4, 5])", "shop NOT IN (4, 5)"),
+    ("SELECT v, tag FROM facts JOIN (VALUES (7, 'x')) AS u(k, v) ON id = k", "3 of 4 blocks"),
+    (
+        "SELECT b.tag, count(*) OVER () FROM facts a JOIN facts b ON a.id = b.id"
+        " WHERE a.note = 'no such note'",
+        "id IN ()",
+    ),
     ("FROM (SELECT max(id) FROM facts) UNION ALL (SELECT min(id) FROM facts)", "min(id)"),
 ]
 DECLINES = [

@@ -65,6 +65,9 @@ _QUERIES = [
     "SELECT {other} AS k, arg_max({a}, id), min_by({b}, -id) FILTER ({test}) FROM {t} GROUP BY 1",
     "SELECT {a} AS k, id % 2 AS l, grouping(l, k), count({b}), max({b}) FROM {t} WHERE {test}"
     " GROUP BY CUBE (k, l)",
+    "SELECT id, k, n FROM {t} {join} (VALUES ({constant}, 1), (NULL, 2)) AS v(k, n) ON k = {a}",
+    "SELECT x.id, y.id, count(*) OVER () FROM (SELECT id, {a} AS k FROM {t} WHERE {test}) AS x"
+    " {join} (SELECT id, {b} AS k FROM {u}) AS y USING (k)",
     "SELECT sum({a}), avg({b}) FROM {t} WHERE {test}",
     "SELECT id, {b} FROM {t} WHERE {test} ORDER BY {a} {way}, id LIMIT 4",
     "SELECT id, coalesce({a}, {b}), CASE WHEN {test} THEN {b} ELSE {constant} END FROM {t}",
@@ -139,6 +142,8 @@ def make_query(random):
         f"{no} IN ({', '.join(constant() for _ in range(pick([1, 2, 8])))})",
         f"{no} BETWEEN {constant()} AND {constant()}",
         f"IS {no} NULL",
+        f"= ANY([{', '.join(constant() for _ in range(pick([0, 1, 2, 8])))}]) IS {no} TRUE",
+        f"= ANY([{constant()}, {constant()}])",
     ]
     tables = ["plain"] * 5 + ["mixed"] * 5 + ["blank", "empty"]
     return pick(_QUERIES).format(

@@ -1,0 +1,157 @@
+"""What is left to DuckDB of a query that the scan cannot run whole, and how the scan helps.
+
+SELECTs inside it that reduce their rows are run first, and key filters narrow its joins' tables.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from stylobate.format.types import quote_name
+from stylobate.query.bridge.database import Database
+from stylobate.query.relations import ArrowRelation, Relation
+from stylobate.query.rules.reader import Names, read_joins, read_select
+from stylobate.query.rules.reduction import key_filters
+from stylobate.query.rules.terms import Input, Select
+from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
+from stylobate.query.select.tables import TableRelation
+from stylobate.scan.request import And
+from stylobate.scan.run import Declined
+
+if TYPE_CHECKING:
+    from stylobate.query.rules.runner import Runner
+
+
+@dataclass(slots=True)
+class Remainder:
+    """`sql` reads each of `parts`, and each table that is in `renamed`, by its new name."""
+
+    sql: str = ""
+    parts: dict[str, Select] = field(default_factory=dict)
+    joins: list[Select] = field(default_factory=list)
+    renamed: dict[Input, str] = field(default_factory=dict)
+
+    def relations(self, runner: Runner) -> dict[str, Relation] | None:
+        """What the new names stand for in this run. None if the scan has nothing to add."""
+        filters = {
+            t: found for each in self.joins for t, found in key_filters(runner, each).items()
+        }
+        if not self.parts and self.renamed.keys().isdisjoint(filters):
+            return None
+        relations: dict[str, Relation] = {}
+        for table, name in self.renamed.items():
+            relations[name] = narrowed = copy.copy(runner.tables[str(table.source)])
+            narrowed.restriction = And((*narrowed.restriction.terms, *filters.get(table, ())))
+        for name, select in self.parts.items():
+            arrays = runner.run(select).to_arrow()
+            relations[name] = ArrowRelation(pa.table(arrays, _column_names(select)))
+        return relations
+
+
+def find_remainder(
+    sql: str, names: Names, database: Database, *, with_parts: bool, with_joins: bool
+) -> Remainder:
+    finder, (tree, _) = _Finder(database, with_parts, with_joins), parse(database, sql)
+    finder.visit(tree["node"], names)
+    remainder = finder.remainder
+    for table, node in finder.table_nodes.items():
+        name = remainder.renamed[table] = f"{table.source} {len(remainder.renamed) + 1}"
+        node.setdefault("alias", node["table_name"])
+        node |= {"table_name": name, "qualified_name": {"path": [name]}}
+    if remainder.parts or remainder.renamed:
+        remainder.sql = as_sql(database, tree)
+    return remainder
+
+
+class _Finder:
+    def __init__(self, database: Database, with_parts: bool, with_joins: bool) -> None:
+        self.remainder = Remainder()
+        self.table_nodes: dict[Input, Node] = {}
+        self._database, self._with_parts, self._with_joins = database, with_parts, with_joins
+
+    def visit(self, node: Node, names: Names) -> None:
+        if "cte_name" in node:  # What is recursive must be read afresh on each round.
+            return
+        has_joins = self._with_joins and self._note_joins(node, names)
+        for inner, visible in _inner_queries(node, names):
+            if has_joins and not self._is_apart(inner):
+                continue
+            if not (self._with_parts and self._replace_by_part(inner, visible)):
+                self.visit(inner, visible)
+
+    def _note_joins(self, node: Node, names: Names) -> bool:
+        try:
+            joins, places = read_joins(node, names)
+        except Declined:
+            return False
+        # A table in a common table expression may be read for others too.
+        own = {id(each) for each in nodes_of(node["from_table"])}
+        uses = Counter(map(id, places.values()))
+        tables = {
+            table: place
+            for table, place in places.items()
+            if table in joins.inputs and id(place) in own and uses[id(place)] == 1
+            if type(names.relations[str(table.source)]) is TableRelation
+        }
+        if len(joins.inputs) > 1 and tables:
+            self.remainder.joins.append(joins)
+            self.table_nodes |= tables
+        return len(joins.inputs) > 1
+
+    def _is_apart(self, node: Node) -> bool:
+        """Whether it has none of the tables that were noted."""
+        return set(map(id, self.table_nodes.values())).isdisjoint(map(id, nodes_of(node)))
+
+    def _replace_by_part(self, node: Node, names: Names) -> bool:
+        with suppress(Declined):
+            select = read_select(node, names)
+            reduces = select.keys is not None or select.limit is not None
+            if reduces and (aliases := self._output_names(node, select)):
+                name = f"scan {len(self.remainder.parts) + 1}"
+                self.remainder.parts[name] = select
+                pairs = zip(_column_names(select), map(quote_name, aliases), strict=True)
+                outputs = ", ".join(f"{column} AS {alias}" for column, alias in pairs)
+                tree, _ = parse(self._database, f"SELECT {outputs} FROM {quote_name(name)}")
+                node.clear()
+                node.update(tree["node"])
+                return True
+        return False
+
+    def _output_names(self, node: Node, select: Select) -> list[str] | None:
+        """None if `*` passes on a column that has no alias."""
+        unnamed = [
+            each
+            for each in node["select_list"]
+            if "alias" not in each and each["class"] not in ("STAR", "COLUMN_REF")
+        ]
+        if len(unnamed) != select.names.count(""):
+            return None
+        tree = parse(self._database, "SELECT 1")[0]
+        alone = ({**tree, "node": {**tree["node"], "select_list": [each]}} for each in unnamed)
+        texts = (as_sql(self._database, each).removeprefix("SELECT ") for each in alone)
+        return [name or next(texts) for name in select.names]
+
+
+def _column_names(select: Select) -> list[str]:
+    return [f"c{position}" for position in range(len(select.outputs))]
+
+
+def _inner_queries(node: Node, names: Names) -> Iterator[tuple[Node, Names]]:
+    inside = names.within(node)
+    for entry in node["cte_map"].get("map", ()):
+        cte, visible, _ = inside.ctes[entry["key"].lower()]
+        yield cte["query_node"], visible
+    pending: list[Any] = [part for key, part in node.items() if key != "cte_map"]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, dict) and "cte_map" in part:
+            yield part, inside
+        elif isinstance(part, dict | list):
+            pending.extend(part.values() if isinstance(part, dict) else part)
