@@ -29,7 +29,7 @@ def key_filters(runner: Runner, joins: Select) -> dict[Input, list[In]]:
     }
     waiting = [pair for pair in _pairs(joins) if runner.size(pair[1].name[0]) >= ROWS_MIN]
     filters: dict[Input, list[In]] = {}
-    while ready := [pair for pair in waiting if _is_narrowed(*pair[0].inputs, conditions)]:
+    while ready := [pair for pair in waiting if _is_narrowed(conditions, *pair[0].inputs)]:
         key, column = min(ready, key=lambda pair: runner.size(*pair[0].inputs))
         waiting.remove((key, column))
         (source,), (target, position) = key.inputs, column.name
@@ -53,8 +53,8 @@ def _pairs(joins: Select) -> Iterator[tuple[Term, Term]]:
                 continue
             (source,), target = key.inputs, column.name[0]
             is_inner = owner is None and source.join == target.join == "inner"
-            is_semi = owner is source and source.join == "semi" and target.join == "inner"
-            is_left = owner is target and target.join == "left" and source.join == "inner"
+            is_semi = source.join == "semi" and owner is source and target.join == "inner"
+            is_left = target.join == "left" and owner is target and source.join == "inner"
             if (
                 isinstance(target.source, str)
                 and _is_steady(key)
@@ -63,7 +63,7 @@ def _pairs(joins: Select) -> Iterator[tuple[Term, Term]]:
                 yield key, column
 
 
-def _is_narrowed(source: Input, conditions: dict[Input, list[Term]]) -> bool:
+def _is_narrowed(conditions: dict[Input, list[Term]], source: Input) -> bool:
     return bool(conditions[source]) or isinstance(source.source, Select)
 
 

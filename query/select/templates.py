@@ -66,7 +66,8 @@ def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
 
 def put_back(sql: str, parameters: Sequence[object]) -> tuple[str, frozenset[str]]:
     """The text with its lifted literals in place again, and the parameters that it still has."""
-    pieces, position, left = [], 0, set()
+    pieces: list[str] = []
+    position, left = 0, set()
     for token in rare_tokens(sql):
         if token.kind == "parameter":
             value = parameters[int(token.text[1:]) - 1]
