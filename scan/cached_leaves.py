@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf, count_of
 from stylobate.format.ordinals import from_bytes
+from stylobate.format.variant.buffers import Integers
 from stylobate.format.variant.entries import Coded, Entries, LeafReader, lacking
 from stylobate.scan.context import ScanStats
 
@@ -53,7 +54,7 @@ def _codes(leaf: CodedLeaf, entries: Entries) -> NDArray[np.unsignedinteger[Any]
     return codes.array[_rows(entries)]
 
 
-def _rows(entries: Entries) -> Any:
+def _rows(entries: Entries) -> slice | Integers:
     return slice(entries.start, entries.stop) if entries.picks is None else entries.picks
 
 

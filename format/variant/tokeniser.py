@@ -234,7 +234,7 @@ def _number_key(text: Any, start: int, end: int, keys: Any, slots: Any, state: A
             if at >= end:
                 return number
         slot = slot + 1 & last
-    number = state[KEY_COUNT]
+    number = int(state[KEY_COUNT])
     if number == len(keys):
         return -1
     keys[number, KEY_START], keys[number, KEY_END] = start, end

@@ -235,9 +235,8 @@ class Laterals:
             return True
         aliases = {node.get("alias", "flatten").lower() for node in self._flattens}
         for part in nodes_of(self._select):
-            names = [
-                name.lower() for name in part.get("column_names", part.get("using_columns", ()))
-            ]
+            written = part.get("column_names") or part.get("using_columns") or ()
+            names = [name.lower() for name in written]
             whole = names[0] if len(names) == 1 else part.get("relation_name", "").lower()
             if part.get("ref_type") == "NATURAL" or whole in aliases or column in names:
                 return True
