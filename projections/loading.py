@@ -30,6 +30,7 @@ from stylobate.runtime import baton
 
 PARTITIONS_PER_LOAD_MAX = 4096
 _CONTAINERS_PER_RUN = 2
+_DOCUMENT_RUN_BYTES_MIN = 64 << 20
 _SMALL_BYTES = 1 << 16
 
 
@@ -157,7 +158,8 @@ def _load(
     rows_max = _CONTAINERS_PER_RUN * options.container_rows
     run_bytes = options.memory.run_bytes
     if any(column.type == VARIANT for column in pending.definition.columns):
-        run_bytes //= 2  # Leaves can be far larger than their text, and fresh memory is slow.
+        # Leaves can be far larger than their text, and fresh memory is slow.
+        run_bytes = max(run_bytes // 2, min(run_bytes, _DOCUMENT_RUN_BYTES_MIN))
     baton.leave()
     with saver, ThreadPoolExecutor(1, "stylobate-load") as background:
         storing: Future[None] | None = None

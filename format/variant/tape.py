@@ -129,7 +129,7 @@ class Tape:
             self.text, self.tokens, self.roots, *self._key_spans(), stack, out, offsets
         )
         documents = strings_from(out, offsets, valid)
-        if not self._has_repeats and len(self.keys.unique()) == len(self.keys):
+        if not self._has_repeats and self._spells_keys_one_way():
             self.text, self.is_canonical = out, True
             self.stand_for(documents)
         return documents
@@ -190,6 +190,11 @@ class Tape:
         kinds = np.empty(len(values), np.uint8)
         starts, ends = np.empty((2, len(values)), np.int64)
         return gather.describe(self.tokens, values, kinds, starts, ends), kinds, starts, ends
+
+    def _spells_keys_one_way(self) -> bool:
+        starts, ends = self._key_spans()
+        is_escaped = np.diff(text_buffers(self.keys)[1]) < ends - starts - 2
+        return not is_escaped.any() or len(self.keys.unique()) == len(self.keys)
 
     def _key_spans(self) -> tuple[Integers, Integers]:
         starts, ends = self._key_table[:, [tokeniser.KEY_START, tokeniser.KEY_END]].T

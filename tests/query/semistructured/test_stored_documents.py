@@ -9,7 +9,7 @@ import pytest
 
 from stylobate.errors import InputError
 from stylobate.format.types import canonical_type, conform, sql_name
-from stylobate.format.variant import shredder
+from stylobate.format.variant import shredder, tape
 from stylobate.format.variant.plan import Limits
 from tests.support import documents
 from tests.support.documents import exact
@@ -225,3 +225,30 @@ def test_a_parameter_types_the_path_beside_it(database):
     )
     sql = "SELECT doc:v FROM t WHERE doc:v < $1"
     assert (database.rows(sql, 10), database.rows(sql, "10")) == ([("9",)], [])
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_a_sorted_load_reads_its_keys_from_the_readers_tokens(
+    database, tmp_path, monkeypatch, separators
+):
+    values = [
+        {"k": n * 7919 % 40_000, "l": [n / 4] * (n % 3), f"r{n % 999}": n} for n in range(40_000)
+    ]
+    texts = [json.dumps(value, separators=separators) for value in values]
+    path = write_lines(tmp_path / "a.jsonl", texts)
+    counts, tokenise = [], tape.Tape.__init__
+
+    def counting(self, text, starts, ends):
+        counts.append(len(starts))
+        tokenise(self, text, starts, ends)
+
+    monkeypatch.setattr(tape.Tape, "__init__", counting)
+    database.run(f"CREATE FLEX TABLE t () ORDER BY k; COPY t FROM '{path}'")
+    assert 2 <= sum(counts) / len(texts) < 2.2
+    expected = [(documents.compact(value),) for value in sorted(values, key=lambda v: v["k"])]
+    assert database.rows("SELECT __raw__ FROM t") == expected
+    assert database.rows("SELECT __raw__ FROM t WHERE k % 1000 = 7") == expected[7::1000]
+    rare = [(value.get("r5"),) for value in values if value["k"] % 2]
+    assert sorted(database.rows("SELECT r5 FROM t WHERE k % 2 = 1"), key=str) == sorted(
+        rare, key=str
+    )
