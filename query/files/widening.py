@@ -14,6 +14,7 @@ from stylobate.format.types import quote_name
 from stylobate.ingest.load import LoadFile
 from stylobate.ingest.names import name_key
 from stylobate.ingest.options import LoadOptions
+from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.execution import Execution
 from stylobate.query.files.loading import open_load
 from stylobate.query.select.run import select
@@ -45,6 +46,8 @@ def widen_for(execution: Execution, table: TableDef, file: LoadFile, options: Lo
         return False
     try:
         load = open_load(execution, [file], replace(options, types={}), None)
+        if DOCUMENT_COLUMN in load.schema.names:  # Beside any table, JSON's keys are columns.
+            load = open_load(execution, [file], replace(options, types={}), pa.schema([]))
         load.survey(execution.cancel, whole=True)
     except InputError:
         return False

@@ -228,3 +228,12 @@ def test_a_table_made_anew_is_filled_again_but_an_emptied_one_is_not(watched):
     watched.append("later.csv", "id\n2\n")
     watched.start()
     eventually(watched.ids, [2])
+
+
+def test_json_lines_widen_a_typed_table_too(watched):
+    watched.database.run("CREATE TABLE t (id INT)")
+    watched.start()
+    for id_, price in ((1, 2), (2, 2.6)):
+        watched.append("a.jsonl", f'{{"id": {id_}, "price": {price}}}\n')
+        eventually(watched.ids, list(range(1, id_ + 1)))
+    assert watched.database.rows("SELECT price FROM t ORDER BY id") == [(2,), (2.6,)]
