@@ -242,13 +242,18 @@ class Edit:
     ahm: int = 0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Catalog:
     epoch: int
     ahm: int
     tables: Mapping[int, Table]  # With dropped ones, until the AHM passes them.
     table_ids: Mapping[tuple[str, str], int]  # By `TableDef.lookup_name`.
     objects: Mapping[str, ObjectMap]
+
+    @cached_property
+    def projected_tables(self) -> list[Table]:
+        """Those with more than their super projection."""
+        return [table for table in self.tables.values() if len(table.projections) > 1]
 
     def apply(self, edit: Edit) -> Catalog:
         """The next catalog, or an error if the edit no longer fits."""

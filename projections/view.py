@@ -97,7 +97,7 @@ class View:
         return None
 
     def summaries(self) -> Iterator[tuple[TableDef, ProjectionDef]]:
-        for state in self.catalog.tables.values():
+        for state in self.catalog.projected_tables:
             for projection in state.projections[1:]:
                 if projection.definition.summary and (table := self.find_by_id(state.id)):
                     yield table, projection.definition

@@ -14,6 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from stylobate.format.intrinsics import prefetch
 from stylobate.format.leaves import VECTOR_ROWS
 from stylobate.format.ordinals import INT64_MAX, NEGATIVE_NANS
 from stylobate.runtime.kernels import helper, kernel, reordering_helper
@@ -61,17 +62,6 @@ def _mask_bits(_: Any, address: Any) -> Any:
     return types.uint64(types.int64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, address: Any) -> Any:
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(2), word(1)])
-
-    return types.void(types.int64), generate
-
-
 # Reading columns. `rows` is the address of the selected rows, or 0 when all are selected.
 
 
@@ -84,7 +74,7 @@ def _read_ahead(address: int, width: int, count: int) -> None:
     size_bytes = VECTOR_ROWS * width
     if count * 64 >= size_bytes:
         for line in range(address + size_bytes, address + 2 * size_bytes, 64):
-            _prefetch(line)
+            prefetch(line)
 
 
 @helper
@@ -97,7 +87,7 @@ def _read_selected(program: int, end: int, start: int, rows: int, count: int) ->
             return
         if code[0] == Op.LOAD and count < 16 * code[3]:
             for i in range(count):
-                _prefetch(code[2] + (start + int64(selected[i])) * code[3])
+                prefetch(code[2] + (start + int64(selected[i])) * code[3])
 
 
 @helper
@@ -414,9 +404,9 @@ def _hash_slots(
         for i in range(count):
             hashes[i] = _mix(hashes[i] if word else uint64(0), key[i])
     for i in range(count):
-        _prefetch(state[State.INDEX] + 8 * int64(hashes[min(i + 32, count - 1)] >> shift))
+        prefetch(state[State.INDEX] + 8 * int64(hashes[min(i + 32, count - 1)] >> shift))
         soon = int64(index[hashes[min(i + 16, count - 1)] >> shift] & _LOW_HALF) - 1
-        _prefetch(state[State.TABLE] + 8 * soon * row_words)
+        prefetch(state[State.TABLE] + 8 * soon * row_words)
         place = hashes[i] >> shift
         while True:
             entry = index[place]
@@ -454,7 +444,7 @@ def _find_slots(code: Pointer, scratch: int, count: int, state: Pointer, pending
             slots[i] = (group * replicas + (i & (replicas - 1))) * row_words
         if discarded * row_words > _CACHED_WORDS_MAX:
             for i in range(count):
-                _prefetch(state[State.TABLE] + 8 * slots[i])
+                prefetch(state[State.TABLE] + 8 * slots[i])
     elif op == Op.RUN_SLOTS:
         table, row, key_count = _at(state[State.TABLE], int64), row_count - 1, code[3]
         for word in range(key_count):  # Slots first say where the key changes.
@@ -734,7 +724,7 @@ def partition(
         hashed = uint64(0)
         for word in range(key_count):
             hashed = _mix(hashed, source[row * row_words + word])
-        _prefetch(int64(out.ctypes.data) + 8 * row * row_words)
+        prefetch(int64(out.ctypes.data) + 8 * row * row_words)
         share_of[row] = hashed >> uint64(24)  # The index goes by the upper half.
         places[share_of[row] + 2] += 1
     for share in range(2, len(edges)):

@@ -40,11 +40,15 @@ _BY_MESSAGE = (
     (re.compile(r"^invalid (date|time|timestamp) field format"), "22007"),
     (re.compile(r"^(date|time|timestamp) field value out of range"), "22008"),
 )
-_LOCKED_ADVICE = re.compile(r'\s+(Use "SET |Possible solutions:).*', re.DOTALL)
+# Advice that users cannot take, and the wrapping round what one of our functions raised.
+_NOISE = re.compile(
+    r'\s+(Use "SET |Possible solutions:|At:\n).*|^Python exception occurred[^:]*: (\w*Error: )?',
+    re.DOTALL,
+)
 
 
 def from_report(kind: str, message: str, details: Mapping[str, Any], sql: str) -> SqlError:
-    message = _LOCKED_ADVICE.sub("", message)
+    message = _NOISE.sub("", message)
     refined = (state for pattern, state in _BY_MESSAGE if pattern.search(message))
     sqlstate = next(refined, _BY_KIND.get(kind.lower(), "22000"))
     if sqlstate == _BY_KIND["out of memory"]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from stylobate.query.rules.reader import Names, read_select
 from stylobate.query.rules.remainder import Remainder, find_remainder
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Select
-from stylobate.query.select.analysis import as_sql, parse
+from stylobate.query.select.analysis import parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of, with_literals
@@ -132,7 +132,7 @@ def _in_part(execution: Execution, query: Query, runner: Runner, plan: Plan) -> 
 def _names(execution: Execution, query: Query) -> Names:
     extensions = execution.engine.extensions
     redefined = extensions.macros.keys() | extensions.functions.keys()
-    return Names(query.relations, redefined, partial(as_sql, execution.engine.database))
+    return Names(query.relations, redefined, is_local=True)
 
 
 def _plan(execution: Execution, query: Query) -> Plan:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -22,7 +22,7 @@ from stylobate.query.rules.terms import (
     groupings_in,
     operator,
 )
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, as_sql
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.run import Declined
 
@@ -56,8 +56,7 @@ class Names:
 
     relations: Mapping[str, Relation]
     redefined: Container[str]
-    # Given for a plan that runs here and in one piece, which may then have more in it.
-    as_sql: Callable[[Node], str] | None = None
+    is_local: bool = False  # A plan that runs here, in one piece, may have more in it.
     ctes: Mapping[str, tuple[Node, Names, Origin]] = field(default_factory=dict)
     table_nodes: dict[Input, Node] = field(default_factory=dict)  # Where each table was read.
     selects_read: Iterator[int] = field(default_factory=itertools.count)
@@ -99,7 +98,7 @@ class _SelectReader:
         self._aliases: dict[str, Term] = {}
         self._clause: Clause = "rows"
         self._expressions = ExpressionReader(
-            self._column, self._scalar, names.redefined, names.as_sql is not None
+            self._column, self._scalar, names.redefined, names.is_local
         )
 
     def read(self, node: Node) -> Select:
@@ -206,14 +205,14 @@ class _SelectReader:
     def _listed_rows(self, query: Node) -> tuple[Input, list[str]] | None:
         """VALUES of constants, which DuckDB evaluates."""
         rows = query["node"].get("from_table", {})
-        if rows.get("type") != "EXPRESSION_LIST" or self._names.as_sql is None:
+        if rows.get("type") != "EXPRESSION_LIST" or not self._names.is_local:
             return None
         if query["node"]["select_list"][0]["class"] != "STAR" or "modifiers" in query["node"]:
             return None
         cells = (self._expressions.read(cell) for row in rows["values"] for cell in row)
         if any(cell.varies or not cell.is_constant for cell in cells):
             raise Declined("VALUES has more than constants")
-        return listed_input(self._names.as_sql(query), len(rows["values"]))
+        return listed_input(as_sql(query["node"]), len(rows["values"]))
 
     def _join(self, source: Input | Select, width: int, is_outer: bool) -> list[Term]:
         if isinstance(source, Select):
@@ -271,7 +270,7 @@ class _SelectReader:
         """An output must leave no doubt about which key it is computed from."""
         are_apart = not any(any(a.outermost(b.__eq__)) for a, b in itertools.permutations(keys, 2))
         is_plain = are_apart and all(key.inputs and not key.varies for key in keys)
-        if not (self._names.as_sql and is_plain and len(sets) <= _SETS_MAX):
+        if not (self._names.is_local and is_plain and len(sets) <= _SETS_MAX):
             raise Declined("the scan has no grouping sets of these keys")
         self._select.sets = sets
 

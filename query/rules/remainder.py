@@ -22,6 +22,7 @@ from stylobate.query.rules.reduction import key_filters
 from stylobate.query.rules.terms import Input, Select
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.tables import TableRelation
+from stylobate.query.semistructured.tree import expression_text
 from stylobate.scan.request import And
 from stylobate.scan.run import Declined
 
@@ -66,7 +67,7 @@ def find_remainder(
         node.setdefault("alias", node["table_name"])
         node |= {"table_name": name, "qualified_name": {"path": [name]}}
     if remainder.parts or remainder.renamed:
-        remainder.sql = as_sql(database, tree)
+        remainder.sql = as_sql(tree["node"])
     return remainder
 
 
@@ -133,9 +134,7 @@ class _Finder:
         ]
         if len(unnamed) != select.names.count(""):
             return None
-        tree = parse(self._database, "SELECT 1")[0]
-        alone = ({**tree, "node": {**tree["node"], "select_list": [each]}} for each in unnamed)
-        texts = (as_sql(self._database, each).removeprefix("SELECT ") for each in alone)
+        texts = map(expression_text, unnamed)
         return [name or next(texts) for name in select.names]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,8 +14,9 @@ from stylobate.query.bridge.database import GATEWAYS, Database
 from stylobate.query.bridge.failures import from_report
 from stylobate.query.cache import TextCache
 from stylobate.query.errors import SqlError
-from stylobate.query.tokens import TableName, Tokens, tokenize
+from stylobate.query.tokens import TableName, Tokens, quote_text, tokenize
 from stylobate.scan import duckdb_private as private
+from stylobate.scan.evaluate import query_table
 
 Node: TypeAlias = dict[str, Any]
 
@@ -77,12 +79,14 @@ def _serialized(database: Database, sql: str) -> tuple[str, list[int], str]:
     return answer.column(0)[0].as_py(), gaps, text
 
 
-def as_sql(database: Database, tree: Node) -> str:
-    """The text of a tree that `parse` might give."""
-    sql, statement = "SELECT json_deserialize_sql($1)", {"error": False, "statements": [tree]}
-    with database.connection(sql) as connection:
-        answer = private.stream(connection.cursor, sql, {"1": json.dumps(statement)}).read_all()
-    return str(answer.column(0)[0].as_py())
+def as_sql(query: Node) -> str:
+    """The text of a query's node, such as `parse` gives inside its tree."""
+    return _deserialised(json.dumps({"error": False, "statements": [{"node": query}]}))
+
+
+@lru_cache(256)
+def _deserialised(document: str) -> str:
+    return str(query_table(f"SELECT json_deserialize_sql({quote_text(document)})", None)[0][0])
 
 
 def nodes_of(tree: Node) -> Iterator[Node]:

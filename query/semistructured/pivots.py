@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from stylobate.format.types import VARCHAR, quote_name
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, as_sql
 from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.expressions import Expressions
 from stylobate.query.semistructured.facts import OPEN_VALUE
@@ -54,7 +54,7 @@ def lower_pivot(node: Node, expressions: Expressions) -> Node:
 
 
 def text_with_pivots(query: Node) -> str:
-    """`tree.query_text`, in which an open PIVOT is a statement in brackets."""
+    """`as_sql`, in which an open PIVOT is a statement in brackets."""
     statements: dict[str, str] = {}
 
     def replace(part: Any) -> Any:
@@ -69,7 +69,7 @@ def text_with_pivots(query: Node) -> str:
         statements[name] = _statement(part)
         return {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}}
 
-    text = tree.query_text(replace(query))
+    text = as_sql(replace(query))
     for name, statement in reversed(statements.items()):  # The outer ones first.
         text = text.replace(name, statement)
     return text
@@ -89,7 +89,7 @@ def _statement(node: Node) -> str:
         values = listed(entry["star_expr"] for entry in pivot["entries"])
         column = f"({listed(pivot['pivot_expressions'])})"
         columns.append(column if _is_open(pivot) else f"{column} IN ({values})")
-    source = tree.query_text(tree.parse_select("SELECT * FROM t") | {"from_table": node["source"]})
+    source = as_sql(tree.parse_select("SELECT * FROM t") | {"from_table": node["source"]})
     groups = ", ".join(map(quote_name, node.get("groups", ())))
     return (
         f"(PIVOT {source.removeprefix('SELECT * FROM ')} ON {', '.join(columns)}"

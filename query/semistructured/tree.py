@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR, engine_type, sql_name
-from stylobate.query.select.analysis import Node, nodes_of
+from stylobate.query.select.analysis import Node, as_sql, nodes_of
 from stylobate.query.tokens import quote_text
 from stylobate.scan.evaluate import query_table
 
@@ -46,17 +46,8 @@ def parse_select(sql: str) -> Node:
     return node
 
 
-def query_text(query: Node) -> str:
-    return _deserialise(json.dumps({"error": False, "statements": [{"node": query}]}))
-
-
-@lru_cache(256)
-def _deserialise(document: str) -> str:
-    return str(ask(f"SELECT json_deserialize_sql({quote_text(document)})")[0][0].as_py())
-
-
 def expression_text(node: Node) -> str:
-    return query_text(parse_select("SELECT 1") | {"select_list": [node]}).removeprefix("SELECT ")
+    return as_sql(parse_select("SELECT 1") | {"select_list": [node]}).removeprefix("SELECT ")
 
 
 def expression(template: str, *operands: Node) -> Node:
