@@ -20,7 +20,7 @@ test-cluster: .venv/with-test .venv/with-spark
 
 test-long: .venv/with-test
 	STYLOBATE_FUZZ_QUERIES=10000 STYLOBATE_MODEL_SEEDS=100 STYLOBATE_TEST_KILLS=20 \
-		$(BIN)/pytest -n auto --ignore tests/cluster -k "fuzz or model or kill"
+		$(BIN)/pytest -n auto --ignore tests/cluster -k "fuzz or model or daemon_dies"
 
 fuzz: .venv/with-test .venv/with-fuzz
 	$(BIN)/python -m tests.daemon.fuzz $(SECONDS)
