@@ -128,7 +128,9 @@ class JsonReader(Reader):
         """Here a fault is fatal, as the documents after it cannot be told apart."""
         tape = spans.valid_tape(self.source.name)
         rows = _documents_table(name, tape.canonical_text())
-        return _Parsed(rows, spans.block.lines_at(spans.starts), (), None, self._progress(spans), tape)
+        return _Parsed(
+            rows, spans.block.lines_at(spans.starts), (), None, self._progress(spans), tape
+        )
 
     def _read_lines(self, spans: Spans, name: str) -> Chunk:
         (tape, invalid), faults = spans.tokenise(), []

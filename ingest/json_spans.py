@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.errors import InputError, suggest_nearest
+from stylobate.format.intrinsics import LANES, count_other, count_plain
 from stylobate.format.steps import Path, Step, path_text
 from stylobate.format.variant import tokeniser
 from stylobate.format.variant.buffers import Bytes, Integers
-from stylobate.format.intrinsics import LANES, count_other, count_plain
 from stylobate.format.variant.tape import BATCH_BYTES, Fault, Tape, copy_spans, try_parse
 from stylobate.format.variant.tokeniser import (
     BACKSLASH,

@@ -116,7 +116,9 @@ def _write(tape: Tape, shapes: Any, cells: Any, counts: Integers, tally: Any) ->
     )  # fmt: skip
     buffers = [pa.py_buffer(buffer) for buffer in (valid, words, text)]
     leaves = {}
-    for leaf, length, nulls, first in np.array([used, lengths, lengths - filled, firsts[:-1]]).T.tolist():
+    for leaf, length, nulls, first in np.array(
+        [used, lengths, lengths - filled, firsts[:-1]]
+    ).T.tolist():
         role = leaf % ROLES
         type_ = BLOB if role == SHAPE else VARCHAR if _TEXT_ROLES >> role & 1 else pa.int64()
         own = [buffers[0] if nulls else None, *buffers[1 : type_.num_buffers]]

@@ -27,7 +27,6 @@ from stylobate.query.result import Result
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured.facts import is_flex, whole_containers
 from stylobate.query.statement import Statement, StatementParser
-from stylobate.query.statements.targets import Target
 from stylobate.query.statements.create_table import (
     NewName,
     TableBody,
@@ -35,6 +34,7 @@ from stylobate.query.statements.create_table import (
     parse_table_body,
 )
 from stylobate.query.statements.delete_update import Matching, Update
+from stylobate.query.statements.targets import Target
 from stylobate.query.tokens import TableName, Tokens
 from stylobate.query.writing import insert_rows
 from stylobate.scan.survey import census_of, profile_at
