@@ -33,6 +33,8 @@ from stylobate.format.types import type_from_json
 
 __all__ = ["ByteSource", "Container"]
 
+_CODE_MAX = (1 << 64) - 1
+
 
 class Container:
     """Immutable rows in columns, which go by id. Safe to share between threads."""
@@ -234,6 +236,8 @@ def _open_leaf(
         (operator.index(low), operator.index(high), operator.index(nulls))
         for low, high, nulls in stored["blocks"]
     ]
+    ends = (code for low, high, nulls in blocks for code in (low, high, code_count * bool(nulls)))
+    _require(all(0 <= code <= min(code_count, _CODE_MAX) for code in ends), "bounds are no codes")
     coding = linear or read_dictionary
     return CodedLeaf(type_, row_count, code_count, coding, blocks, read_block, cache)
 

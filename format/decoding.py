@@ -1,4 +1,4 @@
-"""Codes to Arrow values in one pass, a cache-sized piece at a time."""
+"""Codes into their cached width, and out of it as Arrow values, a small piece at a time."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from stylobate.format.ordinals import (
     from_buffers,
     from_ordinals,
 )
-from stylobate.runtime.kernels import inlined, kernel
+from stylobate.runtime.kernels import helper, inlined, kernel
 
 Bytes = NDArray[np.uint8]
 AnyCodes = NDArray[np.unsignedinteger[Any]]
@@ -57,6 +57,30 @@ def _narrow(words: Any, first: int, count: int, out: Any) -> None:
         out[uint64(first) + i] = words[i]
 
 
+@helper
+def _store(words: Any, first: int, count: int, out: Bytes, width: int) -> None:
+    if width == 1:
+        _narrow(words, first, count, out)
+    elif width == 2:
+        _narrow(words, first, count, out.view(np.uint16))
+    elif width == 4:
+        _narrow(words, first, count, out.view(np.uint32))
+    else:
+        _narrow(words, first, count, out.view(np.uint64))
+
+
+@kernel("void(uint64[::1], uint8[::1], int64, uint64[::1], int64)", eager=True)
+def narrow_codes(codes: Any, out: Bytes, width: int, zones: Any, zone_rows: int) -> None:
+    """Store codes in `width` bytes each, and the least and greatest of each `zone_rows`."""
+    for first in range(0, len(codes), zone_rows):
+        words = codes[first : first + zone_rows]
+        low = high = words[0]
+        for i in range(uint64(len(words))):
+            low, high = min(low, words[i]), max(high, words[i])
+        zones[2 * first // zone_rows], zones[2 * first // zone_rows + 1] = low, high
+        _store(words, first, len(words), out, width)
+
+
 @kernel("void(ro(uint8), int64, int64, uint64, ro(int64), boolean, uint8[::1], int64)", eager=True)
 def _decode(
     codes: Bytes,
@@ -86,14 +110,8 @@ def _decode(
             for i in range(uint64(count)):
                 ordered = int64(words[i] + uint64(NEGATIVE_NANS))
                 words[i] = ordered ^ ((ordered >> 63) & INT64_MAX)
-        if width == 1:
-            _narrow(words, first, count, out)
-        elif width == 2:
-            _narrow(words, first, count, out.view(np.uint16))
-        elif width == 4:
-            _narrow(words, first, count, out.view(np.uint32))
-        elif width == 8:
-            _narrow(words, first, count, out.view(np.uint64))
+        if width <= 8:
+            _store(words, first, count, out, width)
         else:
             halves = out.view(np.int64)[2 * first :]
             for i in range(uint64(count)):

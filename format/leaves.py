@@ -13,12 +13,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numba import uint64
 from numpy.typing import NDArray
 
 from stylobate.format.cache import PageCache, Shelf
 from stylobate.format.coding import Coding, Linear, dictionary_coding
-from stylobate.format.decoding import AnyCodes, decode_ordinals
+from stylobate.format.decoding import AnyCodes, decode_ordinals, narrow_codes
 from stylobate.format.encodings.packed import Words
 from stylobate.format.ordinals import (
     INT64_MAX,
@@ -32,7 +31,6 @@ from stylobate.format.ordinals import (
 )
 from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import BLOB
-from stylobate.runtime.kernels import kernel
 
 VECTOR_ROWS = 1024
 BLOCK_ROWS = 64 * VECTOR_ROWS
@@ -50,7 +48,10 @@ def count_of(row_count: int, unit_rows: int) -> int:
 
 
 class Codes:
-    """A coded leaf's rows, and the least and greatest code of each vector, NULL's included."""
+    """A coded leaf's rows, and the least and greatest code of each vector, NULL's included.
+
+    A vector of a block that is missing has the block's bounds, which often spare loading it.
+    """
 
     def __init__(self, array: NDArray[np.unsignedinteger[Any]], *, is_filled: bool) -> None:
         """What is filled already has no zones."""
@@ -67,8 +68,8 @@ class Codes:
 
     def fill(self, block: int, codes: Words) -> None:
         start = block * BLOCK_ROWS
-        self.array[start : start + len(codes)] = codes
-        _find_zones(codes, self.zones[2 * start // VECTOR_ROWS :])
+        out, zones = self.array[start : start + len(codes)], self.zones[2 * start // VECTOR_ROWS :]
+        narrow_codes(codes, out.view(np.uint8), out.itemsize, zones, VECTOR_ROWS)
         self.missing.discard(block)
 
 
@@ -201,7 +202,21 @@ class CodedLeaf:
         return self.decode(codes[start - first * BLOCK_ROWS : stop - first * BLOCK_ROWS])
 
     def _allocate(self) -> Codes:
-        return Codes.empty(self.row_count, self.code_count - 1 + bool(self.null_count))
+        codes = Codes.empty(self.row_count, self.code_count - 1 + bool(self.null_count))
+        bounds = np.array(list(map(self._code_bounds, range(len(self.blocks)))), np.uint64)
+        codes.zones[:] = bounds.repeat(BLOCK_ROWS // VECTOR_ROWS, axis=0).ravel()[
+            : len(codes.zones)
+        ]
+        return codes
+
+    def _code_bounds(self, block: int) -> tuple[int, int]:
+        low, high, null_count = self.blocks[block]
+        return low, self.code_count if null_count else high
+
+    def straddles(self, block: int, first: int, end: int) -> bool:
+        """Whether the block may have codes both inside and outside this half-open range."""
+        low, high = self._code_bounds(block)
+        return low < end and high >= first and (low < first or high >= end)
 
 
 class Strings:
@@ -307,13 +322,3 @@ def block_statistics(coding: Coding) -> list[BlockStats]:
             high, null_count = int(present.max(initial=0)), len(codes) - len(present)
         blocks.append((low, high, null_count))
     return blocks
-
-
-@kernel("void(ro(uint64), uint64[::1])", eager=True)
-def _find_zones(codes: Words, zones: Words) -> None:
-    for vector in range((len(codes) + VECTOR_ROWS - 1) // VECTOR_ROWS):
-        start = vector * VECTOR_ROWS
-        low = high = codes[start]
-        for row in range(uint64(start), uint64(min(len(codes), start + VECTOR_ROWS))):
-            low, high = min(low, codes[row]), max(high, codes[row])
-        zones[2 * vector], zones[2 * vector + 1] = low, high

@@ -129,7 +129,7 @@ def range_operands(
     """TEST's operands, but for the last, for the codes from `first` up to `end`."""
     if first >= end or (first == 0 and end >= leaf.code_count + bool(leaf.null_count)):
         return 0, 0, first < end, 0, 0
-    codes = loader.codes(leaf, part.blocks)
+    codes = loader.codes(leaf, part.blocks, (first, end))
     span = signed(end - first - 1)
     return codes.address, codes.array.itemsize, signed(first), span, codes.zones_address
 

@@ -12,7 +12,7 @@ from stylobate.format.ordinals import INT64_MAX, INT64_MIN, has_ordinals, to_ord
 from stylobate.format.types import VARCHAR
 from stylobate.scan import checks, columns, floats, numbers
 from stylobate.scan.context import Declined, ScanContext
-from stylobate.scan.dictionaries import union
+from stylobate.scan.dictionaries import extended
 from stylobate.scan.lookup_tables import tabulate
 from stylobate.scan.lookups import KeyIndex, gather, key_index, with_miss
 from stylobate.scan.opcodes import Merge, Op
@@ -236,13 +236,15 @@ class Compiler:
         first, second = (value.form.entries for value in values)
         if first is None or second is None:
             raise Declined("some numbers have more than 64 bits")
-        entries, *moves = union(first, second)
+        entries, *moves = extended(first, second)
         form = replace(values[0].form, low=0, high=max(0, len(entries) - 1), entries=entries)
-        places = [self.program.or_else(value.register, value.valid, 0) for value in values]
-        return [
-            Value(form, self.program.emit(Op.GATHER, place, self.program.hold(move)), value.valid)
-            for value, place, move in zip(values, places, moves, strict=True)
-        ]
+        program, registers = self.program, []
+        for value, move in zip(values, moves, strict=True):
+            place = program.or_else(value.register, value.valid, 0)
+            registers.append(
+                place if move is None else program.emit(Op.GATHER, place, program.hold(move))
+            )
+        return [Value(form, each, v.valid) for each, v in zip(registers, values, strict=True)]
 
     def _apply(self, apply: Apply) -> Value:
         if apply.sql == _BYTE_LENGTH and _is_text_column(apply.operand):

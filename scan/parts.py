@@ -62,14 +62,18 @@ class Loader:
         self._jobs: list[Callable[[], object]] = []
         self.held_bytes = 0
 
-    def codes(self, leaf: CodedLeaf, blocks: list[int]) -> Codes:
+    def codes(
+        self, leaf: CodedLeaf, blocks: list[int], tested: tuple[int, int] | None = None
+    ) -> Codes:
+        """If they are only `tested` for a range, blocks that their bounds decide are not read."""
         codes = self._held.get(id(leaf))
         if codes is None:
             codes = self._held[id(leaf)] = leaf.codes()
             self._count(leaf, codes, len(blocks))
         if codes.missing:
             for block in codes.missing.intersection(blocks):
-                self._loads[id(leaf), block] = partial(leaf.load, codes, block)
+                if tested is None or leaf.straddles(block, *tested):
+                    self._loads[id(leaf), block] = partial(leaf.load, codes, block)
         return codes
 
     def strings(self, leaf: PlainLeaf, blocks: list[int]) -> Strings:

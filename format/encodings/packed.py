@@ -4,11 +4,12 @@ Each plane is bit-packed, or zstd-compressed where that is smaller.
 """
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from stylobate.errors import CorruptionError
 from stylobate.format.encodings.stream import PageReader, PageWriter, compress
+from stylobate.format.intrinsics import store_word, word_at
 from stylobate.runtime.kernels import kernel
 
 Words = NDArray[np.uint64]
@@ -37,7 +38,7 @@ def read_packed(page: PageReader, count: int) -> Words:
     low, width = page.unpack("QB")
     if width > 64:
         raise CorruptionError(f"a page claims values of {width} bits")
-    values = np.full(count, low, np.uint64)
+    values = np.empty(count, np.uint64) if width else np.full(count, low, np.uint64)
     groups = _padded(count) // 8
     for shift in range(0, width, 8):
         bits = min(8, width - shift)
@@ -45,7 +46,7 @@ def read_packed(page: PageReader, count: int) -> Words:
             packed = page.take(groups * bits)
         else:
             bits = _aligned(bits)
-        _add_plane(packed if bits == 8 else _unpack(packed, bits), shift, values)
+        _add_plane(packed if bits == 8 else _unpack(packed, bits), shift, low, values)
     return values
 
 
@@ -64,10 +65,11 @@ def _cut_plane(values: Words, low: int, shift: int, plane: Bytes) -> None:
         plane[row] = (values[row] - low) >> shift
 
 
-@kernel("void(ro(uint8), uint64, uint64[::1])", eager=True)
-def _add_plane(plane: Bytes, shift: int, values: Words) -> None:
-    for row in range(len(values)):
-        values[row] += uint64(plane[row]) << shift
+@kernel("void(ro(uint8), uint64, uint64, uint64[::1])", eager=True)
+def _add_plane(plane: Bytes, shift: int, low: int, values: Words) -> None:
+    """The first plane is added to `low`, and the others to the values so far."""
+    for row in range(uint64(len(values))):
+        values[row] = (values[row] if shift else low) + (uint64(plane[row]) << shift)
 
 
 def _pack(plane: Bytes, bits: int) -> Bytes:
@@ -98,8 +100,8 @@ def _pack_groups(plane: Bytes, bits: int, packed: Bytes) -> None:
 def _unpack_groups(packed: Bytes, bits: int, plane: Bytes) -> None:
     mask = (uint64(1) << bits) - uint64(1)
     for group in range(uint64(len(plane) // 8)):
-        word = uint64(0)
-        for byte in range(bits):
-            word |= uint64(packed[group * bits + byte]) << (byte * uint64(8))
+        start = int64(group * bits)
+        word, spread = word_at(packed, start, start + int64(bits)), uint64(0)
         for lane in range(8):
-            plane[group * uint64(8) + uint64(lane)] = (word >> (uint64(lane) * bits)) & mask
+            spread |= ((word >> (uint64(lane) * bits)) & mask) << uint64(8 * lane)
+        store_word(plane, int64(group) * 8, spread)

@@ -3,6 +3,7 @@
 import struct
 import threading
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,11 @@ class PageWriter:
             self.parts.append(raw)
 
 
+@cache
+def _fields(layout: str) -> struct.Struct:
+    return struct.Struct("<" + layout)
+
+
 class PageReader:
     """A cursor that never reads past its page."""
 
@@ -67,7 +73,8 @@ class PageReader:
         self._position = 0
 
     def unpack(self, layout: str) -> tuple[int, ...]:
-        return struct.unpack("<" + layout, self.take(struct.calcsize("<" + layout)).data)
+        fields = _fields(layout)
+        return fields.unpack(self.take(fields.size))
 
     def take(self, size_bytes: int) -> NDArray[np.uint8]:
         start, self._position = self._position, self._position + size_bytes
