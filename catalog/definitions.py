@@ -57,7 +57,7 @@ class ColumnDef:
         return Column(self.id, self.type, self.name, self.fill)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class KeyExpression:
     """Deterministic SQL over the `inputs` columns, which it calls by `field_name`.
 
@@ -73,7 +73,7 @@ class KeyExpression:
     path: tuple[str | int, ...] = ()
     operands: tuple[KeyExpression, ...] = ()  # Paths that `sql` names like columns. They label it.
 
-    @property
+    @cached_property
     def id(self) -> int:
         """The column id under which containers keep its values."""
         if self.path:

@@ -128,12 +128,12 @@ def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
     return column.chunks if isinstance(column, pa.ChunkedArray) else [column]
 
 
-def _sample(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def _sample(column: pa.Array | pa.ChunkedArray, size: int = _SAMPLE_VALUES) -> pa.Array:
     """Random values that are not NULL. Evenly spaced ones would miss the repeats in short runs."""
     count = len(column) - column.null_count
-    if count <= _SAMPLE_VALUES:
+    if count <= size:
         return contiguous(column.drop_null() if column.null_count else column)
-    picks = np.sort(np.random.default_rng(0).integers(0, count, _SAMPLE_VALUES))
+    picks = np.sort(np.random.default_rng(0).integers(0, count, size))
     picks, chunks = picks[np.append(True, picks[1:] != picks[:-1])], _chunks(column)
     firsts = np.cumsum([0, *(len(chunk) - chunk.null_count for chunk in chunks)])
     cuts, pieces = picks.searchsorted(firsts), []
@@ -162,7 +162,8 @@ def _strings_repeat(strings: pa.Array | pa.ChunkedArray) -> bool:
     count = len(strings) - strings.null_count
     if count <= _SMALL_STRING_COUNT or _repeat_nearby(strings):
         return True
-    low, high = _distinct_range(to_bytes(_sample(strings)), count)
+    size = min(_SAMPLE_VALUES, 8 * math.isqrt(count))  # Repeats in it grow with its square.
+    low, high = _distinct_range(to_bytes(_sample(strings, size)), count)
     return bool(math.sqrt(low * high) <= count * _DICTIONARY_SHARE_MAX)
 
 

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylobate.format.coding import order_codes
 from stylobate.format.encodings.packed import Words
 from stylobate.format.ordinals import contiguous, from_buffers, string_buffers
-from stylobate.format.types import BLOB
+from stylobate.format.types import BLOB, VARCHAR
 from stylobate.runtime.pool import parallel_map
+
+_PROBED_ROWS = 256
 
 
 def sort_indices(
@@ -20,7 +23,11 @@ def sort_indices(
     if not keys or len(keys[0]) < 2:
         return None
     directions = descending or [False] * len(keys)
-    return sort_codes(parallel_map(_key_codes, list(zip(keys, directions, strict=True))))
+    pairs = list(zip(keys, directions, strict=True))
+    # The sort is stable, so a last key that ascends already, as times of arrival do, needs none.
+    if len(pairs) > 1 and not pairs[-1][1] and _is_ascending(pairs[-1][0]):
+        pairs.pop()
+    return sort_codes(parallel_map(_key_codes, pairs))
 
 
 def sort_codes(keys: Sequence[Words]) -> NDArray[np.int64] | None:
@@ -41,6 +48,14 @@ def sort_codes(keys: Sequence[Words]) -> NDArray[np.int64] | None:
         tagged &= (1 << index_bits) - 1
         order = tagged.view(np.int64) if order is None else order.take(tagged.view(np.int64))
     return order
+
+
+def _is_ascending(key: pa.Array | pa.ChunkedArray) -> bool:
+    is_plain = key.type in (BLOB, VARCHAR) or pa.types.is_integer(key.type)
+    if key.null_count or not (is_plain or pa.types.is_timestamp(key.type)):
+        return False
+    parts = key[:_PROBED_ROWS], key
+    return all(pc.all(pc.less_equal(part[:-1], part[1:])).as_py() for part in parts)
 
 
 def _key_codes(key: tuple[pa.Array | pa.ChunkedArray, bool]) -> Words:

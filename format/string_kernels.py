@@ -16,6 +16,7 @@ Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_NO_SIZE = np.uint64(1 << 63)
 _QUICK_ROWS_MIN = 1024
 _SHORT_WORDS = 4
 _SHARED_BYTES_MAX = 48
@@ -160,6 +161,8 @@ def _number(
         while index[place]:
             place = (place + uint64(1)) & last
         index[place] = entry + 1
+    last_a = last_b = last_c = last_size = _NO_SIZE
+    last_number = 0
     for row in range(first_row, len(numbers)):
         if numbers[row] < 0:
             continue
@@ -170,6 +173,9 @@ def _number(
             word_at(text, start + 16, end),
         )
         size = uint64(end - start)
+        if size == last_size and not (a ^ last_a) | (b ^ last_b) | (c ^ last_c):
+            numbers[row] = last_number  # Sorted rows come in runs.
+            continue
         hashed = ((a * _GOLDEN >> uint64(29)) + b + a) * _GOLDEN + c + size
         for position in range(start + 8 * _HEAD_WORDS, end, 8):
             hashed = (hashed ^ (hashed >> uint64(29))) * _GOLDEN + word_at(text, position, end)
@@ -197,5 +203,7 @@ def _number(
             entries[at + uint64(5)] = hashed
             count += 1
             index[place] = count
-        numbers[row] = int64(index[place]) - 1
+        numbers[row] = last_number = int64(index[place]) - 1
+        last_a, last_b, last_c = a, b, c
+        last_size = size if size <= 8 * _HEAD_WORDS else _NO_SIZE
     return len(numbers), count

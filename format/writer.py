@@ -1,9 +1,9 @@
 """Encodes columns as the bytes of one container."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +25,7 @@ ENCODING_HINTS = ("AUTO", "RLE", "DICTIONARY", "DELTA", "BITPACK", "ALP", "ZSTD"
 _OFFSET_BYTES = 8
 _PAGE_BYTES_TARGET = 2 << 20  # Long strings get pages of fewer rows, to stay near this.
 
+Outcome = TypeVar("Outcome")
 _Anchor = tuple[int, pa.Array | pa.ChunkedArray]  # The id and rows of a column that is followed.
 
 
@@ -76,11 +77,11 @@ def encode_container(
         layout, leaves = shred_in_chunks(columns[column_id])
         anchor_id = anchors.get(column_id) if hint == "AUTO" else None
         anchor = None if anchor_id is None else (anchor_id, columns[anchor_id])
-        return layout, parallel_map(lambda leaf: _encode_leaf(leaf, hint, anchor), leaves)
+        return layout, _largest_first(
+            lambda at: _encode_leaf(leaves[at], hint, anchor), dict(enumerate(leaves))
+        )
 
-    # The largest go first, so that no core is left with one of them at the end.
-    column_ids = sorted(columns, key=lambda column_id: -columns[column_id].nbytes)
-    encoded = dict(zip(column_ids, parallel_map(encode, column_ids), strict=True))
+    encoded = dict(zip(columns, _largest_first(encode, columns), strict=True))
     output = _Output()
     entries = []
     for column_id, column in columns.items():
@@ -104,6 +105,13 @@ def encode_container(
         {"rows": row_count, "properties": dict(properties or {}), "columns": entries}
     )
     return [*output.parts, footer, framing.trailer(footer)]
+
+
+def _largest_first(work: Callable[[int], Outcome], arrays: Mapping[int, Any]) -> list[Outcome]:
+    """Work on all cores, in an order that leaves none of them with a large array at the end."""
+    keys = sorted(arrays, key=lambda key: -arrays[key].nbytes) if len(arrays) > 2 else list(arrays)
+    outcomes = dict(zip(keys, parallel_map(work, keys), strict=True))
+    return [outcomes[key] for key in arrays]
 
 
 def _describe(used: set[str]) -> str:

@@ -79,7 +79,15 @@ def select_text(
 
     def select_batch(batch: pa.Array) -> list[pa.Array]:
         tape = parse(batch)
-        return [select_tokens(tape, tape.roots, path, convert) for path, convert in wanted]
+        # Paths often share their first key, which is then looked for once.
+        firsts = {path[0] for path, _ in wanted if path and isinstance(path[0], str)}
+        reached: dict[Path, Tokens] = {(key,): tape.step(tape.roots, key) for key in firsts}
+        return [
+            select_tokens(tape, reached[path[:1]], path[1:], convert)
+            if path[:1] in reached
+            else select_tokens(tape, tape.roots, path, convert)
+            for path, convert in wanted
+        ]
 
     selected = parallel_map(select_batch, batches(documents))
     return [

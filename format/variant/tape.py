@@ -144,6 +144,10 @@ class Tape:
         """Every different key, by number."""
         return copy_spans(self.text, *self._key_spans(), quoted=True, decode=True)
 
+    @cached_property
+    def _key_numbers(self) -> dict[str, int]:
+        return {key: number for number, key in enumerate(self.keys.to_pylist())}
+
     def children(self, values: Tokens, kind: int) -> Children:
         """The members of the values that are an OBJECT, or the elements of each ARRAY."""
         offsets = np.empty(len(values) + 1, np.int64)
@@ -166,7 +170,7 @@ class Tape:
         assert isinstance(step, str | int)
         found = np.zeros(len(values), np.int32)
         if isinstance(step, str):
-            if (number := self.keys.index(pa.scalar(step, VARCHAR)).as_py()) >= 0:
+            if (number := self._key_numbers.get(step)) is not None:
                 gather.find_members(self.tokens, values, number, found)
             return found
         offsets, elements, _ = self.children(values, ARRAY)
@@ -270,6 +274,7 @@ def batches(documents: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
 
 def batch_bounds(offsets: Integers) -> list[slice]:
     """Rows that start at `offsets`, in like shares of about `BATCH_BYTES`."""
-    count = max(1, round(offsets[-1] / BATCH_BYTES))
+    if (count := round(offsets[-1] / BATCH_BYTES)) <= 1:
+        return [slice(0, len(offsets) - 1)]
     cuts = np.unique(np.searchsorted(offsets, np.arange(count) * offsets[-1] // count)).tolist()
     return list(map(slice, cuts, [*cuts[1:], len(offsets) - 1]))
