@@ -18,6 +18,7 @@ _SETTINGS = {
     "join_use_nulls": 1,
     "use_query_cache": 0,
     "use_query_condition_cache": 0,
+    "max_execution_time": 120,  # A query that runs past it is reported and left out.
     "session_timezone": "'UTC'",
     # The others deliver plain Arrow, and compressing it would only cost ClickHouse time.
     "output_format_arrow_compression_method": "'none'",
