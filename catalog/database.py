@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stylobate.catalog import records
+from stylobate.catalog.borrowing import Borrowing, Loan
 from stylobate.catalog.deletes import NO_DELETES, DeleteVector
 from stylobate.catalog.files import ContainerFile, ContainerFiles
 from stylobate.catalog.keys import new_data_key
@@ -122,9 +123,12 @@ def _load_refs(
     refs = defaultdict(list)
     for ref_id, projection_id, blob in database.execute("SELECT * FROM refs ORDER BY id"):
         record = unpack(files.disk.cipher, blob)
-        file = ContainerFile(files, *record["file"])
-        file = shared.setdefault(file.name, file)
+        named = (ContainerFile(files, *each) for each in records.file_records(record))
+        file, *lenders = (shared.setdefault(each.name, each) for each in named)
         ref = records.parse_ref(ref_id, record, file, deletes.get(ref_id, NO_DELETES))
+        if lenders:
+            loans = map(Loan, lenders, (tuple(column_ids) for _, column_ids in record["loans"]))
+            ref = replace(ref, borrowing=Borrowing(file, tuple(loans)))
         refs[projection_id].append(ref)
     return refs
 

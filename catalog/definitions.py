@@ -56,6 +56,12 @@ class ColumnDef:
     def scan_column(self) -> Column:
         return Column(self.id, self.type, self.name, self.fill)
 
+    def holds_all_of(self, other: ColumnDef) -> bool:
+        """Whether it has the other's type, with no tighter limit on its length."""
+        limit, others = self.max_length, other.max_length
+        is_as_long = limit is None or (others is not None and others <= limit)
+        return is_as_long and self.type == other.type
+
 
 @dataclass(frozen=True)
 class KeyExpression:

@@ -74,8 +74,8 @@ class CommitLog:
             last.close()
         except sqlite3.Error as error:
             raise damaged_catalog(directory.catalog_path, error) from error
-        refs = (ref for table in self.current.tables.values() for ref in table.refs())
-        files.count_uses((ref.file.name for ref in refs), (), self.current.epoch)
+        names = (file.name for ref in self.current.refs() for file in ref.files)
+        files.count_uses(names, (), self.current.epoch)
         self.wos_bytes = sum(table.wos.size_bytes for table in self.current.tables.values())
         self._queue: list[Ticket] = []
         self._is_flushing = self._is_closed = False

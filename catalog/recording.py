@@ -109,7 +109,7 @@ class Recording:
                 if was is ref:
                     continue
                 if was is None:
-                    self.files_added.append(ref.file.name)
+                    self.files_added += (file.name for file in ref.files)
                 if was is None or was.retired_epoch != ref.retired_epoch:
                     row = (
                         ref.id,
@@ -119,7 +119,7 @@ class Recording:
                     self._run("REPLACE INTO refs VALUES (?, ?, ?)", *row)
                 self._append_deletes(ref.id, ref.deletes, was.deletes if was else NO_DELETES)
         for ref in previous.values():
-            self.files_removed.append(ref.file.name)
+            self.files_removed += (file.name for file in ref.files)
             self._run("DELETE FROM refs WHERE id = ?", ref.id)
             self._run("DELETE FROM deletes WHERE owner_id = ?", ref.id)
 

@@ -101,13 +101,24 @@ def _parse_key(record: int | dict[str, Any]) -> Key:
 
 
 def ref_record(ref: ContainerRef) -> dict[str, Any]:
+    loans = [[_file_record(loan.file), loan.column_ids] for loan in ref.loans]
     return {
-        "file": [ref.file.name, ref.file.size_bytes, ref.file.stripe_sums],
+        "file": _file_record(ref.file),
+        **({"loans": loans} if loans else {}),
         "partition": ref.partition,
         "segment": ref.segment,
         "order": ref.order,
         **{name: getattr(ref, name) for name in _REF_NUMBERS},
     }
+
+
+def _file_record(file: ContainerFile) -> list[Any]:
+    return [file.name, file.size_bytes, file.stripe_sums]
+
+
+def file_records(record: dict[str, Any]) -> list[list[Any]]:
+    """A reference's files, its own first: each one's name, size and stripes' checksums."""
+    return [record["file"], *(file for file, _ in record.get("loans", ()))]
 
 
 def parse_ref(

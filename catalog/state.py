@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from stylobate.catalog.borrowing import Borrowing, Loan
 from stylobate.catalog.definitions import (
     EPOCH_COLUMN_ID,
     ColumnDef,
@@ -26,6 +27,7 @@ from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange, ObjectMap
 from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
 from stylobate.errors import ConflictError, InputError
+from stylobate.format.container import Container
 from stylobate.scan.run import Source
 
 # Positions to delete, by container reference id or `WOS_ID`. None is every live row there.
@@ -58,6 +60,21 @@ class ContainerRef:
     epoch_max: int = 0
     deletes: DeleteVector = NO_DELETES
     retired_epoch: int | None = None  # When all the remaining rows were deleted at once.
+    borrowing: Borrowing | None = None
+
+    @property
+    def loans(self) -> tuple[Loan, ...]:
+        return self.borrowing.loans if self.borrowing else ()
+
+    @property
+    def files(self) -> tuple[ContainerFile, ...]:
+        """All that it needs, its own first."""
+        return (self.file, *(loan.file for loan in self.loans))
+
+    @property
+    def container(self) -> Container:
+        """With the borrowed columns."""
+        return (self.borrowing or self.file).container
 
     @cached_property
     def live_count(self) -> int:
@@ -70,13 +87,13 @@ class ContainerRef:
     @cached_property
     def source(self) -> Source:
         """The live rows."""
-        return Source(self.file.container, self.hidden)
+        return Source(self.container, self.hidden)
 
     def source_at(self, epoch: int) -> Source:
         if epoch == LATEST:
             return self.source
         later = self.insert_epochs() > epoch if self.epoch_max > epoch else None
-        return Source(self.file.container, either(later, self.deleted(epoch)))
+        return Source(self.container, either(later, self.deleted(epoch)))
 
     def is_in(self, layout: ProjectionDef) -> bool:
         """Whether its rows are in the layout's order."""
@@ -97,7 +114,7 @@ class ContainerRef:
         stop = self.row_count if stop is None else stop
         if self.epoch_min == self.epoch_max:
             return np.full(stop - start, self.epoch_max, np.int64)
-        return np.asarray(self.file.container.read(EPOCH_COLUMN_ID, start, stop))
+        return np.asarray(self.container.read(EPOCH_COLUMN_ID, start, stop))
 
     def live_among(self, positions: Positions | None) -> Positions:
         if positions is None:
@@ -155,6 +172,16 @@ class Projection:
         removed_ids = {ref.id for ref in removed}
         kept = (ref for ref in self.refs if ref.id not in removed_ids)
         return Projection(self.definition, (*kept, *added))
+
+
+def files_of(refs: Iterable[ContainerRef]) -> dict[str, ContainerFile]:
+    """By name."""
+    return {file.name: file for ref in refs for file in ref.files}
+
+
+def size_of(refs: Iterable[ContainerRef]) -> int:
+    """Bytes on disk. A file that they share counts once."""
+    return sum(file.size_bytes for file in files_of(refs).values())
 
 
 class Version(NamedTuple):
@@ -254,6 +281,9 @@ class Catalog:
     def projected_tables(self) -> list[Table]:
         """Those with more than their super projection."""
         return [table for table in self.tables.values() if len(table.projections) > 1]
+
+    def refs(self) -> Iterator[ContainerRef]:
+        return (ref for table in self.tables.values() for ref in table.refs())
 
     def apply(self, edit: Edit) -> Catalog:
         """The next catalog, or an error if the edit no longer fits."""

@@ -159,7 +159,8 @@ class TableScan:
         def piece(source: Source) -> Piece:
             container = source.container
             if ref := refs.get(container.name):
-                return Piece.of(StoredFile(ref.file.name, ref.file.size_bytes), source)
+                loans = tuple((StoredFile(f.name, f.size_bytes), ids) for f, ids in ref.loans)
+                return Piece.of(StoredFile(ref.file.name, ref.file.size_bytes, loans), source)
             ids = needed & container.column_types.keys() or list(container.column_types)[:1]
             return Piece.of({id_: container.read(id_) for id_ in ids}, source)
 

@@ -17,6 +17,7 @@ from stylobate.cluster.places import Place
 from stylobate.cluster.types import to_spark
 from stylobate.format.cache import PageCache
 from stylobate.format.container import Container
+from stylobate.format.patchwork import Patchwork
 from stylobate.format.types import conform, engine_type
 from stylobate.runtime import pool
 from stylobate.runtime.memory import MemoryBudget
@@ -51,6 +52,16 @@ class Work:
 class StoredFile:
     name: str
     size_bytes: int
+    loans: tuple[tuple["StoredFile", tuple[int, ...]], ...] = ()  # Each with its columns' ids.
+
+    def open(self, place: Place) -> Container:
+        reader = _reader(self.name, self.size_bytes)
+        reader.place = place  # An earlier task's lease may have ended.
+        own = reader.container = reader.container or Container.open(
+            reader, self.name, _page_cache()
+        )
+        loans = [(file.open(place), column_ids) for file, column_ids in self.loans]
+        return Patchwork(own, loans) if loans else own
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +76,7 @@ class Piece:
 
     def open(self, place: Place) -> Source:
         if isinstance(self.rows, StoredFile):
-            reader = _reader(self.rows)
-            reader.place = place  # An earlier task's lease may have ended.
-            container = reader.container = reader.container or Container.open(
-                reader, self.rows.name, _page_cache()
-            )
+            container = self.rows.open(place)
         else:
             container = Container.in_memory(self.rows)
         if self.hidden is None:
@@ -135,8 +142,8 @@ def _for_duckdb(batch: pa.RecordBatch) -> pa.Table:
 class _Reader:
     place: Place
 
-    def __init__(self, file: StoredFile) -> None:
-        self._name, self.size_bytes = file.name, file.size_bytes
+    def __init__(self, name: str, size_bytes: int) -> None:
+        self._name, self.size_bytes = name, size_bytes
         self.container: Container | None = None
 
     def read(self, offset: int, size_bytes: int) -> bytes:

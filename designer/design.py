@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stylobate.catalog.definitions import ProjectionDef
-from stylobate.catalog.state import Catalog, Projection, Table
+from stylobate.catalog.state import Catalog, Projection, Table, size_of
 from stylobate.designer import choice
 from stylobate.designer.candidates import Candidate, Candidates
 from stylobate.designer.estimates import Size
@@ -27,7 +27,7 @@ class Change:
 
 
 def used_bytes(projection: Projection) -> int:
-    return sum(ref.file.size_bytes for ref in projection.live_refs)
+    return size_of(projection.live_refs)
 
 
 def designed(table: Table) -> list[Projection]:

@@ -75,7 +75,7 @@ class Sample:
             hidden = np.ones(ref.row_count, np.bool_)
             taken = random.binomial(ref.row_count, share)
             hidden[random.choice(ref.row_count, taken, replace=False, shuffle=False)] = False
-            sources.append(Source(ref.file.container, either(hidden, ref.hidden)))
+            sources.append(Source(ref.container, either(hidden, ref.hidden)))
         columns = [operand.column(table.last_definition) for operand in dict.fromkeys(operands)]
         rows = read_columns([*columns, ROW_ID], sources, cancel)
         _, partitions = np.unique([str(ref.partition) for ref in refs], return_inverse=True)

@@ -24,6 +24,8 @@ from stylobate.catalog.directory import (
 )
 from stylobate.catalog.files import FOLDER_NAME, FileCopy
 from stylobate.catalog.options import StoreOptions
+from stylobate.catalog.records import file_records
+from stylobate.catalog.state import files_of
 from stylobate.catalog.storage import Storage
 from stylobate.errors import CorruptionError, InputError, StorageError
 from stylobate.runtime.cancel import CancelToken
@@ -51,9 +53,7 @@ def backup(storage: Storage, dest: Path, cancel: CancelToken | None = None) -> B
         with storage.log.reading() as (reader, pin):
             catalog = pin.catalog
             _copy_catalog(disk, reader, draft)
-        files = {
-            ref.file.name: ref.file for table in catalog.tables.values() for ref in table.refs()
-        }
+        files = files_of(catalog.refs())
         disk.make_folder(folder)
         present = {path.name: path.stat().st_size for path in folder.iterdir()}
         missing = [
@@ -102,9 +102,8 @@ def restore(
                 _copy_as_new_store(disk, reader, source_disk.cipher, draft, options)
         except sqlite3.Error as error:
             raise damaged_catalog(source_catalog, error) from error
-        sizes = dict(
-            database.unpack(source_disk.cipher, record)["file"][:2] for (record,) in records
-        )
+        refs = (database.unpack(source_disk.cipher, record) for (record,) in records)
+        sizes = {name: size_bytes for ref in refs for name, size_bytes, _ in file_records(ref)}
         disk.make_folder(folder)
         for name, size_bytes in sizes.items():
             original = FileCopy(source_disk, source / FOLDER_NAME / name, size_bytes)
@@ -113,10 +112,9 @@ def restore(
         disk.rename(draft, data_dir / database.FILE_NAME)
         disk.sync(data_dir)
     with closing(Storage(data_dir, options, disk)) as storage:
-        for table in storage.log.current.tables.values():
-            for ref in table.refs():
-                for buddy in ref.file.copies[1:]:
-                    storage.files.mend(ref.file, buddy)
+        for file in files_of(storage.log.current.refs()).values():
+            for buddy in file.copies[1:]:
+                storage.files.mend(file, buddy)
         return BackupReport(storage.last_epoch, len(sizes), 0, sum(sizes.values()))
 
 

@@ -85,7 +85,9 @@ def newly_required(old: TableDef, new: TableDef) -> tuple[list[ColumnDef], list[
 def is_stricter(old: TableDef, new: TableDef) -> bool:
     """Whether rows made for `old` may break `new`, or lack a column that replaced one of theirs."""
     before, after = old.columns_by_id.keys(), new.columns_by_id.keys()
-    return any(newly_required(old, new)) or bool(before - after and after - before)
+    kept = ((old.columns_by_id[id_], new.columns_by_id[id_]) for id_ in before & after)
+    is_shorter = not all(now.holds_all_of(then) for then, now in kept)
+    return is_shorter or any(newly_required(old, new)) or bool(before - after and after - before)
 
 
 def check_stored_rows(

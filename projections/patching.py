@@ -1,39 +1,86 @@
 """Adds rows again that an update has deleted and whose unique keys it leaves as they were.
 
-A *patch* gives all of a container's rows new values in some columns, without decoding the others.
-To readers and to history it is a delete of those rows and an insert, like any other update.
+A *patch* gives a container new values in some columns, and borrows the others from its files.
+To readers and to history it is a delete of all its rows and an insert.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import ProjectionDef, TableDef, key_id, key_inputs
-from stylobate.catalog.deletes import NO_DELETES, DeleteVector
+from stylobate.catalog.borrowing import Borrowing, Loan
+from stylobate.catalog.definitions import ColumnDef, ProjectionDef, TableDef, key_id, key_inputs
+from stylobate.catalog.deletes import NO_DELETES, DeleteVector, Positions
 from stylobate.catalog.state import ContainerRef
-from stylobate.format.splicing import splice_container
+from stylobate.format.splicing import Splice
 from stylobate.projections.constraints import checked_values
 from stylobate.projections.loading import add_rows
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, TableSnapshot
 from stylobate.projections.workspace import Workspace
+from stylobate.runtime.pool import WORKER_COUNT, parallel_map
+from stylobate.scan.fetching import fetch_from
+from stylobate.scan.run import ScanContext
+
+# Rewriting a row costs about as much as patching this many.
+_PATCHED_PER_REWRITTEN = 32
 
 
 class Patch(NamedTuple):
     ref: ContainerRef
-    values: dict[int, pa.Array]  # By column id, for each live row in order.
+    positions: Positions | None  # Ascending. None is every live row.
+    values: dict[int, pa.Array]  # By column id, one for each position.
+
+    @property
+    def row_count(self) -> int:
+        return self.ref.live_count if self.positions is None else len(self.positions)
+
+    @property
+    def size_bytes(self) -> int:
+        """Of the whole columns."""
+        given_bytes: int = sum(array.nbytes for array in self.values.values())
+        return given_bytes * self.ref.row_count // self.row_count
+
+
+class Widening(NamedTuple):
+    """A patch in which a new column has the values of an old one, in a wider type."""
+
+    ref: ContainerRef
+    old_id: int
+    new_id: int
+
+    @property
+    def row_count(self) -> int:
+        return self.ref.live_count
+
+    @property
+    def size_bytes(self) -> int:
+        return self.ref.container.describe(self.old_id)[1]
 
 
 def can_patch(
     table: TableDef, layout: ProjectionDef, ref: ContainerRef, column_ids: Collection[int]
 ) -> bool:
-    """Whether the rows keep their places and keys, and few dead rows would be copied along."""
+    """Whether the rows keep their places and keys, and few dead rows would be kept along."""
     keys = (*layout.keys, *(() if table.partition_by is None else (table.partition_by,)))
     fixed = table.key_column_ids.union(*map(key_inputs, keys))
     return fixed.isdisjoint(column_ids) and ref.is_in(layout) and 2 * ref.live_count > ref.row_count
+
+
+def is_patch_cheaper(
+    snapshot: TableSnapshot, ref: ContainerRef, column_ids: Collection[int], row_count: int
+) -> bool:
+    """Whether to write these columns for all rows, and not all columns for `row_count` rows."""
+    share, container = row_count / ref.live_count, ref.container
+    if len(snapshot.state.projections) > 1:  # They lose and gain every row of a patch.
+        return share >= 0.5
+    sizes = {id_: container.describe(id_)[1] for id_ in container.column_types}
+    assigned_bytes = sum(sizes.get(id_, 0) for id_ in column_ids)
+    return share * _PATCHED_PER_REWRITTEN >= 1 and assigned_bytes <= share * sum(sizes.values())
 
 
 def add_again(
@@ -49,48 +96,95 @@ def add_again(
 
 
 def add_patched(
-    workspace: Workspace, pending: PendingTable, seen: TableSnapshot, patches: Iterable[Patch]
+    workspace: Workspace,
+    pending: PendingTable,
+    seen: TableSnapshot,
+    patches: Iterable[Patch | Widening],
 ) -> tuple[PendingTable, int]:
-    """Gives the new state and the number of rows added."""
-    table, layout = pending.definition, seen.state.super.definition
+    """Gives the new state and the number of rows changed."""
+    write = partial(_write, workspace, pending.definition, seen.state.super.definition)
     runs: dict[int, int] = defaultdict(workspace.storage.log.new_id)
-    refs = [
-        replace(_write(workspace, table, layout, *patch), run=runs[patch.ref.run])
-        for patch in patches
-    ]
-    return replace(pending, refs=(*pending.refs, *refs)), sum(ref.live_count for ref in refs)
+    refs, row_count = list(pending.refs), 0
+    for some in _side_by_side(patches, workspace.storage.options.memory.run_bytes // 2):
+        refs += (replace(ref, run=runs[ref.run]) for ref in parallel_map(write, some))
+        row_count += sum(patch.row_count for patch in some)
+    return replace(pending, refs=tuple(refs)), row_count
+
+
+def _side_by_side(
+    patches: Iterable[Patch | Widening], bytes_max: int
+) -> Iterator[list[Patch | Widening]]:
+    some: list[Patch | Widening] = []
+    for patch in patches:
+        some.append(patch)
+        if len(some) == 2 * WORKER_COUNT or sum(each.size_bytes for each in some) >= bytes_max:
+            yield some
+            some = []
+    yield some
 
 
 def _write(
-    workspace: Workspace,
-    table: TableDef,
-    layout: ProjectionDef,
-    ref: ContainerRef,
-    values: dict[int, pa.Array],
+    workspace: Workspace, table: TableDef, layout: ProjectionDef, patch: Patch | Widening
 ) -> ContainerRef:
     workspace.cancel.check()
-    storage, old, deletes = workspace.storage, ref.file.container, NO_DELETES
-    values = {id_: checked_values(table, table.columns_by_id[id_], v) for id_, v in values.items()}
-    if ref.hidden is not None:  # A dead row repeats a neighbour's value, which costs least.
-        neighbours = np.maximum(np.cumsum(~ref.hidden) - 1, 0)
-        values = {id_: array.take(neighbours) for id_, array in values.items()}
-        deletes = DeleteVector.at(np.flatnonzero(ref.hidden), UNCOMMITTED)
+    storage, ref = workspace.storage, patch.ref
+    holders = [Loan(ref.file, tuple(ref.file.container.column_types)), *ref.loans]
+    if isinstance(patch, Patch):
+        columns = [table.columns_by_id[id_] for id_ in patch.values]
+        values = {column.id: _whole_column(workspace, table, column, patch) for column in columns}
+        splice, new_ids = Splice(ref.row_count, values), set(values)
+    else:
+        splice, new_ids = Splice(ref.row_count, {}), {patch.new_id}
+        (held,) = (file for file, column_ids in holders if patch.old_id in column_ids)
+        type_ = table.columns_by_id[patch.new_id].type
+        splice.widen(held.container, held.source, patch.old_id, patch.new_id, type_)
     wanted_ids = {*table.columns_by_id, *map(key_id, layout.keys)}
-    kept_ids = (wanted_ids & old.column_types.keys()) - values.keys()
-    names = {str(c.id): c.name for c in table.columns if c.id in kept_ids or c.id in values}
-    properties = {**old.properties, "names": names, "sort_order": layout.order}
-    parts = splice_container(
-        old, ref.file.source, kept_ids, values, properties=properties, encodings=layout.encodings
-    )
-    file = storage.files.write(parts, has_buddy=table.ksafe > 0)
+    kept_ids = (wanted_ids & ref.container.column_types.keys()) - new_ids
+    loans = tuple(_borrow_or_copy(splice, holders, kept_ids))
+    own_ids = (kept_ids | new_ids).difference(*(loan.column_ids for loan in loans))
+    properties = {
+        **ref.container.properties,
+        "names": {str(column.id): column.name for column in table.columns if column.id in own_ids},
+        "sort_order": layout.order,
+        "loans": {loan.file.name: loan.column_ids for loan in loans},
+    }
+    file = storage.files.write(splice.finish(properties, layout.encodings), table.ksafe > 0)
     workspace.written.append(file)
+    dead = ref.hidden
     return replace(
         ref,
         id=storage.log.new_id(),
         file=file,
-        raw_bytes=max(ref.raw_bytes, sum(array.nbytes for array in values.values())),
+        borrowing=Borrowing(file, loans) if loans else None,
+        raw_bytes=max(ref.raw_bytes, patch.size_bytes),
         order=layout.order,
         epoch_min=UNCOMMITTED,
         epoch_max=UNCOMMITTED,
-        deletes=deletes,
+        deletes=NO_DELETES if dead is None else DeleteVector.at(np.flatnonzero(dead), UNCOMMITTED),
     )
+
+
+def _borrow_or_copy(splice: Splice, holders: list[Loan], kept_ids: set[int]) -> Iterator[Loan]:
+    """A file is borrowed from only while half of it is in use, which bounds the waste."""
+    for file, held_ids in holders:
+        column_ids = tuple(id_ for id_ in held_ids if id_ in kept_ids)
+        if 2 * sum(file.container.describe(id_)[1] for id_ in column_ids) >= file.size_bytes:
+            yield Loan(file, column_ids)
+        elif column_ids:
+            splice.copy(file.container, file.source, frozenset(column_ids))
+
+
+def _whole_column(
+    workspace: Workspace, table: TableDef, column: ColumnDef, patch: Patch
+) -> pa.Array:
+    ref, values = patch.ref, checked_values(table, column, patch.values[column.id])
+    if patch.row_count == ref.row_count:
+        return values
+    if patch.positions is None:  # A dead row repeats a neighbour, which costs least.
+        assert ref.hidden is not None
+        return values.take(np.maximum(np.cumsum(~ref.hidden) - 1, 0))
+    everything, context = (0, slice(0, ref.row_count)), ScanContext(cancel=workspace.cancel)
+    (old,) = fetch_from([column.scan_column], [column.type], [ref.source], everything, context)
+    picks = np.arange(ref.row_count, dtype=np.int32)
+    picks[patch.positions] = np.arange(len(old), len(old) + len(values), dtype=np.int32)
+    return pa.concat_arrays([old, values]).take(picks)

@@ -16,6 +16,7 @@ from stylobate.catalog import database
 from stylobate.catalog.directory import BACKUP_MARK_NAME
 from stylobate.catalog.files import FOLDER_NAME, ContainerFile
 from stylobate.catalog.options import StoreOptions
+from stylobate.catalog.state import files_of
 from stylobate.catalog.storage import Storage
 from stylobate.errors import InputError
 from stylobate.projections import backup as local
@@ -54,9 +55,7 @@ def backup(storage: Storage, dest: Folder, cancel: CancelToken) -> BackupReport:
         replaced = _claim(dest, storage.id)
         with storage.log.reading() as (reader, pin):
             catalog, catalog_bytes = pin.catalog, reader.serialize()
-        files = {
-            ref.file.name: ref.file for table in catalog.tables.values() for ref in table.refs()
-        }
+        files = files_of(catalog.refs())
         present = dest.sizes(FOLDER_NAME)
         missing = [
             file for file in files.values() if present.get(file.name) != file.copies[0].stored_bytes

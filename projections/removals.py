@@ -1,5 +1,7 @@
 """Works out which rows a DELETE, TRUNCATE or `drop_partitions` removes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 
@@ -23,6 +25,7 @@ class RowSet:
         self.snapshot = snapshot
         self._sources = snapshot.sources(snapshot.state.super)
         self._marks: dict[int, Mask] = {}
+        self._covered: set[int] = set()
 
     def add(self, row_ids: Positions) -> Positions | None:
         """Gives the places in `row_ids` at which a row is seen first; None if that is all."""
@@ -37,8 +40,15 @@ class RowSet:
         firsts: Positions = np.unique(row_ids, return_index=True)[1]
         return firsts[np.concatenate(are_new)]
 
+    def count_in(self, index: int) -> int:
+        return int(np.count_nonzero(self._marks[index]))
+
+    def cover(self, indices: Iterable[int]) -> None:
+        """The other rows of these containers go too, uncounted, since a patch brings them back."""
+        self._covered.update(indices)
+
     def __len__(self) -> int:
-        return sum(int(np.count_nonzero(marks)) for marks in self._marks.values())
+        return sum(map(self.count_in, self._marks))
 
     def removals(self) -> Removals:
         snapshot = self.snapshot
@@ -50,7 +60,9 @@ class RowSet:
             if index >= len(refs):
                 positions = np.flatnonzero(marks) + start
                 found[owner_id] = np.append(found.get(owner_id, NO_POSITIONS), positions)
-            elif snapshot.epoch == LATEST and np.count_nonzero(marks) == refs[index].live_count:
+            elif index in self._covered or (
+                snapshot.epoch == LATEST and self.count_in(index) == refs[index].live_count
+            ):
                 whole.append(owner_id)
             else:  # Half the bytes, since these are held until the commit.
                 found[owner_id] = np.flatnonzero(marks).astype(np.int32)

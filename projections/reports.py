@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stylobate.catalog.definitions import EPOCH_COLUMN_ID, TableDef, key_id
-from stylobate.catalog.state import Projection
+from stylobate.catalog.state import Projection, size_of
 from stylobate.errors import CorruptionError
 from stylobate.projections.runs import group_runs
 from stylobate.projections.view import View
@@ -23,7 +23,6 @@ def projection_rows(view: View) -> list[dict[str, Any]]:
     for table, projection, names in _projections(view):
         layout, snapshot = projection.definition, view.snapshot(table)
         columns = table.columns_by_id if layout.kind == "super" else layout.columns
-        files = {ref.file.name: ref.file.size_bytes for ref in projection.refs}
         facts = {
             "name": table.name_of(layout),
             "kind": layout.kind,
@@ -33,7 +32,7 @@ def projection_rows(view: View) -> list[dict[str, Any]]:
             "segmented_by": ", ".join(map(table.label, layout.segment_by)),
             "ksafe": table.ksafe,
             "row_count": projection.live_count if layout.summary else snapshot.row_count(),
-            "used_bytes": sum(files.values()),
+            "used_bytes": size_of(projection.refs),
             "container_count": len(projection.refs),
             "wos_rows": sum(wos.live_count for wos in snapshot.woses),
         }
@@ -56,7 +55,7 @@ def container_rows(view: View) -> list[dict[str, Any]]:
                     "stratum": run.stratum,
                     "row_count": ref.row_count,
                     "deleted_rows": ref.row_count - ref.live_count,
-                    "used_bytes": ref.file.size_bytes,
+                    "used_bytes": size_of([ref]),
                 }
                 rows.append(names | facts)
     return rows
@@ -88,7 +87,7 @@ def _measure_columns(projection: Projection) -> tuple[Counter[int], dict[int, Co
     encodings: dict[int, Counter[str]] = defaultdict(Counter)
     for ref in projection.refs:
         try:
-            container = ref.file.container
+            container = ref.container
         except CorruptionError:
             continue  # One damaged file must not hide the others; `stylobate check` names it.
         for column_id in container.column_types:

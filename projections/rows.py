@@ -59,7 +59,7 @@ def read_positions(
     ref: ContainerRef, columns: Sequence[ColumnDef], positions: Positions
 ) -> pa.Table:
     """The rows at ascending positions, decoding only the blocks that hold one."""
-    container = ref.file.container
+    container = ref.container
     if len(positions) == ref.row_count:
         return read_rows(container, columns)
     gaps = np.flatnonzero(np.diff(positions // BLOCK_ROWS) > 1) + 1

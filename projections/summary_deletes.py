@@ -72,7 +72,7 @@ def _deleted(old: Projection, new: Projection) -> Iterator[Source]:
     for before, after in zip(old.refs, new.refs, strict=True):
         if after is not before and after.hidden is not None:
             hidden = ~after.hidden if before.hidden is None else ~after.hidden | before.hidden
-            yield Source(before.file.container, hidden)
+            yield Source(before.container, hidden)
 
 
 def _subtract(summary: Summary, stored: pa.Table, victims: pa.Table) -> pa.Table:

@@ -26,7 +26,7 @@ from stylobate.projections.cloning import restored, with_rows_of
 from stylobate.projections.commit import commit
 from stylobate.projections.constraints import check_stored_rows, newly_required
 from stylobate.projections.loading import add_rows
-from stylobate.projections.patching import Patch, add_again, add_patched
+from stylobate.projections.patching import Patch, Widening, add_again, add_patched
 from stylobate.projections.pending import PendingTable, TableSnapshot
 from stylobate.projections.validation import validate_change, validate_layout, validate_table
 from stylobate.projections.view import View
@@ -61,7 +61,7 @@ class Transaction:
         self._changes = _UNCHANGED
         self._hold: HistoryHold | None = None
         self._locks: dict[int, list[Relocation]] = {}
-        self._cloned_from: list[Pin] = []  # Their files must last until the commit.
+        self._shared_with: list[Pin] = []  # Their files must last until the commit.
 
     @property
     def cancel(self) -> CancelToken:
@@ -114,8 +114,11 @@ class Transaction:
         """Like `insert`, for rows with the unique keys of rows that this transaction deleted."""
         return self._add(table, add_again, batches, operation)
 
-    def patch(self, table: TableDef, patches: Iterable[Patch], operation: str) -> int:
-        """Add again, with new values, containers whose rows this transaction has deleted."""
+    def patch(
+        self, view: View, table: TableDef, patches: Iterable[Patch | Widening], operation: str
+    ) -> int:
+        """Add again, with new values, containers of `view` whose rows it has since deleted."""
+        self._shared_with.append(self._storage.log.pin(view.catalog))
         return self._add(table, add_patched, patches, operation)
 
     def _add(
@@ -234,7 +237,7 @@ class Transaction:
         last_column_id = source.state.last_definition.last_column_id
         clone = replace(original, name=name, last_column_id=last_column_id, retention=None)
         pending = self._new_table(clone, layout)
-        self._cloned_from.append(self._storage.log.pin(view.catalog))
+        self._shared_with.append(self._storage.log.pin(view.catalog))
         self._record(with_rows_of(pending, source, self._storage.log), "CLONE", source.row_count())
         return pending.definition
 
@@ -261,7 +264,7 @@ class Transaction:
         pending = restored(self._storage, own, definition, past.snapshot(original))
         if holder is not None and holder.id != original.id:
             self.drop_table(holder)
-        self._cloned_from.append(self._storage.log.pin(past.catalog))
+        self._shared_with.append(self._storage.log.pin(past.catalog))
         pending = replace(pending, relocations=self._locks[original.id])
         self._record(pending, "RESTORE", past.row_count(original))
         return pending.definition
@@ -299,7 +302,7 @@ class Transaction:
 
     def rollback(self) -> None:
         """Drop whatever is not committed, and release the locks. Safe to call twice."""
-        self._changes, self._hold, self._cloned_from = _UNCHANGED, None, []
+        self._changes, self._hold, self._shared_with = _UNCHANGED, None, []
         for table_id in self._locks:
             self._storage.gate(table_id).relocations = None
             self._storage.locks.release(table_id, self)

@@ -47,7 +47,7 @@ def validate_change(old: TableDef, new: TableDef) -> None:
         kept = new.columns_by_id.get(column.id)
         if kept is None and column.id in users:
             raise InputError(f'cannot drop "{column.name}": {users[column.id]} uses it', "2BP01")
-        if kept is not None and (kept.type, kept.max_length) != (column.type, column.max_length):
+        if kept is not None and not kept.holds_all_of(column):
             raise UnsupportedError(f'the type of "{column.name}" cannot be changed; add a column')
     validate_table(new)
 

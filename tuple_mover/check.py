@@ -9,7 +9,7 @@ import numpy as np
 from stylobate.catalog import database
 from stylobate.catalog.definitions import ColumnDef, Key, ProjectionDef, TableDef
 from stylobate.catalog.files import ContainerFile, FileCopy
-from stylobate.catalog.state import Catalog, Projection, Table
+from stylobate.catalog.state import Catalog, Projection, Table, files_of
 from stylobate.errors import CorruptionError, StorageError, UnsupportedError
 from stylobate.format.segment_hash import segment_hash
 from stylobate.projections.rows import input_columns, is_flat, key_values, read_live, with_keys
@@ -75,7 +75,7 @@ class _Checker:
 
     def _check_files(self, table: TableDef, projection: Projection) -> Iterator[Finding]:
         name = table.name_of(projection.definition)
-        for file in dict.fromkeys(ref.file for ref in projection.refs):
+        for file in files_of(projection.refs).values():
             self._cancel.check()
             problems = (
                 {} if file in self._verified else {copy: _problem(copy) for copy in file.copies}

@@ -89,7 +89,7 @@ class Rewrite:
 
     def _read(self, ref: ContainerRef, start: int, stop: int) -> pa.Table:
         self._workspace.cancel.check()
-        container = ref.file.container
+        container = ref.container
         expressions = [key for key in self._layout.keys if isinstance(key, KeyExpression)]
         to_compute = {key.id for key in expressions} - container.column_types.keys()
         stored: list[ColumnDef] = [

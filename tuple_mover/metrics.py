@@ -4,7 +4,7 @@ from collections import Counter as Tally
 
 from prometheus_client import Counter, Gauge
 
-from stylobate.catalog.state import Catalog
+from stylobate.catalog.state import Catalog, size_of
 from stylobate.projections.runs import group_runs
 
 _STRATUM_LABEL_MAX = 12
@@ -28,12 +28,12 @@ _DELETED_ROWS = Gauge("stylobate_deleted_rows", "Deleted rows that containers st
 
 def observe(catalog: Catalog) -> None:
     tables = catalog.tables.values()
-    refs = [ref for table in tables for ref in table.refs()]
+    refs = list(catalog.refs())
     _EPOCH.set(catalog.epoch)
     _AHM.set(catalog.ahm)
     _WOS_ROWS.set(sum(table.wos.row_count for table in tables))
     _WOS_BYTES.set(sum(table.wos.size_bytes for table in tables))
-    _CONTAINER_BYTES.set(sum({ref.file.name: ref.file.size_bytes for ref in refs}.values()))
+    _CONTAINER_BYTES.set(size_of(refs))
     _DELETED_ROWS.set(sum(ref.row_count - ref.live_count for ref in refs))
     strata: Tally[int] = Tally()
     for run in group_runs(refs):

@@ -106,7 +106,9 @@ def plan_rewrite(
             or purgeable_count >= PURGE_FRACTION * ref.row_count
         ):
             return ref
-        if purges_all and (purgeable_count or ref.epoch_min < ref.epoch_max <= horizon):
+        # A lender still holds the values that the update replaced.
+        has_history = ref.epoch_min < ref.epoch_max or ref.loans
+        if purges_all and (purgeable_count or (has_history and ref.epoch_max <= horizon)):
             return ref
     return None
 

@@ -232,6 +232,6 @@ def _stale_ref(
     layout = projection.definition
     kept = set(table.remembered_columns if layout.kind == "super" else layout.keys)
     for ref in projection.live_refs:
-        if any(id_ >= 0 and id_ not in kept for id_ in ref.file.container.column_types):
+        if any(id_ >= 0 and id_ not in kept for id_ in ref.container.column_types):
             return ref
     return None

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import TableDef
 from stylobate.catalog.excerpt import excerpt, readable_refs
+from stylobate.catalog.state import files_of
 from stylobate.errors import DeniedError, InputError, UnsupportedError
 from stylobate.format.types import BLOB, TIMESTAMPTZ, VARCHAR
 from stylobate.query.access.views import SealedView
@@ -66,7 +67,7 @@ class CreateLease(Statement):
         with store.log.reading() as (reader, pin):
             tables = [table for id_, table in pin.catalog.tables.items() if id_ in table_ids]
             catalog = excerpt(reader, store.disk.cipher, tables, views)
-            files = {ref.file.name: ref.file for table in tables for ref in readable_refs(table)}
+            files = files_of(ref for table in tables for ref in readable_refs(table))
             lease = _leases(execution).grant(
                 execution.session.user, pin, covered, files, self.seconds
             )

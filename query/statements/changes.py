@@ -85,6 +85,8 @@ class Changes:
     def apply(self, operation: str) -> int:
         """Gives the number of old rows. They go first, or they would hold the new ones' keys."""
         transaction, table = self.execution.transaction, self.table
+        for values in () if self.returning.is_wanted else self._updates.values():
+            self._old_rows.cover(values.choose_patches(table, self._old_rows))
         row_count = transaction.delete(self._old_rows, operation)
         # Keys are checked against the rows that are there, so those without a check go first.
         for values in sorted(self._updates.values(), key=lambda each: not each.keeps_keys(table)):

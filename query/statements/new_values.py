@@ -1,7 +1,7 @@
 """An update's new values, kept until the old rows are deleted and then made into whole rows.
 
 The columns that it does not assign never pass through a query: they are fetched by row id, or
-stay encoded where a container is updated whole.
+stay encoded where a container is patched.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ import pyarrow as pa
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.catalog.deletes import LATEST, Positions
 from stylobate.format.ordinals import contiguous
-from stylobate.projections.patching import Patch, can_patch
+from stylobate.projections.patching import Patch, can_patch, is_patch_cheaper
+from stylobate.projections.removals import RowSet
 from stylobate.projections.rows import gather, split_row_ids, take_rows
 from stylobate.projections.view import Route, View
 from stylobate.query.semistructured.facts import is_flex
@@ -54,6 +55,7 @@ class NewValues:
             [(ROW_ID.name, pa.int64()), *((str(c.id), c.type) for c in columns)]
         )
         self._spool = Spool(execution, self._schema)
+        self._patched: list[int] = []
         # By the index of the rows' source.
         self._pieces: dict[int, list[int]] = defaultdict(list)
         self._row_counts: Counter[int] = Counter()
@@ -78,34 +80,52 @@ class NewValues:
         # A flex table's columns are filled from one another.
         return table.key_column_ids.isdisjoint(self._column_ids) and not is_flex(table)
 
+    def choose_patches(self, table: TableDef, old_rows: RowSet | None = None) -> list[int]:
+        """The sources that `write` will patch, all of whose rows the caller must delete.
+
+        `old_rows` are all that the statement changes.
+        """
+        if self.keeps_keys(table) and self._route.snapshot.epoch == LATEST:
+            self._patched = [at for at in sorted(self._pieces) if self._suits(table, at, old_rows)]
+        return self._patched
+
     def write(self, table: TableDef, operation: str, returning: Returning | None = None) -> None:
         """Add the new rows, once the old ones are deleted."""
-        transaction, keeps_keys = self._execution.transaction, self.keeps_keys(table)
-        if keeps_keys and returning is None:
-            whole = [source for source in sorted(self._pieces) if self._is_whole(table, source)]
-            if whole:
-                transaction.patch(table, (self._patch(table, at) for at in whole), operation)
-        rows = table_rows(self._execution, table, self._whole_rows(table), table.columns)
-        rows = returning.watch("UPDATE", rows) if returning else rows
-        (transaction.reinsert if keeps_keys else transaction.insert)(table, rows, operation)
+        transaction = self._execution.transaction
+        if self._patched:
+            patches = (self._patch(table, source) for source in self._patched)
+            transaction.patch(self._route.view, table, patches, operation)
+        if self._pieces:
+            rows = table_rows(self._execution, table, self._whole_rows(table), table.columns)
+            rows = returning.watch("UPDATE", rows) if returning else rows
+            add = transaction.reinsert if self.keeps_keys(table) else transaction.insert
+            add(table, rows, operation)
 
-    def _is_whole(self, table: TableDef, source: int) -> bool:
-        snapshot = self._route.snapshot
-        if source >= len(self._refs) or self._row_counts[source] != self._refs[source].live_count:
+    def _suits(self, table: TableDef, source: int, old_rows: RowSet | None) -> bool:
+        if source >= len(self._refs) or self._sizes_bytes[source] > self._run_bytes:
             return False
-        layout = snapshot.state.super.definition.narrowed_to(table)
-        return (
-            snapshot.epoch == LATEST
-            and self._sizes_bytes[source] <= self._run_bytes
-            and can_patch(table, layout, self._refs[source], self._column_ids)
+        snapshot, ref = self._route.snapshot, self._refs[source]
+        row_count = self._row_counts[source]
+        is_worthwhile = row_count == ref.live_count or (
+            row_count >= self._execution.engine.options.direct_rows // 8
+            and old_rows is not None
+            and old_rows.count_in(source) == row_count
+            and is_patch_cheaper(snapshot, ref, self._column_ids, row_count)
+        )
+        return is_worthwhile and can_patch(
+            table, snapshot.state.super.definition.narrowed_to(table), ref, self._column_ids
         )
 
     def _patch(self, table: TableDef, source: int) -> Patch:
-        values = self._values(_by_row_id(pa.concat_tables(self._take_pieces(source))))
+        rows = _by_row_id(pa.concat_tables(self._take_pieces(source)))
+        values = self._values(rows)
         assigned = replace(table, columns=tuple(table.columns_by_id[id_] for id_ in values))
         batch = pa.RecordBatch.from_arrays([*values.values()], schema=assigned.arrow_schema)
         (batch,) = table_rows(self._execution, assigned, [batch], assigned.columns)
-        return Patch(self._refs[source], dict(zip(values, batch.columns, strict=True)))
+        ref, positions = self._refs[source], None
+        if len(rows) < ref.live_count:
+            positions = np.asarray(rows[ROW_ID.name]) - (source << 32)
+        return Patch(ref, positions, dict(zip(values, batch.columns, strict=True)))
 
     def _whole_rows(self, table: TableDef) -> Iterator[pa.RecordBatch]:
         for source in sorted(self._pieces):

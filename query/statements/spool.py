@@ -24,7 +24,7 @@ class Spool:
         self._execution = execution
         self._schema = schema
         self._held: list[pa.RecordBatch] = []
-        self._room_bytes = execution.engine.options.memory.run_bytes // 4
+        self._room_bytes = execution.engine.options.memory.run_bytes // 2
         self._batch_count = 0
 
     def add(self, batch: pa.RecordBatch) -> int:

@@ -48,12 +48,16 @@ def spark(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shop(tmp_path_factory):
-    """A daemon whose sales are in several containers and the WOS, with deletes in both."""
+    """A daemon whose sales are in several containers and the WOS, with deletes in both.
+
+    One container borrows columns.
+    """
     with Daemon(tmp_path_factory.mktemp("shop")) as daemon, daemon.connect() as connection:
         connection.execute(SHOP)
         for start in range(0, 120_000, 40_000):
             add_sales(connection, start, start + 40_000)
         add_sales(connection, 120_000, 120_100)
+        connection.execute("UPDATE sales SET units = units + 1 WHERE id < 40000")
         connection.execute("DELETE FROM sales WHERE id % 11 = 0")
         daemon.sql = connection
         yield daemon

@@ -47,6 +47,7 @@ def test_backups_answer_with_no_daemon(spark, s3, tmp_path):
         connection.execute(SHOP)
         add_sales(connection, 0, 50_000)
         add_sales(connection, 50_000, 50_010)
+        connection.execute("UPDATE sales SET amount = amount + 1")
         connection.execute("DELETE FROM sales WHERE id % 3 = 0")
         expected = connection.query(TOTALS)
         daemon.run("backup", s3.url("published"))

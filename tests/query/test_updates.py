@@ -31,10 +31,8 @@ def db(tmp_path):
 
 @pytest.fixture
 def patched(monkeypatch):
-    calls, splice = [], patching.splice_container
-    monkeypatch.setattr(
-        patching, "splice_container", lambda *a, **k: calls.append(a) or splice(*a, **k)
-    )
+    calls, splice = [], patching.Splice
+    monkeypatch.setattr(patching, "Splice", lambda *given: calls.append(given) or splice(*given))
     return calls
 
 
@@ -55,7 +53,8 @@ def patched(monkeypatch):
          "ON CONFLICT DO UPDATE SET n = excluded.n", True),
         ("ALTER TABLE t ALTER sent TYPE VARCHAR", True),
         ("UPDATE t SET id = -id", False),
-        ("UPDATE t SET s = repeat('x', 30) || id WHERE id % 2 = 0", False),
+        ("UPDATE t SET s = repeat('x', 30) || id WHERE id % 2 = 0", True),
+        ("UPDATE t SET s = repeat('x', 30) || id WHERE id % 3 = 0", False),
     ],
 )  # fmt: skip
 def test_an_update_gives_duckdbs_rows_and_keeps_history(db, patched, sql, is_patched):

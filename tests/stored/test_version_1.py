@@ -23,7 +23,7 @@ from tests.support.oracle import Oracle
 
 RELATIONS = [
     "scalars", "encodings", "unrepeated", "nested", "shops", "sales", "sales_clone", "daily",
-    "by_region", "large_sales",
+    "by_region", "large_sales", "patched",
 ]  # fmt: skip
 
 
@@ -133,6 +133,7 @@ def test_the_stores_use_all_that_the_format_has(stored):
     layout = ref.file.container.layout(nested.column("doc").id)
     assert layout_leaves(layout) == structure | set(KIND_NAMES.values())
 
+    assert any(ref.loans for ref in view.snapshot(view.table("patched")).state.super.live_refs)
     assert stored.value("SELECT wos_rows FROM sys.projections WHERE name = 'scalars_super'") == 4
     deleted, segments, partitions = stored.rows(
         "SELECT sum(deleted_rows)::INT, count(DISTINCT segment), count(DISTINCT partition)"

@@ -92,6 +92,13 @@ INSERT INTO sales VALUES (600, 's0', '2026-02-01', 1, 'gold'), (601, NULL, NULL,
 /*ours*/ SELECT do_tm_task('mergeout', 'sales');
 /*ours*/ REFRESH MATERIALIZED VIEW by_region;
 
+-- Borrowed columns, and pages that were written for a narrower type.
+CREATE TABLE patched AS SELECT i, md5(i::VARCHAR) AS word, i % 9 AS n, (i % 7)::INT AS price
+  FROM range(300) r(i);
+/*ours*/ SELECT do_tm_task('moveout', 'patched');
+UPDATE patched SET n = -n;
+ALTER TABLE patched ALTER price TYPE DECIMAL(14, 2);
+
 -- What stays in the WOS and in delete vectors.
 INSERT INTO scalars SELECT * REPLACE (k + 10 AS k) FROM scalars;
 INSERT INTO nested SELECT * REPLACE (k + 1000 AS k) FROM nested WHERE k < 12;
