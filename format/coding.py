@@ -9,12 +9,12 @@ reference with a step; otherwise a code indexes a sorted dictionary.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numba import uint64
+from numba import int64, uint64
 from numpy.typing import NDArray
 
 from stylobate.format.ordinals import (
@@ -28,8 +28,7 @@ from stylobate.format.ordinals import (
     valid_mask,
 )
 from stylobate.format.string_kernels import number_strings, order_strings
-from stylobate.format.types import BLOB
-from stylobate.runtime.kernels import kernel
+from stylobate.runtime.kernels import inlined, kernel
 
 _WORD = 1 << 64
 _SAMPLE_VALUES = 8192
@@ -37,7 +36,10 @@ _CACHED_VALUES = 1 << 16
 _DICTIONARY_SHARE_MAX = 0.6  # Strings with more distinct values than this per row stay plain.
 _DICTIONARY_SAVING_MIN = 0.25
 _SMALL_STRING_COUNT = 256
+_COUNTED_STRINGS_MAX = 4096
 _WINDOW_COUNT = 8
+_ALL = np.empty(0, np.bool_)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +68,8 @@ def code_column(column: pa.Array | pa.ChunkedArray, hint: str = "AUTO") -> Codin
     """The coding that suits storage, or None for strings that are best left plain."""
     ordinals = _own_ordinals(column)
     if ordinals is None:
-        if hint == "ZSTD" or (hint == "AUTO" and not _strings_repeat(column)):
-            return None
-        return dictionary_coding(to_bytes(contiguous(column)))
-    valid = np.asarray(column.is_valid()) if column.null_count else None
+        return None if hint == "ZSTD" else _string_coding(column, may_decline=hint == "AUTO")
+    valid = _valid_rows(column)
     present = ordinals if valid is None else ordinals[valid]
     if not len(present):
         return Coding(np.zeros(len(column), np.uint64), 0, Linear(0, 1))
@@ -80,8 +80,29 @@ def code_column(column: pa.Array | pa.ChunkedArray, hint: str = "AUTO") -> Codin
     no_code_for_null = valid is not None and code_count == _WORD
     pays = hint == "AUTO" and not ascending and _dictionary_pays(present, code_count)
     if pays or no_code_for_null or hint == "DICTIONARY":
-        return dictionary_coding(from_buffers(pa.int64(), len(column), valid, ordinals))
+        return _ordinal_dictionary(ordinals, valid)
     return _linear_coding(ordinals, valid, Linear(low, step), code_count)
+
+
+def _string_coding(column: pa.Array | pa.ChunkedArray, may_decline: bool) -> Coding | None:
+    """Few strings are quicker to count than to sample."""
+    count = len(column) - column.null_count
+    is_sampled = count > _COUNTED_STRINGS_MAX
+    if may_decline and is_sampled and not _strings_repeat(column):
+        return None
+    numbers, distinct = number_strings(to_bytes(contiguous(column)))
+    is_counted = count > _SMALL_STRING_COUNT and not is_sampled
+    if may_decline and is_counted and len(distinct) > count * _DICTIONARY_SHARE_MAX:
+        return None
+    order = order_strings(distinct)
+    return _ranked(numbers, order, distinct.take(order))
+
+
+def _valid_rows(column: pa.Array | pa.ChunkedArray) -> Mask | None:
+    if not column.null_count:
+        return None
+    masks = ((valid_mask(chunk), len(chunk)) for chunk in _chunks(column))
+    return np.concatenate([np.ones(size, np.bool_) if m is None else m for m, size in masks])
 
 
 def _own_ordinals(column: pa.Array | pa.ChunkedArray) -> Ordinals | None:
@@ -103,25 +124,40 @@ def order_codes(array: pa.Array) -> Coding:
     return code_column(array, "BITPACK") or dictionary_coding(to_bytes(array))
 
 
-def dictionary_coding(physical: pa.Array) -> Coding:
-    if physical.type == BLOB:
-        numbers, distinct = number_strings(physical)
-        order = order_strings(distinct)
-    else:
-        encoded = physical.dictionary_encode()
-        numbers, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
-        order = pc.sort_indices(distinct).to_numpy()
+def dictionary_coding(strings: pa.Array) -> Coding:
+    """Of a BLOB array."""
+    coding = _string_coding(strings, may_decline=False)
+    assert coding is not None
+    return coding
+
+
+def _ordinal_dictionary(ordinals: Ordinals, valid: Mask | None) -> Coding:
+    """The ordinals' memory becomes the codes'."""
+    distinct, row, count = np.empty(0, np.int64), 0, 0
+    while row < len(ordinals):
+        capacity = min(len(ordinals), max(_SAMPLE_VALUES, 8 * count))
+        distinct = np.concatenate([distinct, np.empty(capacity - count, np.int64)])
+        index = np.zeros(2 << (capacity - 1).bit_length(), np.uint32)
+        row, count = _number(
+            ordinals, _ALL if valid is None else valid, row, distinct, count, index
+        )
+    order = np.argsort(distinct[:count])
+    return _ranked(ordinals, order, from_buffers(pa.int64(), count, None, distinct[order]))
+
+
+def _ranked(numbers: Ordinals, order: NDArray[np.integer[Any]], dictionary: pa.Array) -> Coding:
     ranks = np.empty(len(order) + 1, np.uint64)
     ranks[order] = np.arange(len(order), dtype=np.uint64)
     ranks[-1] = len(order)
-    codes = numbers.astype(np.int64, copy=False).view(np.uint64)
+    codes = numbers.view(np.uint64)
     _renumber(codes, ranks)
-    return Coding(codes, len(order), dictionary=distinct.take(order))
+    return Coding(codes, len(order), dictionary=dictionary)
 
 
 def estimate_distinct(values: pa.Array, row_count: int | None = None) -> float:
     """Distinct values in `row_count` rows, of which `values` are all or a sample."""
-    return _distinct_range(_sample(values), len(values) if row_count is None else row_count)[0]
+    counts = _sample(values).value_counts().field("counts").to_numpy()
+    return _distinct_range(counts, len(values) if row_count is None else row_count)[0]
 
 
 def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
@@ -133,8 +169,7 @@ def _sample(column: pa.Array | pa.ChunkedArray, size: int = _SAMPLE_VALUES) -> p
     count = len(column) - column.null_count
     if count <= size:
         return contiguous(column.drop_null() if column.null_count else column)
-    picks = np.sort(np.random.default_rng(0).integers(0, count, size))
-    picks, chunks = picks[np.append(True, picks[1:] != picks[:-1])], _chunks(column)
+    picks, chunks = _picks(count, size), _chunks(column)
     firsts = np.cumsum([0, *(len(chunk) - chunk.null_count for chunk in chunks)])
     cuts, pieces = picks.searchsorted(firsts), []
     for index, chunk in enumerate(chunks):
@@ -143,27 +178,34 @@ def _sample(column: pa.Array | pa.ChunkedArray, size: int = _SAMPLE_VALUES) -> p
     return pa.concat_arrays(pieces)
 
 
-def _distinct_range(values: pa.Array, row_count: int) -> tuple[float, float]:
-    """Estimates from the values that a sample sees once or twice.
+@lru_cache(16)
+def _picks(count: int, size: int) -> NDArray[np.int64]:
+    picks = np.sort(np.random.default_rng(0).integers(0, count, size))
+    return picks[np.append(True, picks[1:] != picks[:-1])]
+
+
+def _distinct_range(counts: NDArray[np.int64], row_count: int) -> tuple[float, float]:
+    """Estimates from how often a sample has each value, and so how many it has once or twice.
 
     The lower holds if the unseen values are equally likely (Chao, 1984), and the higher if none
     of them repeats.
     """
-    counts = values.value_counts().field("counts").to_numpy()
     once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     if once < 2:
         return len(counts), len(counts)
     unseen = once * (once - 1) / (2 * (twice + 1))
-    draws = max(0, row_count - len(values)) * once / len(values)
+    size = int(counts.sum())
+    draws = max(0, row_count - size) * once / size
     return float(len(counts) - unseen * math.expm1(-draws / unseen)), float(len(counts) + draws)
 
 
 def _strings_repeat(strings: pa.Array | pa.ChunkedArray) -> bool:
     count = len(strings) - strings.null_count
-    if count <= _SMALL_STRING_COUNT or _repeat_nearby(strings):
+    if _repeat_nearby(strings):
         return True
     size = min(_SAMPLE_VALUES, 8 * math.isqrt(count))  # Repeats in it grow with its square.
-    low, high = _distinct_range(to_bytes(_sample(strings, size)), count)
+    numbers, _ = number_strings(to_bytes(_sample(strings, size)))
+    low, high = _distinct_range(np.bincount(numbers), count)
     return bool(math.sqrt(low * high) <= count * _DICTIONARY_SHARE_MAX)
 
 
@@ -183,9 +225,14 @@ def _dictionary_pays(ordinals: Ordinals, code_count: int) -> bool:
     width_bits = math.log2(code_count)
     if width_bits <= 8:
         return False
-    distinct = estimate_distinct(pa.array(ordinals))
+    count = len(ordinals)
+    sample = np.sort(
+        ordinals[_picks(count, _SAMPLE_VALUES)] if count > _SAMPLE_VALUES else ordinals
+    )
+    edges = np.flatnonzero(np.concatenate([[True], sample[1:] != sample[:-1], [True]]))
+    distinct, _ = _distinct_range(edges[1:] - edges[:-1], count)
     code_bits = math.log2(distinct)
-    entry_bits = (width_bits - code_bits + 2) * distinct / len(ordinals)
+    entry_bits = (width_bits - code_bits + 2) * distinct / count
     return code_bits + entry_bits < width_bits * (1 - _DICTIONARY_SAVING_MIN)
 
 
@@ -204,6 +251,45 @@ def _linear_coding(
 def _renumber(codes: NDArray[np.uint64], ranks: NDArray[np.uint64]) -> None:
     for row in range(len(codes)):
         codes[row] = ranks[min(codes[row], uint64(len(ranks) - 1))]  # NULL comes as -1.
+
+
+@inlined
+def _slot(value: int, distinct: Ordinals, index: NDArray[np.uint32]) -> Any:
+    """Where the index has the value's number plus 1, or else has room for it."""
+    last, mixed = uint64(len(index) - 1), uint64(value) * _GOLDEN
+    slot = (mixed ^ mixed >> uint64(32)) * _GOLDEN >> uint64(32) & last
+    while index[slot] and distinct[uint64(index[slot]) - uint64(1)] != value:
+        slot = slot + uint64(1) & last
+    return slot
+
+
+@kernel("UniTuple(int64, 2)(int64[::1], ro(boolean), int64, int64[::1], int64, uint32[::1])")
+def _number(
+    values: Ordinals,
+    valid: Mask,
+    first_row: int,
+    distinct: Ordinals,
+    count: int,
+    index: NDArray[np.uint32],
+) -> tuple[int, int]:
+    """Turn values into their places in `distinct`, until that is full: `number_strings` for words.
+
+    Gives the row reached, and how many are distinct.
+    """
+    for entry in range(count):
+        index[_slot(distinct[entry], distinct, index)] = entry + 1
+    for row in range(uint64(first_row), uint64(len(values))):
+        if len(valid) and not valid[row]:
+            values[row] = -1
+            continue
+        slot = _slot(values[row], distinct, index)
+        if not index[slot]:
+            if count == len(distinct):
+                return int64(row), count
+            distinct[count] = values[row]
+            index[slot] = count = count + 1
+        values[row] = int64(index[slot]) - 1
+    return len(values), count
 
 
 @kernel("Tuple((int64, int64, uint64, boolean))(ro(int64))", eager=True)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ from stylobate.runtime.pool import parallel_map
 
 ENCODING_HINTS = ("AUTO", "RLE", "DICTIONARY", "DELTA", "BITPACK", "ALP", "ZSTD")
 _OFFSET_BYTES = 8
+_THREAD_BYTES_MIN = 64 << 10
 _PAGE_BYTES_TARGET = 2 << 20  # Long strings get pages of fewer rows, to stay near this.
 
 Outcome = TypeVar("Outcome")
@@ -108,9 +110,18 @@ def encode_container(
 
 
 def _largest_first(work: Callable[[int], Outcome], arrays: Mapping[int, Any]) -> list[Outcome]:
-    """Work on all cores, in an order that leaves none of them with a large array at the end."""
-    keys = sorted(arrays, key=lambda key: -arrays[key].nbytes) if len(arrays) > 2 else list(arrays)
-    outcomes = dict(zip(keys, parallel_map(work, keys), strict=True))
+    """Work on all cores, in an order that leaves none of them with a large array at the end.
+
+    Small arrays are left to one thread: their work is Python's, and threads would only take turns.
+    """
+    if len(arrays) < 2:
+        return list(map(work, arrays))
+    sizes = {key: array.nbytes for key, array in arrays.items()}
+    small = [key for key, size in sizes.items() if size < _THREAD_BYTES_MIN]
+    large = sorted(sizes.keys() - small, key=lambda key: -sizes[key])
+    groups = [keys for keys in (small, *([key] for key in large)) if keys]
+    done = parallel_map(lambda keys: [(key, work(key)) for key in keys], groups)
+    outcomes = dict(chain.from_iterable(done))
     return [outcomes[key] for key in arrays]
 
 
@@ -154,12 +165,14 @@ def _encode_coded(
     else:
         assert coding.dictionary is not None
         leaf.used.add("dictionary")
-        is_text = coding.dictionary.type == BLOB
-        leaf.dictionary = _encode_leaf(coding.dictionary, "ZSTD" if is_text else "DELTA")
+        if coding.dictionary.type == BLOB:
+            leaf.dictionary = _encode_plain(coding.dictionary, is_sorted=True)
+        else:
+            leaf.dictionary = _encode_leaf(coding.dictionary, "DELTA")
     return leaf
 
 
-def _encode_plain(column: pa.Array | pa.ChunkedArray) -> _EncodedLeaf:
+def _encode_plain(column: pa.Array | pa.ChunkedArray, is_sorted: bool = False) -> _EncodedLeaf:
     page_rows, row_count, size_bytes = BLOCK_ROWS, len(column), column.nbytes
     while (
         page_rows > 1
@@ -169,8 +182,8 @@ def _encode_plain(column: pa.Array | pa.ChunkedArray) -> _EncodedLeaf:
 
     def encode_block(start: int) -> tuple[tuple[str, str, int], list[tuple[int, PageWriter]]]:
         strings = to_bytes(contiguous(column.slice(start, BLOCK_ROWS)))
-        pages = (strings.slice(first, page_rows) for first in range(0, len(strings), page_rows))
-        return _string_bounds(strings), [write_strings(page) for page in pages]
+        pages = [strings.slice(first, page_rows) for first in range(0, len(strings), page_rows)]
+        return _string_bounds(strings, is_sorted), parallel_map(write_strings, pages)
 
     blocks = parallel_map(encode_block, range(0, row_count, BLOCK_ROWS))
     pages = [page for _, of_block in blocks for page in of_block]
@@ -190,9 +203,10 @@ def _encode_plain(column: pa.Array | pa.ChunkedArray) -> _EncodedLeaf:
     return leaf
 
 
-def _string_bounds(strings: pa.Array) -> tuple[str, str, int]:
-    low, high = (
-        (bound or b"")[:BOUND_BYTES_MAX].hex()
-        for bound in pc.min_max(bounding_candidates(strings)).as_py().values()
-    )
+def _string_bounds(strings: pa.Array, is_sorted: bool) -> tuple[str, str, int]:
+    if is_sorted:
+        bounds = [strings[0].as_py(), strings[-1].as_py()]
+    else:
+        bounds = pc.min_max(bounding_candidates(strings)).as_py().values()
+    low, high = ((bound or b"")[:BOUND_BYTES_MAX].hex() for bound in bounds)
     return low, high, strings.null_count

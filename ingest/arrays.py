@@ -33,6 +33,11 @@ def cast_or_null(texts: pa.Array, type_: pa.DataType) -> pa.Array:
         return conform(computed(f"TRY_CAST(x AS {sql_name(type_)})", texts), type_)
 
 
+def without_columns(row_count: int) -> pa.Table:
+    """A table with no columns keeps its length only by having had one."""
+    return pa.table({"": pa.nulls(row_count)}).select([])
+
+
 def runs(batches: Iterable[pa.RecordBatch], size_bytes: int) -> Iterator[list[pa.RecordBatch]]:
     """The batches in groups that just reach a size."""
     run, run_bytes = [], 0

@@ -1,4 +1,4 @@
-"""Cuts delimited text into blocks of whole records, so that Arrow can parse them side by side."""
+"""Cuts delimited text into blocks of whole records, which can be parsed side by side."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from stylobate.errors import InputError, LimitError
 from stylobate.ingest.csv_layout import Layout
+from stylobate.ingest.csv_marks import CR, LF, Marks, marks_of, next_mark
 from stylobate.ingest.reader import Position
 from stylobate.runtime.kernels import helper, kernel
 
 RECORD_BYTES_MAX = 256 << 20
-_LF, _CR, _SPACE = 10, 13, 32
+_SPACE = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +25,16 @@ class Block:
     misquoted: NDArray[np.bool_]  # Whether text follows a closing quote, as in "a"b.
     end: Position
 
-    def records(self) -> Iterator[bytes]:
-        stops = [*self.starts[1:], len(self.text)]
-        return (self.text[a:b].tobytes() for a, b in zip(self.starts, stops, strict=True))
+    def record(self, index: int) -> bytes:
+        stop = self.starts[index + 1] if index + 1 < len(self.starts) else None
+        return self.text[self.starts[index] : stop].tobytes().rstrip(b"\r\n")
 
 
 def cut_blocks(
     stream: pa.NativeFile, at: Position, layout: Layout, block_bytes: int, growing: bool
 ) -> Iterator[Block]:
     """Read on from `at`. If the file is `growing`, a record is whole only with its line end."""
-    marks = (ord(layout.delimiter), ord(layout.quote or "\0"), ord(layout.escape or "\0"))
+    marks = marks_of(layout)
     rest = np.empty(0, np.uint8)
     starts = lines = np.empty(0, np.int64)
     exhausted = False
@@ -52,7 +53,7 @@ def cut_blocks(
         if len(starts) <= size:  # Room for a record in every byte, of which little is touched.
             starts, lines = np.empty((2, size * 9 // 8 + 1), np.int64)
         count, cut, line = _find_records(
-            text[:size], *marks, layout.width == 1, final, at.line, starts, lines
+            text[:size], marks, layout.width == 1, final, at.line, starts, lines
         )
         rest = text[cut:size]
         at = Position(at.offset + cut, line)
@@ -68,19 +69,17 @@ def cut_blocks(
 def _ends_field(text: NDArray[np.uint8], index: int, delimiter: int) -> bool:
     while index < len(text) and text[index] == _SPACE != delimiter:
         index += 1
-    return bool(index == len(text) or text[index] in (delimiter, np.uint8(_LF), np.uint8(_CR)))
+    return bool(index == len(text) or text[index] in (delimiter, LF, CR))
 
 
 @kernel(
-    "UniTuple(int64, 3)(uint8[::1], uint8, uint8, uint8, boolean, boolean, int64,"
+    "UniTuple(int64, 3)(uint8[::1], UniTuple(int64, 3), boolean, boolean, int64,"
     " int64[::1], int64[::1])",
     eager=True,
 )
 def _find_records(
     text: NDArray[np.uint8],
-    delimiter: int,
-    quote: int,
-    escape: int,
+    marks: Marks,
     keeps_empty: bool,
     final: bool,
     line: int,
@@ -89,27 +88,26 @@ def _find_records(
 ) -> tuple[int, int, int]:
     """Give the count of whole records, and the offset and line count after the last of them.
 
-    As in Arrow's parser, a quote opens only at the start of a field. 0 stands for no such mark.
-    A misquoted record gets its line negated.
+    A quote opens only at the start of a field. A misquoted record gets its line negated.
     """
-    special = np.zeros(256, np.bool_)
-    special[_LF] = special[_CR] = special[quote] = special[escape] = True
-    special[0] = False
+    delimiter, quote, escape = marks
     size = len(text)
-    count = start = index = 0
+    count = start = index = after_escape = 0
     start_line = line
     quoted = False
     sign = 1
-    while index < size:
+    while True:
+        index = next_mark(text, index, (quote, escape, LF, CR))
+        if index == size:
+            break
         byte = text[np.uint64(index)]
         index += 1
-        if not special[byte]:
-            continue
         if byte == escape:
-            index += 1
+            index = after_escape = index + 1
         elif byte == quote:
             if not quoted:
-                quoted = index - 1 == start or text[index - 2] == delimiter
+                follows_delimiter = index - 1 != after_escape and text[index - 2] == delimiter
+                quoted = index - 1 == start or follows_delimiter
             elif index < size and text[index] == quote:
                 index += 1
             else:
@@ -117,9 +115,9 @@ def _find_records(
                 sign = sign if _ends_field(text, index, delimiter) else -1
         else:
             filled = index - 1 > start
-            if byte == _CR and index == size and not final:
+            if byte == CR and index == size and not final:
                 break
-            if byte == _CR and index < size and text[index] == _LF:
+            if byte == CR and index < size and text[index] == LF:
                 index += 1
             line += 1
             if not quoted:

@@ -9,10 +9,12 @@ from functools import cached_property, partial, reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
+from stylobate.format.ordinals import Mask, from_buffers
+from stylobate.format.types import VARCHAR
 from stylobate.ingest.arrays import only_where
 from stylobate.ingest.csv_blocks import Block, cut_blocks
+from stylobate.ingest.csv_fields import split_fields
 from stylobate.ingest.csv_layout import NOT_UTF8, Layout, find_layout
 from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.reader import Chunk, Fault, Piece, Reader, untyped_field
@@ -88,88 +90,47 @@ class CsvReader(Reader):
     def _parse_some(self, block: Block, columns: Sequence[int]) -> Chunk | None:
         """Skip the other columns, unless they might hold a fault or show a row to be empty."""
         layout = self._layout
-        if not 0 < len(columns) < len(layout.names) == layout.width or layout.is_spaced:
+        if not len(columns) < len(layout.names) == layout.width or layout.is_spaced:
             return None
-        if block.misquoted.any() or block.text.max() > _ASCII_MAX:
+        chunk = self._split(block, columns or [0])
+        if _filled_rows(chunk.rows) is not None:
             return None
-        with suppress(pa.ArrowInvalid):
-            rows = self._split(pa.py_buffer(block.text), only=columns)
-            if not all(column.null_count for column in rows.columns):
-                return Chunk(rows, block.lines)
-        return None
+        return chunk if columns else replace(chunk, rows=chunk.rows.select([]))
 
     def _parse_all(self, block: Block, columns: Sequence[int]) -> Chunk:
-        chunk = None
-        if self.options.literal or not block.misquoted.any():
-            with suppress(pa.ArrowInvalid):
-                chunk = Chunk(self._split(pa.py_buffer(block.text)), block.lines)
-        chunk = chunk or self._parse_around_faults(block)
+        chunk = self._split(block, range(self._layout.width))
         if self._layout.is_spaced:
             first, *others = chunk.rows.columns
             unspaced = [first, *map(self._without_space, others)]
             chunk = replace(chunk, rows=pa.table(unspaced, chunk.rows.column_names))
         chunk = self._without_overflow(chunk)
-        if self._layout.width > 1 and not self.options.literal:
-            chunk = _without_empty_rows(chunk)
+        skips_empty = self._layout.width > 1 and not self.options.literal
+        if skips_empty and (filled := _filled_rows(chunk.rows)) is not None:
+            chunk = chunk.keeping(filled)
         return replace(chunk, rows=chunk.rows.select(columns))
 
-    def _split(
-        self, text: pa.Buffer, misfits: list[csv.InvalidRow] | None = None, only: Sequence[int] = ()
-    ) -> pa.Table:
-        def note_misfit(row: csv.InvalidRow) -> str:
-            assert misfits is not None
-            misfits.append(row)
-            return "skip"
-
-        layout = self._layout
-        names = [str(position) for position in range(layout.width)]
-        if not text.size:
-            return pa.schema(map(untyped_field, names)).empty_table()
-        return csv.read_csv(
-            pa.BufferReader(text),
-            csv.ReadOptions(use_threads=False, block_size=text.size + 1, column_names=names),
-            csv.ParseOptions(
-                delimiter=layout.delimiter,
-                quote_char=layout.quote or False,
-                escape_char=layout.escape or False,
-                newlines_in_values=True,
-                ignore_empty_lines=layout.width > 1,
-                invalid_row_handler=None if misfits is None else note_misfit,
-            ),
-            csv.ConvertOptions(
-                check_utf8=bool(np.frombuffer(text, np.uint8).max() > _ASCII_MAX),
-                include_columns=list(map(str, only)),
-                default_column_type=pa.large_string(),
-                null_values=[self.options.null or ""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=layout.quotes_all,
-            ),
-        )
-
-    def _parse_around_faults(self, block: Block) -> Chunk:
-        faults = []
-        records, lines = [], []
-        found = zip(block.records(), block.lines.tolist(), block.misquoted.tolist(), strict=True)
-        for record, line, is_misquoted in found:
-            text = record.decode(errors="backslashreplace")
-            if text.encode() != record:
-                faults.append(Fault(line, NOT_UTF8, record=text.rstrip("\r\n")))
-            elif is_misquoted and not self.options.literal:
-                faults.append(Fault(line, _MISQUOTED, record=text.rstrip("\r\n")))
-            else:
-                records.append(record)
-                lines.append(line)
-        misfits: list[csv.InvalidRow] = []
-        rows = self._split(pa.py_buffer(b"".join(records)), misfits)
-        for row in misfits:
-            if self.options.literal or row.text.strip(self._layout.delimiter + " \t"):
-                reason = f"expected {row.expected_columns} fields, found {row.actual_columns}"
-                faults.append(Fault(lines[row.number - 1], reason, record=row.text))
-        kept = np.delete(np.array(lines, np.int64), [row.number - 1 for row in misfits])
-        return Chunk(rows, kept, faults)
+    def _split(self, block: Block, positions: Sequence[int]) -> Chunk:
+        layout, is_literal = self._layout, self.options.literal
+        reasons = {} if is_literal else dict.fromkeys(np.flatnonzero(block.misquoted), _MISQUOTED)
+        reasons |= dict.fromkeys(_not_utf8(block), NOT_UTF8)
+        records = np.delete(np.arange(len(block.starts)), list(reasons)) if reasons else slice(None)
+        null = self.options.null or ""
+        fields = split_fields(block.text, block.starts[records], layout, positions, null)
+        lines, fits = block.lines[records], fields.counts == layout.width
+        if not fits.all():
+            misfits = np.arange(len(block.starts))[records][~fits]
+            for index, count in zip(misfits, fields.counts[~fits], strict=True):
+                if is_literal or block.record(index).strip(f"{layout.delimiter} \t".encode()):
+                    reasons[index] = f"expected {layout.width} fields, found {count}"
+            lines = lines[fits]
+        faults = [
+            Fault(int(block.lines[index]), reason, record=_shown(block.record(index)))
+            for index, reason in reasons.items()
+        ]
+        return Chunk(pa.table(fields.columns, list(map(str, positions))), lines, faults)
 
     def _without_space(self, texts: pa.ChunkedArray) -> pa.ChunkedArray:
-        """The space hid the field's start from Arrow, and so its quotes and its being NULL."""
+        """The space hid the field's start, and so its quotes and its being NULL."""
         quote = self._layout.quote
         bare = pc.replace_substring_regex(texts, "^ ", "", max_replacements=1)
         bare = only_where(pc.not_equal(bare, self.options.null or ""), bare)
@@ -200,8 +161,26 @@ def _named_delimiter(file_name: str, head: bytes) -> str | None:
     return None if is_belied else named
 
 
-def _without_empty_rows(chunk: Chunk) -> Chunk:
-    """Spreadsheets save an empty row as a line of delimiters."""
-    if not all(column.null_count for column in chunk.rows.columns):
-        return chunk
-    return chunk.keeping(reduce(pc.or_, map(pc.is_valid, chunk.rows.columns)).to_numpy())
+def _not_utf8(block: Block) -> list[int]:
+    """The indexes of such records."""
+    if block.text.max() <= _ASCII_MAX:
+        return []
+    with suppress(pa.ArrowInvalid):
+        from_buffers(VARCHAR, 1, None, np.array([0, len(block.text)]), block.text).validate(
+            full=True
+        )
+        return []
+    records = map(block.record, range(len(block.starts)))
+    return [index for index, record in enumerate(records) if _shown(record).encode() != record]
+
+
+def _shown(record: bytes) -> str:
+    return record.decode(errors="backslashreplace")
+
+
+def _filled_rows(rows: pa.Table) -> Mask | None:
+    """None if every row has a value. Spreadsheets save an empty row as a line of delimiters."""
+    if not all(column.null_count for column in rows.columns):
+        return None
+    filled: Mask = reduce(pc.or_, map(pc.is_valid, rows.columns)).to_numpy()
+    return None if filled.all() else filled

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from stylobate.errors import InputError
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR
-from stylobate.ingest.arrays import matches
 from stylobate.ingest.spelling import PLAIN, Spelling
 from stylobate.ingest.text_numbers import is_number, scale_needed
 from stylobate.ingest.text_values import Reading, TextRules, present, read_text
@@ -24,13 +23,14 @@ _ANY_DECIMAL = pa.decimal128(_DECIMAL_DIGITS, 0)
 _NUMBERS = (pa.int64(), pa.float64(), _ANY_DECIMAL)
 _DATES = (pa.date32(), pa.timestamp("us"), pa.timestamp("ns"), TIMESTAMPTZ)
 _TYPES = (*_NUMBERS, *_DATES, pa.bool_(), pa.time64("us"))
-_MAYBE_TYPED = (
-    r"(?i)([^a-z]*|[a-z]{3,}[,. ].*)\d.*|true|false|[+-]?(nan|inf|infinity)"  # A short cut.
+_MAYBE_TYPED = re.compile(  # A short cut.
+    r"(?ai)([^a-z]*|[a-z]{3,}[,. ].*)\d.*|true|false|[+-]?(nan|inf|infinity)"
 )
 # What every value of a type looks like, at the least. Reading is slow to fail; this is not.
 _SHAPES = {
-    **dict.fromkeys(_NUMBERS, re.compile(r"(?i)[^:a-df-z]+|.?(nan|inf|infinity)")),
+    **dict.fromkeys(_NUMBERS, re.compile(r"(?i)(?!.*\d[-/]\d)[^:a-df-z]+|.?(nan|inf|infinity)")),
     **dict.fromkeys(_DATES, re.compile(r"(?s).*(\d{4}\D.*\d|\d\D.*\d{4}).*")),
+    pa.date32(): re.compile(r"[^:]*(\d{4}[^\d:][^:]*\d|\d[^\d:][^:]*\d{4})[^:]*"),
     pa.bool_(): re.compile(r"\D+"),
     pa.time64("us"): re.compile(r"[\d:.]+"),
 }
@@ -59,12 +59,18 @@ class TextColumn:
         """The spelling that this column's values leave no alternative to."""
         return self.readings[0].spelling if len(self.readings) == 1 else None
 
+    def confirmed_by(self, texts: pa.Array) -> list[Reading] | None:
+        """The readings, if these values leave them as they are. Any thread may ask."""
+        readings = self.readings
+        if self.declared == VARCHAR or (readings and readings[0].type == VARCHAR):
+            return readings
+        fits = len(readings) == 1 and read_text(texts, readings[0], self._rules).bad is None
+        return readings if fits else None
+
     def observe(self, texts: pa.Array, spellings: Sequence[Spelling]) -> bool:
         """Take these values into account, and say whether that changed the readings."""
         before = self.readings
-        if self.declared == VARCHAR or (before and before[0].type == VARCHAR):
-            return False
-        if len(before) == 1 and read_text(texts, before[0], self._rules).bad is None:
+        if self.confirmed_by(texts) is not None:
             return False
         sample = present(texts.drop_null().slice(0, _WITNESS_COUNT), self._rules).drop_null()
         if not len(sample):
@@ -104,13 +110,17 @@ class TextColumn:
         raise InputError(f'column "{self.name}": "{self._doubtful}" {doubt}', "22007")
 
     def _widened(self, readings: list[Reading], sample: pa.Array, texts: pa.Array) -> list[Reading]:
-        if matches(sample, _MAYBE_TYPED).false_count:
+        if not all(map(_MAYBE_TYPED.fullmatch, _short(sample))):
             return [Reading(VARCHAR)]
+        # The sample goes first because it is quicker to fail, which a few texts are anyway.
+        tests = (
+            (sample, texts) if len(texts) > _WITNESS_COUNT else [pa.concat_arrays([sample, texts])]
+        )
         fitting: list[Reading] = []
         for reading in readings:
             if _can_differ(fitting, reading):
                 for wider in self._from_narrowest(reading, readings[0].spelling, sample, texts):
-                    if all(read_text(x, wider, self._rules).bad is None for x in (sample, texts)):
+                    if all(read_text(x, wider, self._rules).bad is None for x in tests):
                         fitting.append(wider)
                         break
         return fitting or [Reading(VARCHAR)]
@@ -119,13 +129,15 @@ class TextColumn:
         self, reading: Reading, first: Spelling, sample: pa.Array, texts: pa.Array
     ) -> Iterator[Reading]:
         is_decimal = pa.types.is_decimal(reading.type)
-        witnesses = [text for text in sample.to_pylist() if len(text) <= _SHAPED_CHARACTERS_MAX]
+        witnesses, mark = _short(sample), reading.spelling.decimal or "."
         for type_ in _TYPES[_TYPES.index(_ANY_DECIMAL if is_decimal else reading.type) :]:
             if reading.spelling.decimal != first.decimal and type_ not in _NUMBERS:
                 continue
             if reading.spelling.date_order != first.date_order and type_ not in _DATES:
                 continue
             if not all(map(_SHAPES[type_].fullmatch, witnesses)):
+                continue
+            if type_ == pa.int64() and any(mark in text for text in witnesses):
                 continue
             if type_ == _ANY_DECIMAL:
                 if read_text(sample, Reading(pa.float64(), reading.spelling), _ROUNDING).bad_count:
@@ -159,6 +171,10 @@ class TextColumn:
             if len(differing := texts.filter(pc.not_equal(first, rival))):
                 return str(differing[0].as_py())
         return None
+
+
+def _short(sample: pa.Array) -> list[str]:
+    return [text for text in sample.to_pylist() if len(text) <= _SHAPED_CHARACTERS_MAX]
 
 
 def _can_differ(fitting: Sequence[Reading], rival: Reading) -> bool:

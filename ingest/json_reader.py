@@ -4,28 +4,33 @@ Each document is a row: whole, for a flex table, or else with a column for each 
 """
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
+from typing import NoReturn, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from stylobate.errors import InputError, LimitError
-from stylobate.format.ordinals import contiguous
+from stylobate.errors import InputError
 from stylobate.format.steps import Path, parse_path, path_text
 from stylobate.format.types import JSON, VARCHAR, VARIANT, conform
-from stylobate.format.variant.buffers import valid_mask
+from stylobate.format.variant.buffers import Integers, valid_mask
 from stylobate.format.variant.parsed import Parsed
-from stylobate.format.variant.tape import Tape, Tokens, parse
+from stylobate.format.variant.tape import Tape, parse
 from stylobate.format.variant.tokeniser import ARRAY, OBJECT
 from stylobate.format.variant.values import Profile
+from stylobate.ingest.json_keys import check_key_count, key_columns, key_profiles
 from stylobate.ingest.json_spans import Spans, Splitter, is_whole_container
+from stylobate.ingest.pipeline import run_jobs
 from stylobate.ingest.reader import DOCUMENT_COLUMN, Chunk, Fault, Piece, Reader, untyped_field
 from stylobate.scan.request import TRUE, Predicate
-from stylobate.scan.variant_casts import cast_values, natural_type
+from stylobate.scan.variant_casts import natural_type
 
-KEY_COLUMNS_MAX = 1600
+Outcome = TypeVar("Outcome")
+
 _HEAD_BYTES = 1 << 20
 _RECORD_BYTES_MAX = 1 << 16  # Of a bad line, kept for the table of rejects.
 
@@ -35,6 +40,20 @@ class _Parsed(Chunk):
     """While the chunk is held, `parse` finds its tape, so keys are read with no second pass."""
 
     tape: Tape | None = None
+
+
+@dataclass(frozen=True)
+class _Documents:
+    """One for each root of the tape. A root of 0 stands for a line that is blank or has a fault."""
+
+    spans: Spans
+    tape: Tape
+    lines: Integers
+    faults: Sequence[Fault] = ()
+
+    @cached_property
+    def canonical(self) -> Tape:
+        return self.tape if self.tape.is_canonical else parse(self.tape.canonical_text())
 
 
 class JsonReader(Reader):
@@ -63,8 +82,10 @@ class JsonReader(Reader):
 
     def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
         fields = pa.schema([self.schema.field(position) for position in columns])
-        for read in self._document_pieces():
-            yield read if self._document_column else partial(_key_columns, read, fields)
+        name = self._document_column
+        if name is None:
+            return self._jobs(partial(self._as_columns, fields))
+        return self._jobs(partial(self._as_documents, name), packed=True)
 
     @cached_property
     def _encoding(self) -> str | None:
@@ -85,7 +106,8 @@ class JsonReader(Reader):
             return DOCUMENT_COLUMN
         if len(table) != 1 or table.types[0] not in (VARIANT, JSON):
             return None
-        keys = next((Parsed(tape, tape.roots).keys() for tape in self._tapes()), [])
+        tapes = (job() for job in self._jobs(attrgetter("canonical")))
+        keys = next((Parsed(tape, tape.roots).keys() for tape in tapes), [])
         name: str = table.names[0]
         return None if [key.lower() for key in keys] == [name.lower()] else name
 
@@ -93,65 +115,76 @@ class JsonReader(Reader):
     def _keys(self) -> dict[str, Profile]:
         """Every top-level key, from a first pass over the whole file."""
         profiles: dict[str, Profile] = {}
-        for tape in self._tapes():
-            keys = Parsed(tape, tape.roots).keys()
-            if len(profiles.keys() | keys) > KEY_COLUMNS_MAX:
-                raise LimitError(
-                    f"{self.source.name} has more than {KEY_COLUMNS_MAX} different top-level keys; "
-                    "load it into a flex table"
-                )
-            for key, values in zip(keys, _members(tape, keys), strict=True):
-                profiles[key] = profiles.get(key, Profile()) | Parsed(tape, values).profile()
+        jobs = self._jobs(lambda documents: key_profiles(documents.canonical))
+        with closing(jobs), closing(run_jobs(jobs, self.source.size_bytes)) as outcomes:
+            for found in outcomes:
+                for key, profile in found.items():
+                    profiles[key] = profiles.get(key, Profile()) | profile
+                check_key_count(len(profiles))
         return profiles
 
-    def _tapes(self) -> Iterator[Tape]:
-        for read in self._document_pieces(DOCUMENT_COLUMN):
-            yield _tape_of(read())
-
-    def _document_pieces(self, name: str | None = None) -> Iterator[Piece]:
-        name = name or self._document_column or DOCUMENT_COLUMN
+    def _jobs(
+        self, use: Callable[[_Documents], Outcome], packed: bool = False
+    ) -> Generator[Callable[[], Outcome], None, None]:
         start = self.request.start
+        read = self._read_lines if self.resumes else self._read_values
+
+        def run(spans: Spans) -> Outcome:
+            return use(read(spans, packed))
+
         with self.source.open(start.offset, self._encoding) as stream:
             try:
                 splitter = Splitter(stream, self.source.name, start)
                 if self.resumes:
-                    for spans in splitter.lines(self.request.growing):
-                        yield partial(self._read_lines, spans, name)
+                    found = splitter.lines(self.request.growing)
                 else:
-                    for spans in splitter.values(self._records):
-                        yield partial(self._read_values, spans, name)
+                    found = splitter.values(self._records)
+                yield from (partial(run, spans) for spans in found)
             except InputError as error:
                 # In its turn, since it may be only the echo of a fault in an earlier piece.
                 yield partial(_fail, error)
 
-    def _read_values(self, spans: Spans, name: str) -> Chunk:
+    def _read_values(self, spans: Spans, packed: bool) -> _Documents:
         """Here a fault is fatal, as the documents after it cannot be told apart."""
-        tape = spans.valid_tape(self.source.name)
-        rows = _documents_table(name, tape.canonical_text())
-        return _Parsed(
-            rows, spans.block.lines_at(spans.starts), (), None, self._progress(spans), tape
-        )
+        return _Documents(spans, spans.valid_tape(self.source.name, packed), spans.lines)
 
-    def _read_lines(self, spans: Spans, name: str) -> Chunk:
-        (tape, invalid), faults = spans.tokenise(), []
+    def _read_lines(self, spans: Spans, packed: bool) -> _Documents:
+        (tape, invalid), faults = spans.tokenise(packed), []
         for fault in invalid:
             record = spans.block.text[spans.starts[fault.document] : spans.ends[fault.document]]
             if (record > ord(" ")).any():
                 line, column = spans.block.locate(fault.position)
                 text = record[:_RECORD_BYTES_MAX].tobytes().decode(errors="replace")
                 faults.append(Fault(line, str(fault.error(f"column {column}")), record=text))
-        documents, lines = tape.canonical_text(), spans.block.lines_at(spans.starts)
-        if documents.null_count:
-            documents, lines = documents.drop_null(), lines[valid_mask(documents)]
-        if self._records:
-            tape = parse(documents)
-            arrays = tape.follow(tape.roots, self._records)
-            reason = f"there is no array at {path_text(self._records)}"
-            faults += [Fault(int(line), reason) for line in lines[tape.kinds(arrays) != ARRAY]]
-            offsets, elements, _ = tape.children(arrays, ARRAY)
-            documents, lines = Parsed(tape, elements).json(), np.repeat(lines, np.diff(offsets))
-        rows = _documents_table(name, documents)
-        return _Parsed(rows, lines, faults, spans.end, self._progress(spans), tape)
+        documents = _Documents(spans, tape, spans.lines, faults)
+        return self._records_in(documents) if self._records else documents
+
+    def _records_in(self, documents: _Documents) -> _Documents:
+        tape, lines = documents.canonical, documents.lines
+        arrays = tape.follow(tape.roots, self._records)
+        lacking = lines[(tape.kinds(arrays) != ARRAY) & (tape.roots > 0)]
+        faults = _with_faults(
+            documents, lacking, f"there is no array at {path_text(self._records)}"
+        )
+        offsets, elements, _ = tape.children(arrays, ARRAY)
+        records = parse(Parsed(tape, elements).json())
+        return _Documents(documents.spans, records, np.repeat(lines, np.diff(offsets)), faults)
+
+    def _as_documents(self, name: str, documents: _Documents) -> Chunk:
+        spans, tape, lines = documents.spans, documents.tape, documents.lines
+        texts = tape.canonical_text()
+        if texts.null_count:
+            texts, lines = texts.drop_null(), lines[valid_mask(texts)]
+        rows = pa.table({name: conform(texts, VARIANT)})
+        return _Parsed(rows, lines, documents.faults, spans.end, self._progress(spans), tape)
+
+    def _as_columns(self, fields: pa.Schema, documents: _Documents) -> Chunk:
+        spans, tape, lines = documents.spans, documents.canonical, documents.lines
+        is_object = tape.kinds(tape.roots) == OBJECT
+        reason = "the document is not an object, so it has no keys to match with columns"
+        faults = _with_faults(documents, lines[~is_object & (tape.roots > 0)], reason)
+        rows = key_columns(tape, tape.roots[is_object], fields)
+        return Chunk(rows, lines[is_object], faults, spans.end, self._progress(spans))
 
     def _progress(self, spans: Spans) -> float:
         """Too high for a compressed file, whose full size is not known."""
@@ -162,20 +195,13 @@ def _is_whole(line: bytes) -> bool:
     return is_whole_container(np.frombuffer(line, np.uint8))
 
 
-def _fail(error: InputError) -> Chunk:
+def _fail(error: InputError) -> NoReturn:
     raise error
 
 
-def _documents_table(name: str, documents: pa.Array) -> pa.Table:
-    return pa.table({name: conform(documents, VARIANT)})
-
-
-def _tape_of(chunk: Chunk) -> Tape:
-    return parse(contiguous(chunk.rows.column(0)).storage)
-
-
-def _members(tape: Tape, keys: list[str]) -> Sequence[Tokens]:
-    return list(tape.fields(tape.children(tape.roots, OBJECT), keys)[1])
+def _with_faults(documents: _Documents, lines: Integers, reason: str) -> list[Fault]:
+    added = (Fault(line, reason) for line in lines.tolist())
+    return sorted([*documents.faults, *added], key=attrgetter("line"))
 
 
 def _key_field(key: str, profile: Profile, column_type: pa.DataType | None) -> pa.Field:
@@ -185,20 +211,3 @@ def _key_field(key: str, profile: Profile, column_type: pa.DataType | None) -> p
         return pa.field(key, VARIANT)
     is_exact = natural_type(profile) == column_type != VARCHAR
     return pa.field(key, column_type) if is_exact else untyped_field(key)
-
-
-def _key_columns(read: Piece, fields: pa.Schema) -> Chunk:
-    chunk = read()
-    assert chunk.lines is not None
-    tape = _tape_of(chunk)
-    is_object = tape.kinds(tape.roots) == OBJECT
-    reason = "the document is not an object, so it has no keys to match with columns"
-    faults = [*chunk.faults, *(Fault(int(line), reason) for line in chunk.lines[~is_object])]
-    columns = [
-        cast_values(Parsed(tape, values[is_object]), type_)
-        for values, type_ in zip(_members(tape, fields.names), fields.types, strict=True)
-    ]
-    lines = chunk.lines[is_object]
-    # A table with no columns keeps its length only by having had one.
-    rows = pa.table(columns, schema=fields) if columns else pa.table({"": lines}).select([])
-    return Chunk(rows, lines, sorted(faults, key=lambda f: f.line), chunk.end, chunk.progress)

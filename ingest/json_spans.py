@@ -76,19 +76,26 @@ class Spans:
     block: Block
     starts: Integers
     ends: Integers
+    lines: Integers
     end: Position | None = None  # Given when the spans are lines.
 
-    def tokenise(self) -> tuple[Tape, list[Fault]]:
-        """A tape of the spans put end to end, and faults whose positions are in the block."""
+    def tokenise(self, packed: bool = True) -> tuple[Tape, list[Fault]]:
+        """A tape, and faults whose positions are in the block.
+
+        The spans are first `packed` end to end, for the tape to serve for an array of them.
+        """
+        if not packed:
+            tape = Tape(self.block.text, self.starts, self.ends)
+            return tape, tape.faults()
         tape, faults = try_parse(copy_spans(self.block.text, self.starts, self.ends))
         return tape, [
             replace(fault, position=fault.position + int(self.starts[fault.document]))
             for fault in faults
         ]
 
-    def valid_tape(self, file_name: str) -> Tape:
+    def valid_tape(self, file_name: str, packed: bool = True) -> Tape:
         """Or an error that places the first fault."""
-        tape, faults = self.tokenise()
+        tape, faults = self.tokenise(packed)
         for fault in faults:
             raise fault.error(self.block.place(file_name, fault.position))
         return tape
@@ -116,7 +123,8 @@ class Splitter:
                 starts = np.append(0, ends[:-1] + 1)
                 ends = ends - (block.text[np.maximum(ends, 1) - 1] == _RETURN)
                 after = Position(block.offset + tail, block.line + len(block.newlines))
-                yield Spans(block, starts[ends > starts], ends[ends > starts], after)
+                kept = np.flatnonzero(ends > starts)
+                yield Spans(block, starts[kept], ends[kept], block.line + 1 + kept, after)
             if self._ended:
                 return
             self._position = tail
@@ -183,7 +191,8 @@ class Splitter:
                 self._block.text, self._position, self._ended, in_array, starts, ends
             )
             if count:
-                return Spans(self._block, starts[:count], ends[:count]), comma
+                lines = self._block.lines_at(starts[:count])
+                return Spans(self._block, starts[:count], ends[:count], lines), comma
             self._read_on()
 
     def _value(self) -> pa.Scalar:

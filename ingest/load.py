@@ -21,7 +21,7 @@ from stylobate.format.types import VARCHAR
 from stylobate.ingest.columns import ColumnMatcher, LoadColumn
 from stylobate.ingest.conversion import Misfit, convert_chunk, faults_of, refused_rows
 from stylobate.ingest.formats import open_reader
-from stylobate.ingest.pipeline import run_ahead
+from stylobate.ingest.pipeline import run_jobs
 from stylobate.ingest.reader import (
     FILE_START,
     Chunk,
@@ -33,12 +33,11 @@ from stylobate.ingest.reader import (
     is_untyped,
 )
 from stylobate.ingest.source import Source, UnreadableError
-from stylobate.ingest.text_values import TextRules
+from stylobate.ingest.text_values import Reading, TextRules
 from stylobate.runtime.cancel import CancelToken
 from stylobate.scan.request import TRUE, Predicate
 
 _OPEN_READERS_MAX = 64
-_INLINE_BYTES = 128 << 10  # Files this small are held up by the GIL, and threads only add to that.
 
 
 class Replanned(Exception):
@@ -82,6 +81,7 @@ class _Parsed:
     chunk: Chunk
     rows: pa.Table | None = None
     misfits: Sequence[Misfit] = ()
+    confirmed: Mapping[int, list[Reading] | None] = field(default_factory=dict)  # In a survey.
 
 
 Selection = Callable[[LoadFile], tuple[Mapping[int, LoadColumn], Predicate]]
@@ -158,6 +158,8 @@ class Load:
         for index in indices:
             column = parsed.columns[index]
             if parsed.untyped[index] and column.text is not None:
+                if parsed.confirmed.get(index) == column.text.readings:
+                    continue
                 texts = contiguous(parsed.chunk.rows.column(index))
                 if column.text.observe(texts, parsed.reader.spellings):
                     changed = changed or column.text.readings != [column.reading]
@@ -182,10 +184,7 @@ class Load:
     ) -> Generator[_Parsed, None, None]:
         total_bytes = sum(file.source.size_bytes for file in self.files)
         with closing(self._jobs(select, converts)) as jobs:
-            if ahead and total_bytes > _INLINE_BYTES * len(self.files):
-                yield from run_ahead(jobs)
-            else:
-                yield from (job() for job in jobs)
+            yield from run_jobs(jobs, total_bytes // max(1, len(self.files)) if ahead else 0)
 
     def _jobs(
         self, select: Selection, converts: bool
@@ -208,7 +207,7 @@ class Load:
         with _naming(file.source):
             parsed = make(piece())
             if not converts:
-                return parsed
+                return replace(parsed, confirmed=dict(_confirmations(parsed)))
             rows, misfits = convert_chunk(
                 parsed.chunk,
                 parsed.columns,
@@ -218,6 +217,13 @@ class Load:
                 self._request.keeps_codes,
             )
             return replace(parsed, rows=rows, misfits=misfits)
+
+
+def _confirmations(parsed: _Parsed) -> Iterator[tuple[int, list[Reading] | None]]:
+    """Most of a survey's work, which unlike the rest can be done in any order."""
+    for index, column in enumerate(parsed.columns):
+        if parsed.untyped[index] and column.text is not None:
+            yield index, column.text.confirmed_by(contiguous(parsed.chunk.rows.column(index)))
 
 
 def _accepted(parsed: _Parsed) -> Loaded:

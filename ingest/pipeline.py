@@ -12,6 +12,14 @@ from stylobate.runtime.pool import WORKER_COUNT
 Outcome = TypeVar("Outcome")
 
 AHEAD_MAX = 2 * WORKER_COUNT
+_INLINE_BYTES = 128 << 10  # Files this small are held up by the GIL, and threads only add to that.
+
+
+def run_jobs(
+    jobs: Iterator[Callable[[], Outcome]], file_bytes: int
+) -> Generator[Outcome, None, None]:
+    """`run_ahead`, if files of this size are worth it."""
+    return run_ahead(jobs) if file_bytes > _INLINE_BYTES else (job() for job in jobs)
 
 
 def run_ahead(jobs: Iterator[Callable[[], Outcome]]) -> Generator[Outcome, None, None]:

@@ -8,13 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stylobate.format.variant.buffers import valid_mask
 from stylobate.ingest.arrays import cast_or_null, matches, only_where
 from stylobate.ingest.spelling import Spelling
-from stylobate.runtime.kernels import kernel
+from stylobate.runtime.kernels import inlined, kernel
 
 _PLAIN_DIGITS = 18
 _LONG_DIGITS = 26  # A double, with its leading zeros.
 _NOT_PLAIN, _TOO_LONG = -1, -2
+_SCALE_MAX = 22  # Higher powers of ten are not exact as doubles.
+_FLOAT_POWERS = np.array([float(10**scale) for scale in range(_SCALE_MAX + 1)])
+_SPLITTER = 2.0**27 + 1
+_MARGIN = 1 + 1e-6  # Far more than the error of a remainder.
 _POWERS = 10 ** np.arange(_PLAIN_DIGITS + 1, dtype=np.int64)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
 _NOT_FINITE = r"(?i)[+-]?(nan|inf|infinity)"
@@ -50,11 +55,11 @@ def read_plain_numbers(texts: pa.Array, type_: pa.DataType, spelling: Spelling) 
         if type_ != pa.int64():
             fits &= values == digits
     elif pa.types.is_floating(type_):
-        # Both operands are exact doubles, so the quotient is the nearest double to the text.
-        values = (digits / _POWERS.astype(np.float64)[scales]).astype(
-            type_.to_pandas_dtype(), copy=False
-        )
-        fits = (scales >= 0) & (np.abs(digits) < 10 ** np.finfo(values.dtype).precision)
+        values, fits = np.empty(count), np.empty(count, np.bool_)
+        _make_doubles(digits, scales, values, fits)
+        if type_ != pa.float64():
+            values = values.astype(np.float32)
+            fits &= np.abs(digits) < 10 ** np.finfo(np.float32).precision
         if spelling.decimal != "," and len(long := np.flatnonzero(~fits & (scales != _NOT_PLAIN))):
             values[long], fits[long] = _read_shortest(texts.take(long), type_)
     else:
@@ -65,7 +70,7 @@ def read_plain_numbers(texts: pa.Array, type_: pa.DataType, spelling: Spelling) 
         np.multiply(digits, _POWERS[shifts], out=values[:, 0])
         np.right_shift(digits, 63, out=values[:, 1])
     if texts.null_count:
-        fits &= texts.is_valid().to_numpy(zero_copy_only=False)
+        fits &= valid_mask(texts)
     validity = None if fits.all() else pa.py_buffer(np.packbits(fits, bitorder="little"))
     return pa.Array.from_buffers(type_, count, [validity, pa.py_buffer(values)])
 
@@ -91,10 +96,12 @@ def _read_digits(
         start += negative
         value = 0
         point = stop
+        overflows = False
         plain = 0 < stop - start <= _LONG_DIGITS
         for index in range(start, stop if plain else start):
             byte = text[np.uint64(index)]
             if 48 <= byte <= 57:
+                overflows |= value >= _POWERS[-1] // 10
                 value = value * 10 + (byte - 48)
             elif byte == mark and point == stop and index + 1 < stop:
                 point = index
@@ -103,8 +110,41 @@ def _read_digits(
         plain = plain and not (point - start > 1 and text[np.uint64(start)] == 48)
         plain = plain and not (negative and value == 0)
         digits[row] = -value if negative else value
-        scale = max(stop - point - 1, 0) if stop - start <= _PLAIN_DIGITS else _TOO_LONG
-        scales[row] = scale if plain else _NOT_PLAIN
+        scale = max(stop - point - 1, 0)
+        scales[row] = _NOT_PLAIN if not plain else _TOO_LONG if overflows else scale
+
+
+@inlined
+def _halves(value: float) -> tuple[float, float]:
+    high = value * _SPLITTER - (value * _SPLITTER - value)
+    return high, value - high
+
+
+@inlined
+def _remainder(digits: int, value: float, power: float) -> float:
+    """`digits - value * power`, with the product's rounding error put back (Dekker, 1971)."""
+    (a, b), (c, d), product = _halves(value), _halves(power), value * power
+    error = a * c - product + a * d + b * c + b * d
+    return float(digits) - product - error + (digits - int(float(digits)))
+
+
+@kernel("void(ro(int64), ro(int8), float64[::1], boolean[::1])")
+def _make_doubles(
+    digits: NDArray[np.int64],
+    scales: NDArray[np.int8],
+    values: NDArray[np.float64],
+    fits: NDArray[np.bool_],
+) -> None:
+    """A value fits if it is surely the double nearest to the text, and prints as its digits."""
+    for row in range(len(digits)):
+        fits[row] = 0 <= scales[row] <= _SCALE_MAX
+        power = _FLOAT_POWERS[scales[row] if fits[row] else 0]
+        value = digits[row] / power  # Correctly rounded, if the digits are exact as a double.
+        if fits[row] and abs(digits[row]) >= 10**15:
+            value += _remainder(digits[row], value, power) / power
+            left = _remainder(digits[row], value, power) * _MARGIN
+            fits[row] = abs(left) < 0.5 and value + left / power == value
+        values[row] = value
 
 
 def read_numbers(

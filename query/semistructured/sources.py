@@ -12,7 +12,7 @@ from stylobate.errors import InputError, LimitError, suggest_nearest
 from stylobate.format.steps import Mark, Path, path_text
 from stylobate.format.types import JSON, VARIANT
 from stylobate.format.variant.values import Profile
-from stylobate.ingest.json_reader import KEY_COLUMNS_MAX
+from stylobate.ingest.json_keys import KEY_COLUMNS_MAX
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.select.analysis import Node
 from stylobate.query.semistructured.facts import Facts, Shape
