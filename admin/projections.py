@@ -1,6 +1,7 @@
 """`stylobate projections`."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -34,6 +35,10 @@ _STRATA_SQL = """
     FROM sys.containers WHERE projection = $1 GROUP BY 1 ORDER BY 1
 """
 _PICTURE_WIDTH = 48
+_KEYS_WIDTH = 32
+_KEY_LISTS = ("sort_order", "segmented_by")
+_SELDOM_USED = ("wos_rows", "segmented_by", "ksafe")
+_HEADINGS = {"table_name": "table", "row_count": "rows", "container_count": "containers"}
 
 
 @app.command("list")
@@ -47,9 +52,24 @@ def list_projections(
     records = connection.records(_LIST_SQL)
     if table is not None:
         records = _matching(records, "table_name", table, "table")
-    for record in () if as_json else records:
-        del record["columns"]  # Too long for a line; `show` has them.
-    print_records(records, as_json)
+    print_records(records if as_json else _abridged(records), as_json)
+
+
+def _abridged(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """To fit a terminal. `show` and --json have the rest."""
+    unused = {name for name in _SELDOM_USED if not any(record[name] for record in records)}
+    return [
+        {
+            _HEADINGS.get(name, name): _cut(value) if name in _KEY_LISTS else value
+            for name, value in record.items()
+            if name != "columns" and name not in unused
+        }
+        for record in records
+    ]
+
+
+def _cut(keys: str | None) -> str | None:
+    return keys and shorten(keys, _KEYS_WIDTH, placeholder=" ...")
 
 
 @app.command()

@@ -94,14 +94,16 @@ def restore(
             f"a daemon is running on {config.data_dir}; restore into a new directory with --data"
         )
 
-    from stylobate.daemon.service import store_options
-    from stylobate.projections import backup, remote_backup
-    from stylobate.runtime.folders import Folder
-
     config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder, options = Folder.at(source), store_options(config)
     if is_url(source):
-        remote_backup.restore(folder, config.data_dir, options)
+        from stylobate.projections import remote_backup
+        from stylobate.runtime.folders import Folder
+
+        folder = Folder.at(source)
+        remote_backup.restore(folder, config.data_dir, config.store_options())
+        source = str(folder)  # Without its keys.
     else:
-        backup.restore(Path(source), config.data_dir, options)
-    print(f"Restored {folder} to {config.data_dir}")
+        from stylobate.projections import backup
+
+        backup.restore(Path(source), config.data_dir, config.store_options())
+    print(f"Restored {source} to {config.data_dir}")

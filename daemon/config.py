@@ -11,10 +11,13 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from stylobate.client.location import default_data_dir
 from stylobate.errors import InputError, suggest_nearest
+
+if TYPE_CHECKING:
+    from stylobate.catalog.options import StoreOptions
 
 Value = TypeVar("Value")
 Flags = Mapping[str, object]
@@ -107,6 +110,18 @@ class Config:
     @property
     def data_dir(self) -> Path:
         return self.data or default_data_dir()
+
+    def store_options(self) -> "StoreOptions":
+        from stylobate.catalog.options import StoreOptions  # Commands read a Config too.
+        from stylobate.runtime.memory import MemoryBudget
+
+        return StoreOptions(
+            MemoryBudget.of_process(self.memory),
+            buddy_dir=self.buddy_dir,
+            key_file=self.key_file,
+            old_key_file=self.old_key_file,
+            history_seconds=self.history,
+        )
 
 
 _SETTINGS = {setting.name: setting.metadata for setting in fields(Config)}

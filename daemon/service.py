@@ -16,7 +16,6 @@ import numpy.ma  # noqa: F401 (numba would import it during the first query)
 from numba.core import event
 
 from stylobate import __version__
-from stylobate.catalog.options import StoreOptions
 from stylobate.daemon import metrics, systemd
 from stylobate.daemon.config import RESTART_SETTINGS, Config, Flags, load_config
 from stylobate.daemon.introspection import with_introspection
@@ -31,23 +30,12 @@ from stylobate.query.designing.service import designer_of
 from stylobate.query.engine import Engine
 from stylobate.query.registry import EXTENSIONS
 from stylobate.runtime.kernels import warm_up
-from stylobate.runtime.memory import MemoryBudget
 
 _WATCHDOG_SECONDS = 0.25
 _LEASE_POLL_SECONDS = 0.01
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 _log = logging.getLogger(__name__)
-
-
-def store_options(config: Config) -> StoreOptions:
-    return StoreOptions(
-        MemoryBudget.of_process(config.memory),
-        buddy_dir=config.buddy_dir,
-        key_file=config.key_file,
-        old_key_file=config.old_key_file,
-        history_seconds=config.history,
-    )
 
 
 def run_service(config: Config, flags: Flags, lease: Lease | None) -> None:
@@ -58,7 +46,7 @@ def run_service(config: Config, flags: Flags, lease: Lease | None) -> None:
         signals = stack.enter_context(_signal_pipe())
         _start_monitoring(stack, server)
         extensions = with_introspection(EXTENSIONS, server)
-        engine = Engine.open(config.data_dir, store_options(config), extensions=extensions)
+        engine = Engine.open(config.data_dir, config.store_options(), extensions=extensions)
         server.engine = stack.enter_context(engine)
         stack.enter_context(closing(MemoryGuard(engine, config.memory)))
         metrics.watch_engine(engine)

@@ -25,6 +25,7 @@ from stylobate.format.variant.parsed import select_text
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.values import KIND_NAMES, Convert
 from stylobate.runtime.pool import parallel_map
+from stylobate.scan.assembled import read_assembled
 from stylobate.scan.cached_leaves import CachedLeaves
 from stylobate.scan.context import ScanStats
 from stylobate.scan.request import Column
@@ -133,7 +134,14 @@ def read_column(
     if _is_whole(column, type_) and (stats is None or container.shelf.cache is None):
         return rows.pick(container.read(column.id, start, stop))
     layout, reader = container.layout(column.id), leaf_reader(container, column.id, stats)
-    return assemble(type_, layout, reader, start, stop, column.path, _converter(column), picks)
+
+    def assembled(some: Entries) -> pa.Array:
+        how = column.path, _converter(column)
+        return assemble(type_, layout, reader, some.start, some.stop, *how, some.picks)
+
+    if stats is None or layout is None or column.path or container.shelf.cache is None:
+        return assembled(rows)
+    return read_assembled(container, column, rows, assembled, stats)
 
 
 def extract_paths(array: pa.Array | pa.ChunkedArray, columns: Sequence[Column]) -> list[pa.Array]:

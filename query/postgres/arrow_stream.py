@@ -86,9 +86,16 @@ def exported_type(type_: pa.DataType, time_zone: str) -> pa.DataType:
     return type_
 
 
+def _is_plain_nesting(type_: pa.DataType) -> bool:
+    """Whether Arrow's own cast reaches all of its leaves."""
+    if pa.types.is_list(type_) or pa.types.is_struct(type_):
+        return all(_is_plain_nesting(type_.field(at).type) for at in range(type_.num_fields))
+    return type_.id in _UNCHANGED_IDS or type_.id in _BY_TYPE_ID or pa.types.is_temporal(type_)
+
+
 def _change(type_: pa.DataType, target: pa.DataType, time_zone: str) -> Change:
     name = pg.extension_name(type_)
-    if type_.id in _BY_TYPE_ID:
+    if type_.id in _BY_TYPE_ID or (type_.num_fields and _is_plain_nesting(type_)):
         options = pc.CastOptions(target)
         return lambda array: CAST.call([array], options)
     if name == "hugeint":

@@ -21,6 +21,7 @@ from stylobate.query.select.connect import connected, parameter_values
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.result_cache import result_key
 from stylobate.query.select.templates import lift_literals
+from stylobate.query.semistructured.syntax import without_our_syntax
 from stylobate.scan import duckdb_private as private
 
 if TYPE_CHECKING:
@@ -44,10 +45,11 @@ class Rows:
 def select(execution: Execution, sql: str) -> Rows:
     given = execution.parameters
     template, literals = lift_literals(sql, len(given))
-    if literals and execution.settings.pushdown and (query := _bind_template(execution, template)):
-        execution.parameters = [*given, *literals]
+    if literals and execution.settings.pushdown:
+        execution.parameters = [*given, *literals]  # A lowering goes by their kinds.
         try:
-            return _run_or_recall(execution, replace(query, original=sql), given)
+            if query := _bind_template(execution, template):
+                return _run_or_recall(execution, replace(query, original=sql), given)
         finally:
             execution.parameters = given
     return _run_or_recall(execution, bind(execution, sql), given)
@@ -67,10 +69,12 @@ def _run_or_recall(execution: Execution, query: Query, given: Sequence[object]) 
 
 
 def _bind_template(execution: Execution, template: str) -> Query | None:
-    """Only for plain SQL on stored tables and views: a lowering may go by a literal's type."""
+    """Only for queries on stored tables and views, which cost little to bind a second time."""
     engine = execution.engine
     try:
-        analysis = engine.analyses.get(template, lambda: analyse(engine.database, template))
+        analysis = engine.analyses.get(
+            (template, "template"), lambda: analyse(engine.database, without_our_syntax(template))
+        )
         names = [each.name.name for each in analysis.tables]  # Binding settles the schemas.
         if not (
             analysis.may_be_template and names and all(_is_stored(execution, n) for n in names)
@@ -79,8 +83,7 @@ def _bind_template(execution: Execution, template: str) -> Query | None:
         query = bind(execution, template)
     except (InputError, DeniedError):
         return None
-    is_stored = all(each.is_stored for each in query.relations.values())
-    analysis.may_be_template = is_stored and not query.is_lowered
+    analysis.may_be_template = all(each.is_stored for each in query.relations.values())
     return query if analysis.may_be_template else None
 
 

@@ -10,7 +10,7 @@ from stylobate.format.variant.tokeniser import ARRAY, BIG, BOOLEAN, INTEGER, NUL
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured.facts import Facts
 from stylobate.query.semistructured.terms import Term, Variant
-from stylobate.query.semistructured.tree import ask, constant_value, expression, function_name
+from stylobate.query.semistructured.tree import ask, expression, function_name, sample_value
 
 _DOUBLE_EXACT_MAX = 2**53
 _HUGEINT_MAX = 2**127 - 1
@@ -87,7 +87,7 @@ def _read_beside(variant: Variant, others: list[Term], facts: Facts, for_equalit
     type_ = next(t for t in (type_, variant.scalar_type(), VARCHAR) if t is not None)
     if not _is_number(type_):
         return variant.read(type_)
-    literals = [constant_value(other.sql()) for other in others]
+    literals = [sample_value(other.sql()) for other in others]
     sizes = [abs(literal) for literal in literals if isinstance(literal, int)]
     if len(sizes) == len(others):
         is_wide = min(sizes) > _DOUBLE_EXACT_MAX and max(sizes) <= _HUGEINT_MAX

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from stylobate.errors import UnsupportedError
 from stylobate.format.types import JSON, VARCHAR
+from stylobate.query.rules.expressions import is_membership, listed_in
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.calls import lower_call
@@ -19,6 +20,7 @@ from stylobate.query.semistructured.functions import (
     get,
     holds_exactly,
     path_operand,
+    stored_contains,
 )
 from stylobate.query.semistructured.scopes import NeedsWholeRows, Scope
 from stylobate.query.semistructured.sources import LoweredQuery, Output, QuerySource, Source
@@ -61,6 +63,17 @@ class Expressions:
 
     def condition(self, node: Node) -> Node:
         return contexts.read_as(self.term(node), pa.bool_())
+
+    def filter(self, node: Node) -> Node:
+        """A condition for which NULL and false are alike, as in WHERE."""
+        if node["class"] == "CONJUNCTION":
+            return node | {"children": [self.filter(child) for child in node["children"]]}
+        listed = listed_in(node) if is_membership(node) else None
+        if listed and listed["class"] == "COLUMN_REF" and node["child"]["class"] == "CONSTANT":
+            test = stored_contains("list_contains", self.term(listed), Plain(node["child"]))
+            if test is not None:
+                return test.sql()
+        return self.condition(node)
 
     def orders(self, orders: list[Node]) -> list[Node]:
         keys = (contexts.as_order_key(self.term(order["expression"])) for order in orders)

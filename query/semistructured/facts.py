@@ -21,6 +21,8 @@ from stylobate.query.relations import Relation, ViewText
 from stylobate.query.select.analysis import Node, parse
 from stylobate.query.select.binding import resolve
 from stylobate.query.select.tables import TableRelation
+from stylobate.query.select.templates import Lifted
+from stylobate.query.semistructured import lifted
 from stylobate.query.semistructured.syntax import respell
 from stylobate.query.tokens import TableName
 from stylobate.scan import survey
@@ -98,7 +100,7 @@ class Facts:
             pieces = [sql.encode()[a:b].decode() for a, b in pairwise([0, *gaps, None])]
             statement, _ = parse(database, f" IN ('{OPEN_VALUE}')".join(pieces))
         query: Node = statement["node"]
-        return query
+        return lifted.with_literals(query, self._literal) if "$" in sql else query
 
     def is_in_catalog(self, name: TableName) -> bool:
         """Whether users made it: not so a system table or a file."""
@@ -140,9 +142,21 @@ class Facts:
     def _pushdown(self) -> bool:
         return bool(self.execution.settings.pushdown)
 
+    def _parameter(self, identifier: str) -> object:
+        values = self.execution.parameters
+        is_given = identifier.isdecimal() and 0 < int(identifier) <= len(values)
+        return values[int(identifier) - 1] if is_given else None
+
     def _parameter_type(self, identifier: str) -> pa.DataType | None:
-        values = dict(enumerate(self.execution.parameters, 1))
-        return _PARAMETER_TYPES.get(type(identifier.isdecimal() and values.get(int(identifier))))
+        return _PARAMETER_TYPES.get(type(self._parameter(identifier)))
+
+    def _literal(self, identifier: str) -> Lifted | None:
+        self._ask(Facts._literal_kind, identifier)
+        return value if isinstance(value := self._parameter(identifier), Lifted) else None
+
+    def _literal_kind(self, identifier: str) -> Hashable:
+        value = self._parameter(identifier)
+        return lifted.kind_of(value) if isinstance(value, Lifted) else None
 
     def _survey(self, look: Callable[..., Any], name: TableName, column: Column, *more: str) -> Any:
         if name not in self._containers:

@@ -120,7 +120,7 @@ def _contains(name: str, terms: Sequence[Term]) -> Term | None:
         return None
     first, second = terms
     if not (first.is_variant or second.is_variant):
-        return _stored_contains(name, first, second)
+        return stored_contains(name, first, second)
     if name in ("contains", "map_contains") or _is_list(first):
         return None
     # Snowflake's ARRAY_CONTAINS has the array second, and DuckDB's has it first.
@@ -129,7 +129,7 @@ def _contains(name: str, terms: Sequence[Term]) -> Term | None:
     return _Mapped("vv", template, pa.bool_())(name, terms[::-1] if is_array_second else terms)
 
 
-def _stored_contains(name: str, collection: Term, element: Term) -> Term | None:
+def stored_contains(name: str, collection: Term, element: Term) -> Term | None:
     """The scan can test a stored collection for a constant."""
     location = location_of(collection)
     if location is None or not location.provider.reads_leaves:

@@ -24,12 +24,14 @@ from stylobate.query.select.analysis import analyse
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured.facts import Facts, Question
 from stylobate.query.semistructured.functions import OWN_FUNCTIONS
+from stylobate.query.semistructured.lifted import with_parameters
 from stylobate.query.semistructured.pivots import text_with_pivots
 from stylobate.query.semistructured.queries import Queries
 from stylobate.query.semistructured.scopes import NeedsWholeRows
 from stylobate.query.semistructured.select_list import EXPANDING_FUNCTIONS
 from stylobate.query.semistructured.sources import TableSource
 from stylobate.query.semistructured.syntax import respell
+from stylobate.query.semistructured.tree import NeedsLiterals
 from stylobate.query.semistructured.unnested import with_paths
 from stylobate.query.tokens import TableName, token_at
 from stylobate.scan.request import Column
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
 _TRIGGERS = {*OWN_FUNCTIONS, *EXPANDING_FUNCTIONS, "regexp_replace", "unnest"}
+_PLANS_MAX = 4  # For one text: its literals may be of several kinds.
 
 
 class _Scan(NamedTuple):
@@ -55,6 +58,7 @@ class _Plan:
     sql: str | None = None  # None if the query stays as it is.
     tables: Mapping[TableName, _Scan] = field(default_factory=dict)
     variant_outputs: frozenset[int] = frozenset()
+    needs_literals: bool = False
 
 
 _latest_plans: TextCache[list[_Plan]] = TextCache()
@@ -63,6 +67,8 @@ _latest_plans: TextCache[list[_Plan]] = TextCache()
 def lower(execution: Execution, sql: str) -> Lowered | None:
     facts = Facts(execution)
     plan = _plan(facts, sql)
+    if plan.needs_literals:
+        raise NeedsLiterals("the template cannot be lowered")
     relations = facts.opened_relations()
     for name, (stored, columns, levels) in plan.tables.items():
         relation = facts.relation(stored)
@@ -87,9 +93,11 @@ def _plan(facts: Facts, sql: str) -> _Plan:
             return plan
     try:
         plan = _make_plan(facts, sql) if _concerns(facts, sql) else _Plan(facts.record)
+    except NeedsLiterals:
+        plan = _Plan(facts.record, needs_literals=True)
     except RecursionError:
         raise LimitError("the query is nested too deeply", "54001") from None
-    latest[:] = [plan]
+    latest[:] = [plan, *latest[: _PLANS_MAX - 1]]
     return plan
 
 
@@ -120,7 +128,8 @@ def _make_plan(facts: Facts, sql: str) -> _Plan:
         queries = Queries(facts, whole_rows=True)
         query = queries.lower(written, None)
     tables = {name: _scan_of(table) for name, table in queries.finish().items()}
-    text = respell(sql) if query.node == written else text_with_pivots(query.node)
+    is_same = query.node == written
+    text = respell(sql) if is_same else text_with_pivots(with_parameters(query.node))
     variants = (place for place, (_, term) in enumerate(query.outputs) if term.is_variant)
     return _Plan(facts.record, text, tables, frozenset(() if query.is_open else variants))
 

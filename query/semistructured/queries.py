@@ -124,7 +124,7 @@ class Queries:
         items = SelectList(node["select_list"], expressions, self.stars)
         scope.aliases = items.aliases()
         if "where_clause" in node:
-            node["where_clause"] = expressions.condition(node["where_clause"])
+            node["where_clause"] = expressions.filter(node["where_clause"])
         self._group(node, items, expressions)
         scope.aliases = items.aliases()
         node["select_list"], outputs, is_open = items.lower()

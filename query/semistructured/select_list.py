@@ -147,6 +147,8 @@ class SelectList:
 def name_of(item: Node) -> str:
     if "alias" in item or "column_names" in item:
         return str(item.get("alias") or item["column_names"][-1])
+    if tree.has_lifted(item):
+        raise tree.NeedsLiterals("a column is named after a literal")
     return restore_paths(tree.expression_text(item))
 
 

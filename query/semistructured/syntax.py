@@ -14,6 +14,7 @@ _CANDIDATE = re.compile(
     re.IGNORECASE,
 )
 _RESPELT_KEY = re.compile(rf"""\[{KEY_FUNCTION}\('((?:[^']|'')*)'\)\]""")
+_FLATTEN = re.compile(r"\bflatten(?=\s*\()", re.IGNORECASE)
 _OPENINGS, _ENDS = ("(", "[", "{"), (")", "]", "}")
 # After these an operand begins, so a bracket opens a list and REGEXP is a name.
 _BEFORE_OPERAND = {
@@ -44,6 +45,11 @@ def respell(sql: str) -> str | None:
         return None
     respeller = _Respeller(sql)
     return respeller.text() if respeller.find_edits() else None
+
+
+def without_our_syntax(sql: str) -> str:
+    """Text that names the same tables and passes the allow-list. It is not fit to run."""
+    return _FLATTEN.sub("unnest", respell(sql) or sql)
 
 
 def restore_paths(sql: str) -> str:

@@ -17,8 +17,13 @@ from stylobate.scan.evaluate import query_table
 
 FindType: TypeAlias = Callable[[], pa.DataType | None]
 
+LIFTED = "lifted"  # The key that marks a constant as a template's, with its parameter's number.
 _LITERAL_TYPES = {"STRING": VARCHAR, "BOOLEAN": pa.bool_()}
 _NO_ROWS = pa.table({"unused": pa.nulls(0, pa.bool_())})
+
+
+class NeedsLiterals(InputError):
+    """The lowering goes by a literal's value, so it cannot serve a template."""
 
 
 class Typed(dict[str, Any]):
@@ -119,8 +124,19 @@ def constant(value: str | int) -> Node:
     return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": kind, "text": text}}
 
 
+def has_lifted(node: Node) -> bool:
+    return any(LIFTED in part for part in nodes_of(node))
+
+
 def constant_value(node: Node) -> str | int | None:
     """A literal string, integer or boolean; None for any other expression."""
+    if LIFTED in node:
+        raise NeedsLiterals("a literal's value settles what the query reads")
+    return sample_value(node)
+
+
+def sample_value(node: Node) -> str | int | None:
+    """`constant_value`, for a caller that goes by no more than `lifted.kind_of` does."""
     literal = node.get("literal", {})
     text: str = literal.get("text", "")
     match literal.get("kind"):
@@ -161,7 +177,7 @@ def type_of(node: Node) -> pa.DataType | None:
     """The type of a lowered expression, if it can be told without its query."""
     if isinstance(node, Typed):
         return node.find_type()
-    if type(value := constant_value(node)) is int and abs(value) < 2**31:
+    if type(value := sample_value(node)) is int and abs(value) < 2**31:
         return pa.int32()
     if (kind := node.get("literal", {}).get("kind")) in _LITERAL_TYPES:
         return _LITERAL_TYPES[kind]
@@ -171,7 +187,11 @@ def type_of(node: Node) -> pa.DataType | None:
         return None if type_ is None else expression(f"NULL::{type_name(type_)}")
 
     probe = transform(named(node, None), stand_in)
-    return None if has_subquery(probe) else _type_of_text(expression_text(probe))
+    if has_subquery(probe):
+        return None
+    if (type_ := _type_of_text(expression_text(probe))) is None and has_lifted(probe):
+        raise NeedsLiterals("another literal may give the expression a type")
+    return type_
 
 
 @lru_cache(1024)
