@@ -14,7 +14,7 @@ _END_MARK_BYTES = 8
 allocate = pa.allocate_buffer  # Aligned, and from a pool, which saves touching fresh pages.
 
 
-class _ChunkSink:
+class ChunkSink:
     """Keeps the buffers that the IPC writer hands it, uncopied."""
 
     closed = False
@@ -55,7 +55,7 @@ def _read_batch(message: Any, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def write_stream(reader: pa.RecordBatchReader) -> Iterator[Any]:
-    sink = _ChunkSink()
+    sink = ChunkSink()
     writer = pa.ipc.new_stream(sink, reader.schema)
     for batch in reader:
         for start in range(0, batch.num_rows, _BATCH_ROWS_MAX):

@@ -39,7 +39,10 @@ def answer(
             chunks = ()
         for chunk in chunks:
             data = chunk.data if isinstance(chunk, Rows) else chunk
-            wire.send(messages.header(b"d", len(data)), data)
+            if isinstance(data, list):
+                wire.send(messages.header(b"d", sum(map(len, data))), *data)
+            else:
+                wire.send(messages.header(b"d", len(data)), data)
     return messages.command_complete(result.tag)
 
 
@@ -65,7 +68,7 @@ def _json(_: pa.Schema, batches: Batches, time_zone: str) -> Iterator[Rows]:
 
 _RENDERERS: dict[str, Callable[[pa.Schema, Batches, str], Iterable[Any]]] = {
     "none": _none,
-    "arrow": arrow_stream.encode,
+    "arrow": arrow_stream.messages,
     "text": _text,
     "csv": _csv,
     "json": _json,

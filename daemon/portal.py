@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,10 +15,11 @@ from stylobate.daemon.wire import Wire
 from stylobate.format.types import BLOB
 from stylobate.query.postgres.binary_values import to_binary
 from stylobate.query.postgres.columns import each_column
-from stylobate.query.postgres.rows import Rows, data_row_messages, slices
+from stylobate.query.postgres.rows import Rows, data_row_messages, shares, slices
 from stylobate.query.postgres.text_values import to_text
 from stylobate.query.result import Result
 from stylobate.query.session import Session
+from stylobate.runtime.pool import parallel_map
 
 _COPY_MESSAGE_BYTES = 512 << 10
 
@@ -95,10 +97,14 @@ class Portal:
                 return True
             if 0 < row_limit < piece.num_rows:
                 piece, self._held = piece.slice(0, row_limit), piece.slice(row_limit)
-            self._wire.send(data_row_messages(self._encoded(piece, time_zone)))
+            for framed in parallel_map(partial(self._framed, time_zone), shares(piece)):
+                self._wire.send(framed)
             if piece.num_rows == row_limit:
                 return False
             row_limit = max(row_limit - piece.num_rows, 0)
+
+    def _framed(self, time_zone: str, piece: pa.RecordBatch) -> memoryview:
+        return data_row_messages(self._encoded(piece, time_zone))
 
     def _encoded(self, piece: pa.RecordBatch, time_zone: str) -> list[pa.Array]:
         if len(codes := set(self._format_codes)) <= 1:

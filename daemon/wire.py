@@ -111,10 +111,10 @@ class Wire:
         metrics.TRAFFIC.received_bytes += len(data)
         return data
 
-    def send(self, messages: Any, body: Any = b"") -> None:
-        """Queue whole messages, or a header and its body. Large ones go at once, uncopied."""
+    def send(self, *parts: Any) -> None:
+        """Queue whole messages, or a header and its body. Large parts go at once, uncopied."""
         with self._sending:
-            for part in (messages, body):
+            for part in parts:
                 if len(part) > _BUFFERED_BYTES_MAX:
                     self.flush()
                     self._send_now(part)

@@ -87,6 +87,11 @@ class Execution:
             self._view = self._take_view(None)
         return self._view
 
+    @property
+    def sees_committed_catalog(self) -> bool:
+        """Whether `view` shows all of its catalog, and no writes of the session's own."""
+        return self.view.epoch == self.view.catalog.epoch and not self.session.block.is_writing
+
     def _take_view(self, epoch: int | None) -> View:
         view = self.session.block.view(epoch)
         self._taken_views.add(view)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from stylobate.query.select.request_text import describe_request
 from stylobate.scan.request import Column, Predicate, ScanRequest
 
 if TYPE_CHECKING:
+    from stylobate.catalog.state import Catalog
     from stylobate.query.execution import Execution
 
 _STREAMED_ROWS = 8192
@@ -98,33 +100,62 @@ class SystemTable:
     rows: Callable[[Execution], Iterable[Any]]
     is_streamed: bool = False  # For a large one whose `rows` are the same on every call.
     defaults: Mapping[str, object] | None = None
+    # Whether the committed catalog and the user settle the rows, so that they can be kept.
+    is_of_catalog: Callable[[Execution], bool] = lambda _: False
+    _kept: WeakKeyDictionary[Catalog, dict[Hashable, _Listing]] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
 
     def open(self, execution: Execution) -> Relation:
-        return _SystemRelation(self, execution)
+        if self.is_streamed:
+            return _StreamedRelation(self, execution.frozen())
+        if not self.is_of_catalog(execution) or not execution.sees_committed_catalog:
+            return _Listing(self, list(self.rows(execution)))
+        kept = self._kept.setdefault(execution.view.catalog, {})
+        if (reader := (execution.user, execution.is_superuser)) not in kept:
+            kept[reader] = _Listing(self, list(self.rows(execution)))
+        return kept[reader]
 
 
-class _SystemRelation(Relation):
-    """Only the columns that are read are made."""
+def always(_: Execution) -> bool:
+    return True
 
-    def __init__(self, table: SystemTable, execution: Execution) -> None:
+
+class _Listing(Relation):
+    """A system table's rows. Only the columns that are read are made, once each."""
+
+    def __init__(self, table: SystemTable, rows: list[Any]) -> None:
         self.columns = columns_of_schema(pa.schema(table.columns))
-        self._table, self._execution = table, execution.frozen() if table.is_streamed else execution
-        self._rows = None if table.is_streamed else list(table.rows(execution))
+        self._defaults, self._rows = table.defaults, rows
+        self._arrays: dict[int, pa.Array] = {}
 
-    def estimate_rows(self) -> int | None:
-        return None if self._rows is None else len(self._rows)
+    def estimate_rows(self) -> int:
+        return len(self._rows)
 
     def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
-        rows = iter(self._table.rows(self._execution) if self._rows is None else self._rows)
-        while some := list(islice(rows, _STREAMED_ROWS)):
-            self._execution.cancel.check()
+        if self._rows:
             made = columns or self.columns[:1]  # A batch of no columns would have no rows.
-            batch = pa.record_batch([self._array(some, c) for c in made], [c.name for c in made])
+            for column in made:
+                if column.id not in self._arrays:
+                    self._arrays[column.id] = self._array(column)
+            batch = pa.record_batch([self._arrays[c.id] for c in made], [c.name for c in made])
             yield batch.select(range(len(columns)))
 
-    def _array(self, rows: list[Any], column: Column) -> pa.Array:
-        defaults = self._table.defaults
+    def _array(self, column: Column) -> pa.Array:
+        defaults, rows = self._defaults, self._rows
         if defaults is not None and column.name not in rows[0]:
             return pa.repeat(pa.scalar(defaults[column.name], column.type), len(rows))
         value_of = itemgetter(column.id if defaults is None else column.name)
         return pa.array(list(map(value_of, rows)), column.type)
+
+
+class _StreamedRelation(Relation):
+    def __init__(self, table: SystemTable, execution: Execution) -> None:
+        self.columns = columns_of_schema(pa.schema(table.columns))
+        self._table, self._execution = table, execution
+
+    def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
+        rows = iter(self._table.rows(self._execution))
+        while some := list(islice(rows, _STREAMED_ROWS)):
+            self._execution.cancel.check()
+            yield from _Listing(self._table, some).read(columns, predicate)

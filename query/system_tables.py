@@ -13,7 +13,7 @@ from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.projections import reports
 from stylobate.query.access.passwords import without_password
 from stylobate.query.execution import VIEW_KIND
-from stylobate.query.relations import SystemTable
+from stylobate.query.relations import SystemTable, always
 from stylobate.query.settings import SETTING_NAMES
 
 if TYPE_CHECKING:
@@ -111,11 +111,11 @@ SYSTEM_TABLES = {
     "sys.tables": SystemTable({
         "name": VARCHAR, "column_count": BIGINT, "row_count": BIGINT, "unique_keys": VARCHAR,
         "partition_by": VARCHAR, "ksafe": BIGINT, "retention": VARCHAR,
-    }, _tables),
+    }, _tables, is_of_catalog=always),
     "sys.columns": SystemTable({
         "table_name": VARCHAR, "name": VARCHAR, "position": BIGINT, "type": VARCHAR,
         "is_nullable": BOOLEAN, "key": VARCHAR, "default_sql": VARCHAR,
-    }, _columns),
+    }, _columns, is_of_catalog=always),
     "sys.views": SystemTable({"name": VARCHAR, "sql": VARCHAR}, _views),
     "sys.settings": SystemTable({"name": VARCHAR, "setting": VARCHAR}, _settings),
     "sys.queries": SystemTable({

@@ -42,28 +42,31 @@ def quote(strings: pa.Array) -> pa.Array:
     return strings_from(out, out_offsets, valid)
 
 
-def print_doubles(values: pa.Array) -> pa.Array:
-    """The shortest digits that give the value back, with a point so that it is no integer."""
+def print_doubles(values: pa.Array, *, with_point: bool = True) -> pa.Array:
+    """The shortest digits that give the value back. A point tells a whole one from an integer."""
     if values.type != pa.float64():
         raise TypeError(f"expected doubles, but found {values.type}")
     numbers = values.to_numpy(zero_copy_only=False)  # NULL is NaN.
     out = np.empty((len(values) - values.null_count + 1) * (_QUICK_DIGITS + 3), np.uint8)
     offsets = np.empty(len(values) + 1, np.int64)
-    _print_short(numbers, out, offsets)
+    _print_short(numbers, int(with_point), out, offsets)
     is_short = offsets[1:] != offsets[:-1]
+    if not with_point and 2 * np.count_nonzero(is_short) < len(values) - values.null_count:
+        return values.cast(VARCHAR)
     short, is_long = strings_from(out, offsets, is_short), valid_mask(values) & ~is_short
     if not is_long.any():
         return short
     long = values.filter(is_long)
     printed = long.cast(VARCHAR)
-    pointed = pc.binary_join_element_wise(printed, text_scalar(".0"), text_scalar(""))
-    printed = pc.if_else(pc.equal(pc.floor(long), long), pointed, printed)
+    if with_point:
+        pointed = pc.binary_join_element_wise(printed, text_scalar(".0"), text_scalar(""))
+        printed = pc.if_else(pc.equal(pc.floor(long), long), pointed, printed)
     places = np.where(is_long, len(values) + np.cumsum(is_long) - 1, np.arange(len(values)))
     return pa.concat_arrays([short, printed]).take(places)
 
 
-@kernel("void(ro(float64), uint8[::1], int64[::1])")
-def _print_short(numbers: Any, out: Any, offsets: Any) -> None:
+@kernel("void(ro(float64), int64, uint8[::1], int64[::1])")
+def _print_short(numbers: Any, places_min: int, out: Any, offsets: Any) -> None:
     """Those that have at most 15 digits and that Arrow would print with no exponent.
 
     Such digits and their power of ten are exact as doubles, so dividing them rounds as parsing
@@ -81,13 +84,13 @@ def _print_short(numbers: Any, out: Any, offsets: Any) -> None:
             if digits / _POWERS[places] == size:
                 if places > 8 and digits % uint64(10**8) == 0:
                     digits, places = digits // uint64(10**8), places - 8
-                while places > 1 and digits % uint64(10) == 0:
+                while places > places_min and digits % uint64(10) == 0:
                     digits, places = digits // uint64(10), places - 1
                 out[at] = MINUS
                 first = at + np.signbit(numbers[index])
-                at = first + max(whole_digits, 1) + 1 + places
+                at = first + max(whole_digits, 1) + (places > 0) + places
                 for place in range(at - 1, first - 1, -1):
-                    if place == at - 1 - places:
+                    if places and place == at - 1 - places:
                         out[natural(place)] = _POINT
                     else:
                         out[natural(place)] = ZERO + digits % uint64(10)

@@ -63,8 +63,7 @@ class ChangePrivileges(Statement):
             return [self.on]
         if self.on is not None:
             return [_owned(execution, name) for name in self.on]
-        relations = guarded_relations(execution.view, execution.engine.extensions.relation_kinds)
-        return [relation for relation in relations if execution.allows("OWN", relation)]
+        return [each for each in guarded_relations(execution) if execution.allows("OWN", each)]
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def _roles(execution: Execution) -> Iterator[tuple[object, ...]]:
 def _grants(execution: Execution) -> Iterator[tuple[object, ...]]:
     view = execution.view
     own_roles = memberships(view.objects(ROLE_KIND), execution.user)
-    for target in (SCHEMA, *guarded_relations(view, execution.engine.extensions.relation_kinds)):
+    for target in (SCHEMA, *guarded_relations(execution)):
         listed, is_owned = access_list(view, target), execution.allows("OWN", target)
         yield target.kind, target.name, listed["owner"] or daemon_user(), "OWNER"
         for grantee, privileges in listed["grants"].items():
@@ -51,7 +51,7 @@ def access_definitions(execution: Execution) -> Iterator[tuple[str, str, str]]:
     for name, role in roles.items():
         for parent in role["member_of"]:
             yield "grant", parent, f"GRANT {quote_name(parent)} TO {quote_name(name)}"
-    for target in (SCHEMA, *guarded_relations(view, execution.engine.extensions.relation_kinds)):
+    for target in (SCHEMA, *guarded_relations(execution)):
         listed, name = access_list(view, target), quote_name(target.name)
         if owner := listed["owner"]:
             noun = "TABLE" if target.kind == TABLE_KIND else "VIEW"

@@ -9,11 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
 from stylobate.projections.view import View
 from stylobate.query.access.roles import ROLE_KIND, memberships
+
+if TYPE_CHECKING:
+    from stylobate.query.execution import Execution
 
 ACCESS_KIND = "access"
 TABLE_KIND = "table"
@@ -57,10 +60,11 @@ def access_list(view: View, target: Guarded) -> AccessList:
     return found or {"owner": None, "grants": {}}
 
 
-def guarded_relations(view: View, relation_kinds: Collection[str]) -> list[Guarded]:
+def guarded_relations(execution: Execution) -> list[Guarded]:
+    view = execution.view
     named = (
         Guarded(kind, payload.get("name", name))
-        for kind in relation_kinds
+        for kind in execution.engine.extensions.relation_kinds
         for name, payload in view.objects(kind).items()
     )
     return [*map(Guarded.of, view.tables()), *named]

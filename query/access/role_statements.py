@@ -98,9 +98,8 @@ class DropRole(Statement):
                 skip_missing(execution, "role", name)
                 continue
             existing_role(execution, name)
-            view = execution.view
-            for relation in guarded_relations(view, execution.engine.extensions.relation_kinds):
-                if access_list(view, relation)["owner"] == name:
+            for relation in guarded_relations(execution):
+                if access_list(execution.view, relation)["owner"] == name:
                     advice = "drop it, or give it to another with ALTER ... OWNER TO"
                     raise InputError(f'role "{name}" owns {relation}; {advice}', "2BP01")
             _forget(execution, name)

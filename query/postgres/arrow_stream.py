@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stylobate.client.arrow import ChunkSink
 from stylobate.format.types import canonical_type, conform, sql_name
 from stylobate.ingest.arrays import computed
 from stylobate.query.postgres import types as pg
@@ -15,9 +17,11 @@ from stylobate.query.postgres.schema_cache import cached_by_schema
 from stylobate.query.postgres.text_values import to_text
 
 Change = Callable[[pa.Array], pa.Array]
+Part = pa.Buffer | bytes
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _BATCH_BYTES = 4 << 20
+_UNCOPIED_COLUMN_BYTES_MIN = 256 << 10
 _HUGEINT = pa.decimal128(38)
 _BY_TYPE_ID = {pa.large_string().id: pa.string(), pa.large_binary().id: pa.binary()}
 _BY_EXTENSION = {
@@ -38,10 +42,16 @@ _UNCHANGED_IDS = {
 }
 
 
-def encode(
+def encode(schema: pa.Schema, batches: Iterable[pa.RecordBatch], time_zone: str) -> Iterator[Part]:
+    """The stream's bytes."""
+    for message in messages(schema, batches, time_zone):
+        yield from message if isinstance(message, list) else [message]
+
+
+def messages(
     schema: pa.Schema, batches: Iterable[pa.RecordBatch], time_zone: str
-) -> Iterator[pa.Buffer | bytes]:
-    """Yield the stream's messages."""
+) -> Iterator[Part | list[Part]]:
+    """The stream's messages. One with large buffers is a list of its parts, uncopied."""
     schema, schema_message, changes = _export_plan(schema, time_zone)
     yield schema_message
     for batch in batches:
@@ -51,8 +61,20 @@ def encode(
                 for index, change in changes.items():
                     arrays[index] = change(arrays[index])
                 piece = pa.RecordBatch.from_arrays(arrays, schema=schema)
-            yield piece.serialize()
+            yield _in_parts(piece) if _is_large(piece) else piece.serialize()
     yield _END_OF_STREAM
+
+
+def _is_large(batch: pa.RecordBatch) -> bool:
+    return bool(batch.get_total_buffer_size() > batch.num_columns * _UNCOPIED_COLUMN_BYTES_MIN)
+
+
+def _in_parts(batch: pa.RecordBatch) -> list[Part]:
+    sink = ChunkSink()
+    writer = pa.ipc.new_stream(sink, batch.schema)
+    writer.write_batch(batch)
+    ends, schema_bytes = accumulate(map(len, sink.chunks)), len(batch.schema.serialize())
+    return [part for part, end in zip(sink.chunks, ends, strict=True) if end > schema_bytes]
 
 
 @cached_by_schema

@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from stylobate.format.types import BLOB, VARCHAR, is_list
+from stylobate.runtime.pool import parallel_map
 
 CAST = pc.get_function("cast")  # Called directly, it takes half the time on a few values.
-_MANY_COLUMNS, _FEW_ROWS = 32, 256
+_MANY_COLUMNS, _FEW_ROWS = 32, 2048
+_PARALLEL_VALUES_MIN = 1 << 14
 _TO_TEXT = pc.CastOptions(VARCHAR)
 
 
@@ -29,10 +31,17 @@ def each_column(encode: Callable[[pa.Array], pa.Array], batch: pa.RecordBatch) -
     places: dict[int | str, list[int]] = defaultdict(list)
     for place, array in enumerate(arrays):
         places[place if array.type.num_fields else str(array.type)].append(place)
-    for alike in places.values():
+
+    def encode_alike(alike: list[int]) -> None:
         whole = encode(pa.concat_arrays([arrays[place] for place in alike]))
         for number, place in enumerate(alike):
             arrays[place] = whole.slice(number * row_count, row_count)
+
+    if len(arrays) * row_count >= _PARALLEL_VALUES_MIN:
+        parallel_map(encode_alike, list(places.values()))
+    else:
+        for alike in places.values():
+            encode_alike(alike)
     return list(arrays)
 
 

@@ -21,6 +21,7 @@ _SLICE_BYTES = 1 << 20
 _SMALL_ROW_COUNT = 64
 _SLICE_ROWS_MIN = 1024  # Or a wide table's time would go in steps taken for each column.
 _SLICE_BYTES_MAX = 16 << 20
+_SHARE_ROWS_MIN = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,15 @@ def slices(batch: pa.RecordBatch, size_bytes: int = _SLICE_BYTES) -> Iterator[pa
         yield from (batch.slice(start, step) for start in range(0, row_count, step))
     elif row_count:
         yield batch
+
+
+def shares(piece: pa.RecordBatch) -> list[pa.RecordBatch]:
+    """A slice's rows, for as many cores as they would keep busy."""
+    count = min(WORKER_COUNT, piece.num_rows // _SHARE_ROWS_MIN)
+    if count < 2:
+        return [piece]
+    step = -(-piece.num_rows // count)
+    return [piece.slice(start, step) for start in range(0, piece.num_rows, step)]
 
 
 def encoded_slices(

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.format.types import BLOB, JSON, VARCHAR, VARIANT, conform
+from stylobate.format.variant.writer import print_doubles
 from stylobate.query.postgres import columns, time_text
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.columns import as_text, joined, patched
@@ -18,6 +19,7 @@ _SPECIAL_FLOATS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 # Arrow and PostgreSQL both write magnitudes in this range without an exponent.
 _PLAIN_FLOAT_MIN, _PLAIN_FLOAT_MAX = 1e-4, 1e10
 _REWRITTEN_FLOATS_MAX = 1000  # For more of the others, DuckDB is quicker than Python.
+_MANY_FLOATS = 4096  # From here on, the kernel for short ones saves more than it costs.
 _PLAIN_DECIMAL_SCALE_MAX = 6
 _UUID_DASHES_BEFORE = [8, 12, 16, 20]
 _NEEDS_QUOTES = r'(?i)^$|^null$|[{},"\\\s\v]'
@@ -59,6 +61,8 @@ def _float(array: pa.Array, time_zone: str) -> pa.Array:
     if not is_single and len(array) - array.null_count - is_plain.sum() > _REWRITTEN_FLOATS_MAX:
         text = pc.replace_substring_regex(_through_duckdb("v", array, time_zone), r"\.0$", "")
         is_plain = np.isfinite(numbers)
+    elif not is_single and len(array) >= _MANY_FLOATS:
+        text = print_doubles(array, with_point=False)
     else:
         text = as_text(array)
 

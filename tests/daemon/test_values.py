@@ -195,6 +195,26 @@ def test_a_large_result_is_cut_into_slices_without_loss(pg):
     assert pg.execute(sql).fetchall() == pg.execute(sql, binary=True).fetchall() == expected
 
 
+def test_many_doubles_are_spelt_as_a_few_are(pg):
+    numbers = "[i, -i / 8, i / 1e7, i * 1e8, i / 7, NULL, -0.0::DOUBLE, 'nan', i / 100]"
+    sql = f"COPY (SELECT {numbers}[1 + i % 9]::DOUBLE FROM range({{}}, {{}}) r(i)) TO STDOUT"
+
+    def lines(start, stop):
+        with pg.cursor().copy(sql.format(start, stop)) as copy:
+            return list(map(bytes, copy))
+
+    assert lines(0, 6000) == lines(0, 3000) + lines(3000, 6000)
+
+
+def test_large_arrow_results_arrive_whole(daemon):
+    sql = """
+        SELECT i, if(i % 3 > 0, md5(i::TEXT), NULL) AS s, [{'a': 'x' || i}] AS l
+        FROM range(200000) r(i)
+    """
+    with daemon.connect() as db:
+        assert db.query(sql).to_pydict() == duckdb.sql(sql).to_arrow_table().to_pydict()
+
+
 def test_arrow_results_are_what_duckdb_exports(daemon):
     sql = f"""
         SELECT true AS a, sum(1) AS b, UUID '{ID}' AS c, '{{}}'::JSON AS d, 'x' AS e,

@@ -7,10 +7,11 @@ from its name.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, TableDef, UniqueKey
 from stylobate.errors import StylobateError
@@ -113,6 +114,29 @@ def classes(execution: Execution) -> Iterator[Class]:
         schema, _, name = full_name.partition(".")
         if schema == "sys":
             yield Class(oid, name, "v", schema)
+
+
+class ColumnRecords:
+    """Keeps each table's records until its definition changes: drivers ask for them often."""
+
+    def __init__(self, records_of: Callable[[Class, Execution], Iterable[Any]]) -> None:
+        self._records_of = records_of
+        self._by_oid: dict[int, tuple[TableDef | None, list[Any]]] = {}
+
+    def __call__(self, execution: Execution) -> Iterator[Any]:
+        known, listed = self._by_oid, {}
+        for each in sorted(classes(execution), key=attrgetter("schema", "name")):
+            entry = known.get(each.oid)
+            if entry is None or each.table is None or entry[0] is not each.table:
+                entry = each.table, list(self._records_of(each, execution))
+            listed[each.oid] = entry
+            yield from entry[1]
+        self._by_oid = listed
+
+    @staticmethod
+    def is_of_catalog(execution: Execution) -> bool:
+        """A view or an external table may take its columns from files."""
+        return not any(map(execution.view.objects, execution.engine.extensions.relation_kinds))
 
 
 def find_class(execution: Execution, oid: int) -> Class | None:

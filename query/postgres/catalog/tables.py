@@ -13,10 +13,9 @@ from stylobate.query.functions import DATABASE_NAME
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.catalog import objects
 from stylobate.query.postgres.catalog.objects import OWNER_OID, SCHEMA_OIDS
-from stylobate.query.relations import SystemTable, ViewText
+from stylobate.query.relations import SystemTable, ViewText, always
 
 if TYPE_CHECKING:
-    from stylobate.catalog.definitions import TableDef
     from stylobate.query.execution import Execution
 
 Records = Iterator[dict[str, Any]]
@@ -37,7 +36,8 @@ def _table(
         n: None if isinstance(given, pa.DataType) else given for n, given in columns.items()
     }
     types = {name: _TYPE_OF_DEFAULT.get(type(given), given) for name, given in columns.items()}
-    return SystemTable(types, records, defaults=defaults)
+    lasts = records.is_of_catalog if isinstance(records, objects.ColumnRecords) else always
+    return SystemTable(types, records, defaults=defaults, is_of_catalog=lasts)
 
 
 def _namespaces(_: Execution) -> Records:
@@ -57,23 +57,6 @@ def _classes(execution: Execution) -> Records:
             "relhasindex": bool(table and table.unique_keys),
             "reltuples": execution.view.row_count(table) if table else -1,
         }
-
-
-class _Attributes:
-    """Keeps each table's records until its definition changes: drivers ask for them often."""
-
-    def __init__(self) -> None:
-        self._by_oid: dict[int, tuple[TableDef | None, list[dict[str, Any]]]] = {}
-
-    def __call__(self, execution: Execution) -> Records:
-        known, listed = self._by_oid, {}
-        for each in objects.classes(execution):
-            entry = known.get(each.oid)
-            if entry is None or each.table is None or entry[0] is not each.table:
-                entry = each.table, list(_attributes_of(each, execution))
-            listed[each.oid] = entry
-            yield from entry[1]
-        self._by_oid = listed
 
 
 def _attributes_of(each: objects.Class, execution: Execution) -> Records:
@@ -177,7 +160,8 @@ _TABLES: dict[str, SystemTable | ViewText] = {
         relacl=_TEXTS, reloptions=_TEXTS, relpartbound=_TEXT,
     ),
     "pg_attribute": _table(
-        _Attributes(), attrelid=0, attname="", atttypid=0, attlen=0, attnum=0, attndims=0,
+        objects.ColumnRecords(_attributes_of),
+        attrelid=0, attname="", atttypid=0, attlen=0, attnum=0, attndims=0,
         atttypmod=0, attstorage="p", attcompression="", attnotnull=False, atthasdef=False,
         attidentity="", attgenerated="", attisdropped=False, attislocal=True, attstattarget=-1,
         attcollation=0, attacl=_TEXTS, attoptions=_TEXTS, attfdwoptions=_TEXTS,
