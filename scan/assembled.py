@@ -27,9 +27,10 @@ def read_assembled(
     assemble: Callable[[Entries], pa.Array],
     stats: ScanStats,
 ) -> pa.Array:
-    """A read that wants less than half of the runs that it touches is put together by itself."""
+    """A read that wants little of the runs that it touches is put together by itself."""
     first, end = rows.start // RUN_ROWS * RUN_ROWS, count_of(rows.stop, RUN_ROWS) * RUN_ROWS
-    if 2 * rows.size <= min(end, container.row_count) - first or not rows.size:
+    span = rows.stop - rows.start
+    if 2 * rows.size <= span or 4 * span <= min(end, container.row_count) - first:
         return assemble(rows)
 
     def piece(start: int) -> pa.Array:
