@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +18,7 @@ from stylobate.query.postgres.schema_cache import cached_by_schema
 from stylobate.query.postgres.text_values import to_text
 
 Change = Callable[[pa.Array], pa.Array]
-Part = pa.Buffer | bytes
+Part: TypeAlias = pa.Buffer | bytes
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _BATCH_BYTES = 4 << 20
