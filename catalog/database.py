@@ -105,7 +105,8 @@ def load(database: sqlite3.Connection, files: ContainerFiles) -> Catalog:
         )
     live = (table.definition for table in tables.values() if table.definition is not None)
     table_ids = {definition.lookup_name: definition.id for definition in live}
-    return Catalog(epoch, ahm, tables, table_ids, _load_objects(database, cipher))
+    projected_ids = frozenset(id_ for id_, table in tables.items() if len(table.projections) > 1)
+    return Catalog(epoch, ahm, tables, table_ids, _load_objects(database, cipher), projected_ids)
 
 
 def _load_deletes(database: sqlite3.Connection, cipher: Cipher) -> dict[int, DeleteVector]:

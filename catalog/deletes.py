@@ -137,7 +137,9 @@ class DeleteVector:
 
     def to_bytes(self) -> bytes:
         """Differences as byte planes, so that ranges of rows and one epoch cost almost nothing."""
-        steps = np.diff(np.stack(self.entries()), prepend=0).astype("<i8")
+        entries = self.entries() if self._bitmaps else (self._positions, self._epochs)
+        steps = np.array(entries, "<i8")
+        steps[:, 1:] -= steps[:, :-1].copy()
         planes = steps.reshape(-1).view(np.uint8).reshape(-1, 8).T.tobytes()
         return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(planes)
 

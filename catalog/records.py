@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -33,8 +34,16 @@ def to_json(value: Any) -> Any:
     if isinstance(value, pa.Scalar):
         one_row = pa.record_batch([pa.repeat(value, 1)], ["value"])
         return base64.b64encode(LoggedRows.of(one_row).blob).decode()
-    found = ((field, getattr(value, field.name)) for field in fields(value))
-    return {field.name: held for field, held in found if held is not field.default and held != {}}
+    return {
+        name: held
+        for name, default in _defaults(value.__class__)
+        if (held := getattr(value, name)) is not default and not (type(held) is dict and not held)
+    }
+
+
+@cache
+def _defaults(class_: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in fields(class_)]
 
 
 def parse_table(record: dict[str, Any]) -> TableDef:

@@ -94,7 +94,7 @@ def merge_removals(first: Removals, second: Removals) -> dict[int, Positions | N
 
 def distinct(positions: Positions) -> Positions:
     """Sorted, without repeats. A merge sort is the quickest, as they come in sorted stretches."""
-    if (positions[1:] > positions[:-1]).all():
+    if len(positions) < 2 or (positions[1:] > positions[:-1]).all():
         return positions
     ordered = np.sort(positions, kind="stable")
     return ordered.compress(np.diff(ordered, prepend=-1) != 0)

@@ -276,11 +276,11 @@ class Catalog:
     tables: Mapping[int, Table]  # With dropped ones, until the AHM passes them.
     table_ids: Mapping[tuple[str, str], int]  # By `TableDef.lookup_name`.
     objects: Mapping[str, ObjectMap]
+    projected_ids: frozenset[int]  # Of the tables with more than their super projection.
 
     @cached_property
     def projected_tables(self) -> list[Table]:
-        """Those with more than their super projection."""
-        return [table for table in self.tables.values() if len(table.projections) > 1]
+        return [self.tables[table_id] for table_id in sorted(self.projected_ids)]
 
     def refs(self) -> Iterator[ContainerRef]:
         return (ref for table in self.tables.values() for ref in table.refs())
@@ -289,18 +289,20 @@ class Catalog:
         """The next catalog, or an error if the edit no longer fits."""
         epoch = self.epoch + 1
         tables = dict(self.tables)
-        redefined = []
+        projected_ids, redefined = self.projected_ids, []
         for table_id, change in edit.tables.items():
             old = tables.pop(table_id, None)
             new = change(old, epoch)
             if new is not None:
                 tables[table_id] = new
+            if (new is not None and len(new.projections) > 1) != (table_id in projected_ids):
+                projected_ids ^= {table_id}
             before, after = (table.definition if table else None for table in (old, new))
             if before is not after:
                 redefined.append((before, after))
         table_ids = self._rename(redefined) if redefined else self.table_ids
         objects = self._change_objects(edit.objects) if edit.objects else self.objects
-        return Catalog(epoch, max(self.ahm, edit.ahm), tables, table_ids, objects)
+        return Catalog(epoch, max(self.ahm, edit.ahm), tables, table_ids, objects, projected_ids)
 
     def _rename(
         self, redefined: list[tuple[TableDef | None, TableDef | None]]

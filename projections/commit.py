@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 
 import pyarrow as pa
 
@@ -19,7 +20,9 @@ from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_remov
 from stylobate.projections.rows import gather, read_all
 from stylobate.projections.secondary import derive
 from stylobate.projections.workspace import Workspace
+from stylobate.runtime.pool import parallel_map
 
+_FEW_ROWS = 256
 _WOS_DELAY_SECONDS_MAX = 0.05
 
 
@@ -129,10 +132,14 @@ class _TableCommit:
         if table.changed_epoch > self._pending.keys_checked_epoch:
             self._check_keys_again(apply_removals(table, removals, UNCOMMITTED))
         self._removals = dict(removals)
-        for other in table.projections[1:] if removals else ():
-            lost, gained = follow_deletes(
-                self._workspace, table.last_definition, table.super, removals, other
-            )
+        others = table.projections[1:] if removals else ()
+        follow = partial(
+            follow_deletes, self._workspace, table.last_definition, table.super, removals
+        )
+        # A small delete mostly waits for DuckDB and the disk; a large one needs the memory.
+        is_small = all(each is not None and len(each) < _FEW_ROWS for each in removals.values())
+        outcomes = parallel_map(follow, others) if is_small else map(follow, others)
+        for other, (lost, gained) in zip(others, outcomes, strict=True):
             self._removals |= lost
             if gained:
                 self._derived.setdefault(other.definition.id, []).extend(gained)

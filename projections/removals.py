@@ -15,33 +15,58 @@ from stylobate.projections.partitions import label_partitions, lie_between
 from stylobate.projections.pending import OWN_WOS_ID, TableSnapshot
 from stylobate.projections.rows import input_columns, key_values, read_wos, split_row_ids, with_keys
 
+_LISTED_ROWS_MAX = 1024
+
+
+class _Marks:
+    """Positions in one source: a few that came at once as they are, or else a byte for each row."""
+
+    def __init__(self, row_count: int) -> None:
+        self.count = 0
+        self._row_count = row_count
+        self._listed = NO_POSITIONS
+        self._mask: Mask | None = None
+
+    def add(self, positions: Positions) -> Mask:
+        """Which of the distinct, ascending positions are new."""
+        if not self.count and len(positions) <= _LISTED_ROWS_MAX:
+            self._listed, self.count = positions, len(positions)
+            return np.ones(len(positions), np.bool_)
+        if self._mask is None:
+            self._mask = np.zeros(self._row_count, np.bool_)
+            self._mask[self._listed] = True
+        are_new: Mask = ~self._mask[positions]
+        self._mask[positions] = True
+        self.count += int(np.count_nonzero(are_new))
+        return are_new
+
+    def positions(self) -> Positions:
+        return self._listed if self._mask is None else np.flatnonzero(self._mask)
+
 
 class RowSet:
-    """Rows that scans of a snapshot's super projection gave. It holds a byte for each stored row
-    of the sources that have any.
-    """
+    """Rows that scans of a snapshot's super projection gave."""
 
     def __init__(self, snapshot: TableSnapshot) -> None:
         self.snapshot = snapshot
         self._sources = snapshot.sources(snapshot.state.super)
-        self._marks: dict[int, Mask] = {}
+        self._marks: dict[int, _Marks] = {}
         self._covered: set[int] = set()
 
     def add(self, row_ids: Positions) -> Positions | None:
         """Gives the places in `row_ids` at which a row is seen first; None if that is all."""
-        are_new = [np.empty(0, np.bool_)]
+        are_new = []
         for index, positions in split_row_ids(row_ids):
             if index not in self._marks:
-                self._marks[index] = np.zeros(self._sources[index].container.row_count, np.bool_)
-            are_new.append(~self._marks[index][positions])
-            self._marks[index][positions] = True
+                self._marks[index] = _Marks(self._sources[index].container.row_count)
+            are_new.append(self._marks[index].add(positions))
         if sum(map(np.count_nonzero, are_new)) == len(row_ids):
             return None
         firsts: Positions = np.unique(row_ids, return_index=True)[1]
         return firsts[np.concatenate(are_new)]
 
     def count_in(self, index: int) -> int:
-        return int(np.count_nonzero(self._marks[index]))
+        return self._marks[index].count
 
     def cover(self, indices: Iterable[int]) -> None:
         """The other rows of these containers go too, uncounted, since a patch brings them back."""
@@ -58,14 +83,14 @@ class RowSet:
         for index, marks in sorted(self._marks.items()):
             owner_id, start = addresses[index]
             if index >= len(refs):
-                positions = np.flatnonzero(marks) + start
+                positions = marks.positions() + start
                 found[owner_id] = np.append(found.get(owner_id, NO_POSITIONS), positions)
             elif index in self._covered or (
-                snapshot.epoch == LATEST and self.count_in(index) == refs[index].live_count
+                snapshot.epoch == LATEST and marks.count == refs[index].live_count
             ):
                 whole.append(owner_id)
             else:  # Half the bytes, since these are held until the commit.
-                found[owner_id] = np.flatnonzero(marks).astype(np.int32)
+                found[owner_id] = marks.positions().astype(np.int32)
         if snapshot.epoch != LATEST and not _are_live(snapshot, found):
             raise _conflict(snapshot)
         return {**dict.fromkeys(whole), **found}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, pairwise
 from typing import Any
 
@@ -24,6 +25,7 @@ from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.format.types import VARIANT, conform, sql_name
 from stylobate.format.variant.reordering import take_documents
+from stylobate.runtime import baton
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.evaluate import evaluate
 from stylobate.scan.paths import extract_paths
@@ -64,7 +66,7 @@ def read_positions(
         return read_rows(container, columns)
     gaps = np.flatnonzero(np.diff(positions // BLOCK_ROWS) > 1) + 1
     return pa.concat_tables(
-        read_rows(container, columns, int(near[0]), int(near[-1]) + 1).take(near - near[0])
+        take_rows(read_rows(container, columns, int(near[0]), int(near[-1]) + 1), near - near[0])
         for near in np.split(positions, gaps)
     )
 
@@ -119,6 +121,22 @@ def gather(
                 held, bytes_left, rows_left = [], bytes_max, rows_max
     if held:
         yield pa.concat_tables(held)
+
+
+def overlapped(write: Callable[[pa.Table], None], runs: Iterable[pa.Table]) -> None:
+    """Write each run on another thread while this one reads the next."""
+    writing: Future[None] | None = None
+    with ThreadPoolExecutor(1, "stylobate-write") as background:
+        for rows in runs:
+            if writing is not None:
+                writing.result()
+            if len(rows) < _PARALLEL_ROWS_MIN:
+                write(rows)
+            else:
+                baton.leave()
+                writing = background.submit(write, rows)
+        if writing is not None:
+            writing.result()
 
 
 def key_values(rows: pa.Table, key: Key) -> pa.ChunkedArray:
@@ -176,6 +194,8 @@ def split_row_ids(row_ids: Positions) -> list[tuple[int, Positions]]:
     if not len(row_ids):
         return []
     indices = range(int(row_ids[0]) >> 32, (int(row_ids[-1]) >> 32) + 1)
+    if len(indices) == 1:
+        return [(indices[0], row_ids & 0xFFFFFFFF)]
     edges = [0, *row_ids.searchsorted([index << 32 for index in indices[1:]]), len(row_ids)]
     spans = zip(indices, pairwise(edges), strict=True)
     return [(index, row_ids[a:b] & 0xFFFFFFFF) for index, (a, b) in spans if a < b]

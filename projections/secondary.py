@@ -14,6 +14,7 @@ from stylobate.catalog.state import ContainerRef
 from stylobate.projections.rows import (
     gather,
     input_columns,
+    overlapped,
     read_live,
 )
 from stylobate.projections.summary_rows import open_summariser, write_summarised
@@ -37,8 +38,8 @@ def derive(
     writer = ProjectionWriter(workspace, table, layout)
     columns = input_columns(layout.keys, table.columns_by_id)
     for partition, group in by_partition(refs).items():
-        for rows in gather(read_live(group, columns), workspace.storage.options.memory.run_bytes):
-            writer.write_partition(rows, partition)
+        runs = gather(read_live(group, columns), workspace.storage.options.memory.run_bytes)
+        overlapped(partial(writer.write_partition, partition=partition), runs)
     return writer.refs
 
 

@@ -3,22 +3,27 @@
 The caller keeps other merges, purges and fills of the table from running meanwhile.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import ColumnDef, KeyExpression, field_name
+from stylobate.catalog.definitions import KeyExpression, field_name
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import Catalog, ContainerRef, Projection, Table
 from stylobate.errors import ConflictError
+from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS
-from stylobate.projections.rows import gather, read_rows, with_keys
+from stylobate.format.types import conform
+from stylobate.projections.rows import gather, overlapped, read_rows, with_keys
 from stylobate.projections.secondary import stored_columns
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import EPOCHS, ORIGINS, ProjectionWriter
+from stylobate.scan.paths import read_column
+from stylobate.scan.request import Column
 from stylobate.tuple_mover import policy
 from stylobate.tuple_mover.merging import merge_sorted
 from stylobate.tuple_mover.publish import publish
@@ -67,8 +72,10 @@ class Rewrite:
         row_count = sum(run.row_count for run in plan.runs)
         full_rows = options.container_rows << max(0, plan.segment_bits - first.segment.bits)
         rows_max = -(-row_count // max(1, round(row_count / full_rows)))
-        for rows in gather(merged, options.memory.run_bytes, rows_max):
-            self._writer.write_partition(rows, first.partition, plan.segment_bits)
+        write = partial(
+            self._writer.write_partition, partition=first.partition, bits=plan.segment_bits
+        )
+        overlapped(write, gather(merged, options.memory.run_bytes, rows_max))
         return self._publish(self._writer.refs)
 
     def renew(self) -> int:
@@ -89,13 +96,16 @@ class Rewrite:
 
     def _read(self, ref: ContainerRef, start: int, stop: int) -> pa.Table:
         self._workspace.cancel.check()
-        container = ref.container
         expressions = [key for key in self._layout.keys if isinstance(key, KeyExpression)]
-        to_compute = {key.id for key in expressions} - container.column_types.keys()
-        stored: list[ColumnDef] = [
-            column for column in self._columns if column.id not in to_compute
-        ]
-        rows = with_keys(read_rows(container, stored, start, stop), expressions)
+        to_compute = {key.id for key in expressions} - ref.container.column_types.keys()
+        stored = [column for column in self._columns if column.id not in to_compute]
+        rows = read_rows(ref.container, stored, start, stop)
+        missing = (key for key in expressions if key.id in to_compute)
+        for key in _shredded_paths(ref.container, missing):
+            column = Column(key.inputs[0], key.type, path=key.path)
+            values = read_column(ref.container, column, start, stop)
+            rows = rows.append_column(field_name(key.id), conform(values, key.type))
+        rows = with_keys(rows, expressions)
         rows = rows.select([field_name(column.id) for column in self._columns])
         if self._is_super:
             epochs = np.maximum(ref.insert_epochs(start, stop), self._horizon)
@@ -122,6 +132,13 @@ class Rewrite:
             self._workspace, self._table.id, build, self._relocation if self._is_super else None
         )
         return sum(ref.row_count for ref in outputs)
+
+
+def _shredded_paths(container: Container, keys: Iterable[KeyExpression]) -> list[KeyExpression]:
+    """Those among the keys and their operands that leaves give, with no document tokenised."""
+    held = container.column_types
+    paths = {path.id: path for key in keys for path in (key, *key.operands) if path.path}
+    return [path for id_, path in paths.items() if id_ not in held and path.inputs[0] in held]
 
 
 def without_history(table: Table, catalog: Catalog) -> Table | None:

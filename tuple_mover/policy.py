@@ -43,10 +43,12 @@ def plan_mergeout(
     projection: Projection, options: StoreOptions, merges_all: bool = False
 ) -> MergePlan | None:
     """The cheapest merge that is due; with `merges_all`, any that leaves fewer runs or splits."""
+    if merges_all and not all(ref.is_in(projection.definition) for ref in projection.live_refs):
+        return None  # Or each container, once sorted, would be merged with all before it.
     plans = []
     for segment, runs in _groups(projection):
         for tier in [runs] if merges_all else _full_strata(runs, options):
-            chosen = _smallest(tier, options)
+            chosen = _smallest(tier, options, merges_all)
             row_count = sum(ref.live_count for run in chosen for ref in run.refs)
             bits = segment_bits(projection.definition, row_count, segment.bits, options)
             is_enough = len(chosen) >= (2 if merges_all else STRATUM_RATIO)
@@ -81,7 +83,7 @@ def _is_large(run: Run, options: StoreOptions) -> bool:
     )
 
 
-def _smallest(runs: list[Run], options: StoreOptions) -> tuple[Run, ...]:
+def _smallest(runs: list[Run], options: StoreOptions, merges_all: bool) -> tuple[Run, ...]:
     """As many as one merge may take, oldest first so that ties keep their order of arrival."""
     # A merge remembers where each row went, in four bytes, and should read whole blocks.
     rows_left, bytes_left = min(options.memory.run_bytes // 2, 1 << 31), options.memory.run_bytes
@@ -92,6 +94,9 @@ def _smallest(runs: list[Run], options: StoreOptions) -> tuple[Run, ...]:
         bytes_left -= first.raw_bytes * min(first.row_count, BLOCK_ROWS) // first.row_count
         if rows_left >= 0 and (bytes_left >= 0 or len(chosen) < LARGE_MERGE_INPUTS_MIN):
             chosen.append(run)
+    if merges_all and rows_left >= 0 and 1 < len(chosen) < len(runs):
+        # The first merge takes only so many that each later one is full, as in a Huffman code.
+        del chosen[(len(runs) - 2) % (len(chosen) - 1) + 2 :]
     return tuple(sorted(chosen, key=lambda run: run.refs[0].run))
 
 

@@ -16,6 +16,8 @@ _LIFTABLE = re.compile(
         (?P<type>DATE|TIMESTAMP)\s*+(?P<moment>{_STRING})(?!\s*+')
       | (?P<value>{_VALUE.pattern})(?P<terms>(?:\s*+[-+*]\s*+{_NUMBER.pattern})*+)
         (?=\s++[a-z]|\s*+(?:[),]|\Z)))
+    | (?P<assigned>\bCAST\(\(\s*+[a-z_][\w.]*+\s*+[-+*])\s*+
+        (?P<operand>{_NUMBER.pattern})(?=\s*+\)\ AS\b)  # An UPDATE's `v = v + 17`.
     | \bIN\s*+\((?P<listed>{_LISTED}(?:,{_LISTED}){{0,31}})\)""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -51,6 +53,8 @@ def lift_literals(sql: str, parameter_count: int) -> tuple[str, list[Lifted]]:
     def replace(found: re.Match[str]) -> str:
         if found["listed"]:
             return f"IN ({', '.join(map(lift, _VALUE.findall(found['listed'])))})"
+        if found["assigned"]:
+            return f"{found['assigned']} {lift(found['operand'])}"
         if found["moment"]:
             return f"{found['before']} CAST({lift(found['moment'])} AS {found['type']})"
         if not found["value"]:

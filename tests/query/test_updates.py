@@ -123,3 +123,15 @@ def test_a_row_that_is_joined_twice_is_changed_once(db):
     assert len(db.rows(f"UPDATE t SET n = -1 FROM {twice}")) == 4500
     assert len(db.rows(f"DELETE FROM t USING {twice}")) == 4500
     assert db.rows("SELECT count(*), min(n) FROM t") == [(25500, 0)]
+
+
+def test_a_new_literal_in_an_assignment_keeps_its_meaning(db):
+    oracle = duckdb.connect().execute(f"CREATE TABLE t ({_COLUMNS}); INSERT INTO t {_ROWS}")
+    for operand in ["+ 17", "+ 18", "* 1.5", "* 3", "- 0.5", "+ 5", "* 0"]:
+        for sql in [
+            f"UPDATE t SET n = n {operand} WHERE id = 5; SELECT n FROM t WHERE id = 5",
+            f"SELECT CAST((n {operand}) AS BIGINT) v FROM t GROUP BY n {operand} ORDER BY v",
+        ]:
+            assert db.rows(sql) == oracle.execute(sql).fetchall()
+    for operand in ["+ 2147483647", "+ 3000000000"]:
+        assert sqlstate_of(db.session, f"UPDATE t SET n = n {operand} WHERE id = 6")[:2] == "22"

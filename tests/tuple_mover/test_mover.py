@@ -1,10 +1,11 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from stylobate.catalog.definitions import ProjectionDef
+from stylobate.catalog.definitions import ProjectionDef, SortKey
 from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.state import ContainerRef, Projection, Segment
 from stylobate.errors import CancelledError
@@ -44,6 +45,19 @@ def planned(refs, merges_all=False):
 )
 def test_which_runs_are_merged(sizes, merged):
     assert [ref.row_count for ref in planned(map(run_of, range(len(sizes)), sizes))] == merged
+
+
+def test_a_full_merge_of_too_many_runs_rewrites_few_rows_twice():
+    refs = [run_of(id_, 1000) for id_ in range(policy.MERGE_INPUTS_MAX + 2)]
+    assert len(planned(refs, merges_all=True)) == 3
+    assert len(planned(refs[2:], merges_all=True)) == policy.MERGE_INPUTS_MAX
+
+
+def test_a_full_merge_waits_until_every_container_is_sorted():
+    layout, unsorted = ProjectionDef(sort_order=(SortKey(1),)), run_of(9, 10)
+    refs = tuple(replace(run_of(id_, 10), order=layout.order) for id_ in range(4))
+    assert policy.plan_mergeout(Projection(layout, refs), StoreOptions(), True)
+    assert not policy.plan_mergeout(Projection(layout, (*refs, unsorted)), StoreOptions(), True)
 
 
 def test_partitions_are_never_merged_together():
