@@ -33,7 +33,7 @@ def stream_rows(
     """Each batch's row count and columns."""
     types = [compact_type(c, scan.parts) if is_compact else c.type for c in columns]
     batch_rows = min(
-        max(_BATCH_ROWS_MIN, scan.row_count // _BATCHES_MIN),
+        max(1, scan.row_count // (_BATCHES_MIN * _BATCH_ROWS_MIN)) * _BATCH_ROWS_MIN,
         _BATCH_ROWS_MAX,
         max(VECTOR_ROWS, _BATCH_VALUES_MAX // max(1, len(columns))),
     )

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
-from stylobate.format.types import VARCHAR
+from stylobate.format.types import JSON, VARCHAR, VARIANT
 from stylobate.query.rules.aggregates import Grouping
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.eager_grouping import group_below_joins
@@ -58,11 +58,18 @@ class Runner:
         is_filter = select.keys is None and not select.order and select.offset is None
         if not is_filter or len(select.inputs) > 1 or not isinstance(source, str):
             return None
-        if any(term.kind != "column" for term in select.outputs) or any(options_for(self, select)):
+        outputs = list(map(self._as_stored, select.outputs))
+        if any(term.kind != "column" for term in outputs) or any(options_for(self, select)):
             return None
-        stage = NodeRun(self, self._tree(select, ()), select.outputs).stage()
+        stage = NodeRun(self, self._tree(select, ()), outputs).stage()
         limit = self.constants.count(select.limit)
-        return self.tables[source].scan(stage.request(select.outputs, limit))
+        return self.tables[source].scan(stage.request(outputs, limit))
+
+    def _as_stored(self, term: Term) -> Term:
+        """JSON cast to text keeps its bytes, so its column will do."""
+        if term.kind == "cast" and term.name[1] == "VARCHAR" and term.args[0].kind == "column":
+            return term.args[0] if self.constants.type_of(term.args[0]) in (JSON, VARIANT) else term
+        return term
 
     def open(self, source: Input, conditions: list[Term]) -> Scannable:
         """A subquery takes the key filters out of `conditions`, and applies them inside."""

@@ -37,7 +37,6 @@ class Query:
     parameters: frozenset[str] = frozenset()  # "1" for $1.
     estimates: Mapping[str, int] = field(default_factory=dict)  # Overrule the relations' own.
     original: str = ""  # The user's text, if literals were lifted out of `sql`.
-    is_lowered: bool = False  # Whether a lowering changed the text.
 
     @property
     def has_pivot(self) -> bool:
@@ -70,7 +69,7 @@ def bind(
             return bind(execution, tokens.rest(), given)
     text = binder.expand(sql, given or {}, depth=0)
     functions, parameters = frozenset(binder.functions), frozenset(binder.parameters)
-    return Query(text, binder.relations, functions, parameters, is_lowered=binder.is_lowered)
+    return Query(text, binder.relations, functions, parameters)
 
 
 class _Binder:
@@ -80,14 +79,12 @@ class _Binder:
         self.relations: dict[str, Relation] = {}
         self.functions: set[str] = set()
         self.parameters: set[str] = set()
-        self.is_lowered = False
 
     def expand(self, sql: str, given: Mapping[TableName, Relation], depth: int) -> str:
         check_view_depth(depth)
         engine = self._execution.engine
         for lowering in engine.extensions.lowerings:
             if (lowered := lowering(self._execution, sql)) is not None:
-                self.is_lowered |= lowered.sql != sql
                 sql, given = lowered.sql, {**given, **lowered.relations}
         analysis = engine.analyses.get(sql, lambda: analyse(engine.database, sql))
         if any(reference.position is None for reference in analysis.tables):
