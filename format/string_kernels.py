@@ -17,6 +17,8 @@ Words = NDArray[np.uint64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _NO_SIZE = np.uint64(1 << 63)
+_CODE_TYPES = {1: pa.uint8(), 2: pa.uint16(), 4: pa.uint32(), 8: pa.int64()}
+_take = pc.get_function("array_take")
 _QUICK_ROWS_MIN = 1024
 _SHORT_WORDS = 4
 _SHARED_BYTES_MAX = 48
@@ -55,7 +57,8 @@ def take_strings(
             )
             _take_short(offsets, text, codes.astype(np.uint32, copy=False), words, ends, out)
             return from_buffers(entries.type, len(codes), None, ends, out[: ends[-1]])
-    return entries.take(from_buffers(pa.from_numpy_dtype(codes.dtype), len(codes), valid, codes))
+    places = from_buffers(_CODE_TYPES[codes.itemsize], len(codes), valid, codes)
+    return _take.call([entries, places])  # `Array.take` spends longer on its options.
 
 
 def order_strings(strings: pa.Array) -> NDArray[np.uint64]:

@@ -4,6 +4,7 @@ Everything below the query layer passes columns in their canonical type. Nested 
 Arrow's list, struct and map over canonical types.
 """
 
+from collections import Counter
 from typing import Any
 
 import pyarrow as pa
@@ -52,6 +53,8 @@ SCALAR_TYPES: dict[str, pa.DataType] = {
 }
 # Extension types are not hashable, so they go by their text.
 _SCALAR_NAMES = {str(type_): name for name, type_ in SCALAR_TYPES.items()}
+_ID_COUNTS = Counter(type_.id for type_ in SCALAR_TYPES.values())
+_NAMES_BY_ID = {t.id: name for name, t in SCALAR_TYPES.items() if _ID_COUNTS[t.id] == 1}
 
 _WIDENED = {
     "halffloat": pa.float32(),
@@ -169,6 +172,8 @@ def sql_name(type_: pa.DataType) -> str:
     >>> sql_name(pa.list_(pa.decimal128(12, 2)))
     'DECIMAL(12,2)[]'
     """
+    if name := _NAMES_BY_ID.get(type_.id):
+        return name
     if pa.types.is_decimal(type_):
         return f"DECIMAL({type_.precision},{type_.scale})"
     if pa.types.is_map(type_):
@@ -183,6 +188,8 @@ def sql_name(type_: pa.DataType) -> str:
 
 def type_to_json(type_: pa.DataType) -> Any:
     """The stored form of a canonical type, in footers and in the catalog."""
+    if name := _NAMES_BY_ID.get(type_.id):
+        return name
     if pa.types.is_decimal(type_):
         return ["DECIMAL", type_.precision, type_.scale]
     if pa.types.is_map(type_):

@@ -113,4 +113,4 @@ def estimate_rows(predicate: Predicate, sources: Sequence[Source], context: Scan
 def _batch(row_count: int, arrays: list[pa.Array]) -> pa.RecordBatch:
     if not arrays:
         return pa.record_batch([pa.nulls(row_count)], ["0"]).select([])
-    return pa.record_batch(arrays, [str(position) for position in range(len(arrays))])
+    return pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(arrays)))))
