@@ -25,6 +25,7 @@ _FREE_VALUES = 1 << 16  # A range may always have this many; more only if rows o
 _FREE_COMBINATIONS = 1 << 10
 _ROWS_PER_VALUE_MIN = 4
 _RANGE_TABLES_BYTES = 8 << 20
+_SHARED_TEXT_LENGTH_MAX = 1024  # The cache does not count its keys.
 
 # A table over a range of numbers or times depends on no stored value, so statements share it.
 _range_tables = Shelf(PageCache(_RANGE_TABLES_BYTES))
@@ -39,7 +40,8 @@ def tabulate(apply: Apply, operands: Sequence[Ids], row_count: int, context: Sca
         raise Declined(f"{apply.sql} would be evaluated for {count} values")
     shapes = [(str(i.form.type), i.form.low, i.size, i.step, i.nullable) for i in operands]
     key = apply.sql, context.time_zone, *shapes, *map(id, entries)
-    if count <= _FREE_VALUES and all(each is None for each in entries):
+    is_small = count <= _FREE_VALUES and len(apply.sql) <= _SHARED_TEXT_LENGTH_MAX
+    if is_small and all(each is None for each in entries):
         return _range_tables.get(key, lambda: _evaluate(apply, operands, context))
     if key not in context.tables:  # The entries are kept, so that no others take their ids.
         context.tables[key] = _evaluate(apply, operands, context), entries

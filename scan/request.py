@@ -29,7 +29,8 @@ class Column:
     id: int
     type: pa.DataType = field(hash=False)
     name: str = field(default="", compare=False)  # For messages and EXPLAIN only.
-    fill: pa.Scalar | None = field(default=None, compare=False)  # Where a container lacks it.
+    # Where a container lacks it. After a rollback, another column may take the same id.
+    fill: pa.Scalar | None = field(default=None, hash=False)
     path: Path = ()
 
 

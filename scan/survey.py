@@ -56,8 +56,7 @@ def profile_at(containers: Iterable[Container], column: Column) -> Profile:
 
     total = Profile()
     for container in containers:
-        key = "profile", column.id, column.path
-        total |= container.shelf.get(key, partial(find, container)).profile
+        total |= container.shelf.get(("profile", column), partial(find, container)).profile
     return total
 
 
@@ -86,7 +85,7 @@ def _keys(container: Container, column: Column) -> _Keys:
         listed = _visit(container, column, lambda values: values.keys())
         return _Keys(list(dict.fromkeys(key for keys in listed for key in keys)))
 
-    return container.shelf.get(("keys", column.id, column.path), find)
+    return container.shelf.get(("keys", column), find)
 
 
 def _visit(

@@ -115,6 +115,8 @@ def _in_part(execution: Execution, query: Query, runner: Runner, plan: Plan) -> 
         names, database = _names(execution, query), execution.engine.database
         plan.remainders[is_large] = find_remainder(query.sql, names, database, **wanted)
     remainder = plan.remainders[is_large]
+    if remainder.has_parameter_in_name and query.original:
+        return query  # It is planned again, with its literals.
     if (added := remainder.relations(runner)) is None:
         return None
     sql, used = put_back(remainder.sql, execution.parameters)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from stylobate.format.types import INTERVAL
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import NULL, Term, operator
 from stylobate.scan.floats import DOUBLE
@@ -125,13 +124,11 @@ class Calculator:
 
     def _shift(self, term: Term, type_: pa.DataType) -> Expression | None:
         """What is added to a time, in the time's own units."""
-        own = self._constants.type_of(term)
         if type_ == _DATE:
-            return self._value(term) if pa.types.is_signed_integer(own) else None
-        span = self._constants.value(term).as_py() if own == INTERVAL and term.is_constant else None
-        if span is None or span.months or abs(span.days) > 10**7:
-            return None
-        return _integer(span.days * _DAY + span.nanoseconds // 1000)
+            is_days = pa.types.is_signed_integer(self._constants.type_of(term))
+            return self._value(term) if is_days else None
+        span = self._constants.microseconds(term)
+        return None if span is None else _integer(span)
 
     def _seconds_between(self, *ends: Term) -> Expression | None:
         """An interval's whole days and its remainder become seconds apart."""

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, to_keys
-from stylobate.format.types import TIMESTAMPTZ, VARCHAR, sql_name
+from stylobate.format.types import INTERVAL, TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.query.rules.listed_rows import elements_of
-from stylobate.query.rules.terms import COMPARISONS, Select, Term, columns_in
+from stylobate.query.rules.terms import PREDICATES, Select, Term, columns_in
 from stylobate.query.select.templates import Lifted
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.numbers import is_exact_number, scale_of
@@ -25,8 +25,8 @@ _SHORT_NUMBER = re.compile(r"-?\d{1,18}(\.\d{0,15})?|-?\.\d{1,15}")
 _ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 _MOMENT_TYPES = {"DATE": pa.date32(), "TIMESTAMP": pa.timestamp("us")}
 _EPOCH = datetime.datetime(1970, 1, 1)
+_DAYS_MAX = 10**7
 _TEXT_LENGTH_MAX = 4096  # Longer expressions are not cached.
-_PREDICATES = ("and", "or", "not", "is null", "in", "= any", "between", *COMPARISONS)
 
 
 class Constants:
@@ -119,6 +119,14 @@ class Constants:
         (digits,) = to_keys(pa.repeat(scalar, 1))
         return Fraction(int(digits), 10 ** scale_of(scalar.type))
 
+    def microseconds(self, term: Term) -> int | None:
+        """A constant interval's length, if it has no months. Arrow's own wraps at 292 years."""
+        is_known = term.is_constant and self.type_of(term) == INTERVAL
+        span = self.value(term).as_py() if is_known else None
+        if span is None or span.months or abs(span.days) > _DAYS_MAX:
+            return None
+        return int(self.value(Term("call", "epoch_us", term)).as_py())
+
     def elements(self, term: Term) -> pa.Array | None:
         """A constant list's values."""
         given = self._parameters[term.name - 1] if term.kind == "parameter" else None
@@ -142,7 +150,7 @@ class Constants:
             if source.types is not None:
                 return source.types[position]
             return self.type_of(source.source.outputs[position])
-        if term.kind == "holds" or term.is_operator(*_PREDICATES):
+        if term.kind == "holds" or term.is_operator(*PREDICATES):
             return pa.bool_()
         if term.kind == "grouping" or (term.kind == "aggregate" and "count" in term.name[0]):
             return pa.int64()

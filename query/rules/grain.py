@@ -10,6 +10,7 @@ from stylobate.format.types import INTERVAL
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import Term
 
+UTC_ZONES = ("UTC", "Etc/UTC")
 _DAY = 86_400
 _ZONE_STEP = 900  # Today's zones are offset by quarters of an hour; the scan checks the others.
 # The coarsest unit within which each part of a time stays the same.
@@ -37,7 +38,7 @@ def grain_of(term: Term, moment: Term, type_: pa.DataType, constants: Constants)
     if not pa.types.is_timestamp(type_) or type_.unit == "ns":  # Those are rounded when cast.
         return 1
     seconds = _seconds(term, moment, constants)
-    if seconds and type_.tz is not None and constants.time_zone not in ("UTC", "Etc/UTC"):
+    if seconds and type_.tz is not None and constants.time_zone not in UTC_ZONES:
         seconds = math.gcd(seconds, _ZONE_STEP)
     return (seconds or 0) * _TICKS_PER_SECOND[type_.unit] or 1
 
@@ -78,9 +79,8 @@ def _seconds(term: Term, moment: Term, constants: Constants) -> int | None:
 
 
 def _bucket_seconds(width: Term, constants: Constants) -> int | None:
-    """Buckets are counted from some midnight."""
+    """Buckets are counted from some midnight, and one of months is whole days."""
+    if (span := constants.microseconds(width)) is not None:
+        return None if span % 10**6 else math.gcd(span // 10**6, _DAY)
     is_known = width.is_constant and constants.type_of(width) == INTERVAL
-    span = constants.value(width).as_py() if is_known else None
-    if span is None or span.nanoseconds % 10**9:
-        return None
-    return math.gcd(span.days * _DAY + span.nanoseconds // 10**9, _DAY)
+    return _DAY if is_known and getattr(constants.value(width).as_py(), "months", 0) else None

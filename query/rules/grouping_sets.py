@@ -17,6 +17,8 @@ from stylobate.scan.vectors import Relation, Vector
 if TYPE_CHECKING:
     from stylobate.query.rules.runner import Runner
 
+_COPY_COUNT = 3  # Groups are held by set, then joined, and once more when they are sorted.
+
 
 def run_grouping_sets(runner: Runner, select: Select) -> Relation:
     keys, measures, sets = select.keys or [], select.measures, select.sets
@@ -27,7 +29,7 @@ def run_grouping_sets(runner: Runner, select: Select) -> Relation:
     finest = Derived(runner.run(select.memo["finest"]), runner.context)
     partials = zip(measures, finest.columns[len(keys) :], strict=True)
     aggregates = tuple(rolled_up(measure.name[0], column) for measure, column in partials)
-    pieces, row_counts = [], []
+    pieces, row_counts, held_bytes = [], [], 0
     for kept in sets:
         request = ScanRequest(tuple(finest.columns[place] for place in kept), aggregates=aggregates)
         groups = finest.collect(request)
@@ -39,6 +41,9 @@ def run_grouping_sets(runner: Runner, select: Select) -> Relation:
         ]
         pieces.append([*all_keys, *arrays[len(kept) :]])
         row_counts.append(groups.row_count)
+        held_bytes += sum(array.nbytes for array in pieces[-1])
+        if held_bytes * _COPY_COUNT > runner.context.memory_bytes:
+            raise Declined("the groups of all the sets do not fit in memory")
     vectors = [Vector.deferred(pa.concat_arrays(arrays)) for arrays in zip(*pieces, strict=True)]
     groupings = groupings_in(select.results)
     for term in groupings:

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous
-from stylobate.format.types import VARCHAR
+from stylobate.format.types import INTERVAL, VARCHAR
 from stylobate.query.rules.terms import NULL, Input, Select
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.run import Declined, can_filter
@@ -18,6 +18,8 @@ _ELEMENT_TYPES = {int: pa.int64(), str: VARCHAR, datetime.date: pa.date32()}
 def listed_input(sql: str, row_count: int) -> tuple[Input, list[str]]:
     """An input for VALUES, and its columns' names."""
     schema = _evaluate(sql, "UTC").schema
+    if INTERVAL in schema.types:
+        raise Declined("VALUES has an interval, which may be too long for Arrow")
     select = Select(outputs=[NULL] * len(schema), listed=(sql, row_count))
     return Input(select, schema.types), schema.names
 

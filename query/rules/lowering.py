@@ -13,7 +13,7 @@ from stylobate.query.rules.arithmetic import Calculator, as_choice, converts, is
 from stylobate.query.rules.comparisons import between_operands, compare_with_constant, in_type_of
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of, truncates_to_grain
-from stylobate.query.rules.terms import COMPARISONS, NULL, Term, operator
+from stylobate.query.rules.terms import COMPARISONS, NULL, PREDICATES, Term, operator
 from stylobate.query.rules.terms import TRUE as TRUE_TERM
 from stylobate.scan.request import (
     FALSE,
@@ -39,7 +39,6 @@ from stylobate.scan.run import Declined, can_filter
 
 _YES, _NO = Constant(pa.scalar(True)), Constant(pa.scalar(False))
 _UNKNOWN = Constant(pa.scalar(None, pa.bool_()))
-_LOGIC = ("and", "or", "not", "is null", "in", "= any", "between", *COMPARISONS)
 _TABLE_OPERANDS_MAX = 4
 _CHOICE_PARTS_MAX = 64  # A longer CASE is better off as a lookup table.
 # What stands before and after the text that each function looks for.
@@ -70,7 +69,10 @@ class Lowering:
             return Constant(self._constants.value(term))
         if term.kind == "holds":
             return Case(self.predicate(term.args[0]), _YES, _NO, pa.bool_())
-        if term.is_operator(*_LOGIC) and (predicate := self._native_predicate(term)) is not None:
+        if (
+            term.is_operator(*PREDICATES)
+            and (predicate := self._native_predicate(term)) is not None
+        ):
             otherwise = Case(negate(predicate), _NO, _UNKNOWN, pa.bool_())
             return Case(predicate, _YES, otherwise, pa.bool_())
         return self._native_value(term) or self._lookup_table(term)
@@ -99,7 +101,7 @@ class Lowering:
         if self._known(term) is None and not term.is_constant:
             if (predicate := self._native_predicate(term)) is not None:
                 return predicate
-            if term.is_operator(*_LOGIC):
+            if term.is_operator(*PREDICATES):
                 return Compare("=", self._lookup_table(term), _YES)
         if (value := self.value(term)).type != pa.bool_():
             raise Declined("a condition is not a BOOLEAN")

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count, filterfalse
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -38,6 +39,7 @@ class Remainder:
     parts: dict[str, Select] = field(default_factory=dict)
     joins: list[Select] = field(default_factory=list)
     renamed: dict[Input, str] = field(default_factory=dict)
+    has_parameter_in_name: bool = False  # An inner column is named after a text that has one.
 
     def relations(self, runner: Runner) -> dict[str, Relation] | None:
         """What the new names stand for in this run. None if the scan has nothing to add."""
@@ -59,11 +61,12 @@ class Remainder:
 def find_remainder(
     sql: str, names: Names, database: Database, *, with_parts: bool, with_joins: bool
 ) -> Remainder:
-    finder, (tree, _) = _Finder(database, with_parts, with_joins), parse(database, sql)
+    tree, _ = parse(database, sql)
+    finder = _Finder(tree, database, with_parts, with_joins)
     finder.visit(tree["node"], names)
     remainder = finder.remainder
     for table, node in finder.table_nodes.items():
-        name = remainder.renamed[table] = f"{table.source} {len(remainder.renamed) + 1}"
+        name = remainder.renamed[table] = finder.new_name(str(table.source))
         node.setdefault("alias", node["table_name"])
         node |= {"table_name": name, "qualified_name": {"path": [name]}}
     if remainder.parts or remainder.renamed:
@@ -72,14 +75,28 @@ def find_remainder(
 
 
 class _Finder:
-    def __init__(self, database: Database, with_parts: bool, with_joins: bool) -> None:
+    def __init__(self, tree: Node, database: Database, with_parts: bool, with_joins: bool) -> None:
         self.remainder = Remainder()
         self.table_nodes: dict[Input, Node] = {}
         self._database, self._with_parts, self._with_joins = database, with_parts, with_joins
+        self._root = tree["node"]
+        self._taken = {  # The names of tables and of common table expressions.
+            name.lower()
+            for node in nodes_of(tree)
+            if isinstance(name := node.get("table_name") or node.get("key"), str)
+        }
+
+    def new_name(self, stem: str) -> str:
+        name = next(filterfalse(self._taken.__contains__, (f"{stem} {n}" for n in count(1))))
+        self._taken.add(name)
+        return name
 
     def visit(self, node: Node, names: Names) -> None:
         if "cte_name" in node:  # What is recursive must be read afresh on each round.
             return
+        if node is not self._root:  # An output is named after its subqueries, which may change.
+            for output in filter(_has_subquery, _unnamed_outputs(node)):
+                output["alias"] = self._name_of(output)
         has_joins = self._with_joins and self._note_joins(node, names)
         for inner, visible in _inner_queries(node, names):
             if has_joins and not self._is_apart(inner):
@@ -115,7 +132,7 @@ class _Finder:
             select = read_select(node, names)
             reduces = select.keys is not None or select.limit is not None
             if reduces and (aliases := self._output_names(node, select)):
-                name = f"scan {len(self.remainder.parts) + 1}"
+                name = self.new_name("scan")
                 self.remainder.parts[name] = select
                 pairs = zip(_column_names(select), map(quote_name, aliases), strict=True)
                 outputs = ", ".join(f"{column} AS {alias}" for column, alias in pairs)
@@ -127,15 +144,31 @@ class _Finder:
 
     def _output_names(self, node: Node, select: Select) -> list[str] | None:
         """None if `*` passes on a column that has no alias."""
-        unnamed = [
-            each
-            for each in node["select_list"]
-            if "alias" not in each and each["class"] not in ("STAR", "COLUMN_REF")
-        ]
+        unnamed = _unnamed_outputs(node)
         if len(unnamed) != select.names.count(""):
             return None
-        texts = map(expression_text, unnamed)
+        texts = map(self._name_of, unnamed)
         return [name or next(texts) for name in select.names]
+
+    def _name_of(self, output: Node) -> str:
+        self.remainder.has_parameter_in_name |= any(
+            part.get("class") == "PARAMETER" for part in nodes_of(output)
+        )
+        return expression_text(output)
+
+
+def _unnamed_outputs(node: Node) -> list[Node]:
+    return [
+        each
+        for each in node.get("select_list", ())
+        if "alias" not in each and each["class"] not in ("STAR", "COLUMN_REF")
+    ]
+
+
+def _has_subquery(output: Node) -> bool:
+    """COLUMNS makes several outputs, which take their columns' names."""
+    parts = list(nodes_of(output))
+    return any("subquery" in part for part in parts) and not any(p.get("columns") for p in parts)
 
 
 def _column_names(select: Select) -> list[str]:

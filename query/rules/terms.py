@@ -31,6 +31,7 @@ Kind: TypeAlias = Literal[
 JoinKind: TypeAlias = Literal["inner", "left", "semi", "anti", "not in"]
 
 COMPARISONS = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}  # And mirrored.
+PREDICATES = ("and", "or", "not", "is null", "in", "= any", "between", *COMPARISONS)
 _SYNTAX = {
     "not": "(NOT {})",
     "is null": "({} IS NULL)",
@@ -42,7 +43,10 @@ _NO_INPUTS: frozenset[Input] = frozenset()
 _VARYING = ("parameter", "now", "subquery")
 # Past these DuckDB is quicker. A shared part counts at each use, as it is walked at each.
 _DEPTH_MAX, _SIZE_MAX = 100, 20_000
-_LOWERED_TWICE = {"coalesce", "in", "between", *COMPARISONS}
+_TIMES_LOWERED = {  # The operands of these are lowered more than once.
+    **{("operator", name): 2 for name in ("coalesce", "in", "between", *COMPARISONS)},
+    **{("call", name): 3 for name in ("abs", "greatest", "least", "nullif")},
+}
 
 
 class Term:
@@ -60,7 +64,7 @@ class Term:
         self._size: int = 1
         self._depth: int = 1
         hashed = hash((kind, name))
-        uses = 2 if kind == "operator" and name in _LOWERED_TWICE else 1
+        uses = _TIMES_LOWERED.get((kind, name), 1) if args else 1
         for arg in args:
             self.inputs |= arg.inputs
             self.has_aggregate |= arg.has_aggregate

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -37,6 +36,7 @@ _DENIED_FUNCTIONS = {*GATEWAYS.values(), "json_serialize_plan", "write_log", "pg
 _PIVOT_STOPS = {",", "IN", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"}
 
 _recent_trees: TextCache[tuple[str, list[int], str]] = TextCache(32)
+_recent_texts: TextCache[str] = TextCache(256)
 
 
 class TableReference(NamedTuple):
@@ -81,10 +81,10 @@ def _serialized(database: Database, sql: str) -> tuple[str, list[int], str]:
 
 def as_sql(query: Node) -> str:
     """The text of a query's node, such as `parse` gives inside its tree."""
-    return _deserialised(json.dumps({"error": False, "statements": [{"node": query}]}))
+    document = json.dumps({"error": False, "statements": [{"node": query}]})
+    return _recent_texts.get(document, lambda: _deserialised(document))
 
 
-@lru_cache(256)
 def _deserialised(document: str) -> str:
     return str(query_table(f"SELECT json_deserialize_sql({quote_text(document)})", None)[0][0])
 

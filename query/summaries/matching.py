@@ -17,7 +17,7 @@ import pyarrow as pa
 from stylobate.catalog.summaries import Bucket, Dimension, Summary
 from stylobate.format.types import TIMESTAMPTZ, sql_name
 from stylobate.query.rules.constants import Constants
-from stylobate.query.rules.grain import unit_of
+from stylobate.query.rules.grain import UTC_ZONES, unit_of
 from stylobate.query.rules.terms import (
     COMPARISONS,
     TRUE,
@@ -194,7 +194,7 @@ class _Restater:
         place, unit = found
         for bucket in reversed(self._buckets(term.args[place])):
             type_ = bucket.operand.type
-            is_local = type_ == TIMESTAMPTZ and self._summary.time_zone not in times.UTC_ZONES
+            is_local = type_ == TIMESTAMPTZ and self._summary.time_zone not in UTC_ZONES
             if times.divides(bucket.unit, unit, is_local):
                 args, start = list(term.args), self._keys[bucket.key.sql]
                 is_same = bucket.key.type == type_

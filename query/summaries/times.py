@@ -13,12 +13,12 @@ from stylobate.catalog.summaries import UNIT_SECONDS, is_time
 from stylobate.format.types import TIMESTAMPTZ, sql_name
 from stylobate.query.rules.comparisons import between_operands, in_type_of
 from stylobate.query.rules.constants import Constants
+from stylobate.query.rules.grain import UTC_ZONES
 from stylobate.query.rules.terms import COMPARISONS, Term, operator
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.run import Declined
 
 DAY_MICROSECONDS = 86_400 * 10**6
-UTC_ZONES = ("UTC", "Etc/UTC")
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MONDAY = 4 * DAY_MICROSECONDS  # The first after 1970 began.

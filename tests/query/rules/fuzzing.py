@@ -51,7 +51,17 @@ _CONSTANTS = {
     "bool": ["true", "false"],
 }  # fmt: skip
 _FUNCTIONS = {
-    "int": ["{} % 5", "{} // 4", "-{}", "abs({})", "coalesce({}, 9)", "{} + 1", "{} * 300"],
+    "int": [
+        "{} % 5",
+        "{} // 4",
+        "-{}",
+        "abs({})",
+        "coalesce({}, 9)",
+        "{} + 1",
+        "{} * 300",
+        "greatest({}, 3)",
+        "nullif({}, 7)",
+    ],
     "decimal": ["round({})", "{} * (1 - 0.25)", "coalesce({}, 0)", "{}::DECIMAL(18,4)"],
     "float": ["{} * 2", "{} / 4", "coalesce({}, 1)", "floor({})"],
     "text": ["upper({})", "left({}, 1)", "coalesce({}, 'none')", "{} || '!'"],
@@ -212,7 +222,16 @@ class QueryMaker:
 
     def _aggregate(self):
         function = self.pick(["count", "distinct", "sum", "sum", "avg", "min", "max", "star"])
-        if function in ("sum", "avg"):
+        if self.random.random() < 0.15:
+            call = self.pick(
+                [
+                    f"quantile_disc({self._key()}, 0.3)",
+                    "median(f.price)",
+                    f"{self.pick(['bool_or', 'bool_and', 'count_if'])}({self._comparison()})",
+                    "arg_max({0}, {0})".format(self._key()),
+                ]
+            )
+        elif function in ("sum", "avg"):
             call = f"{function}({self._value(['int', 'decimal', 'float'])[0]})"
         elif function == "distinct":
             call = f"count(DISTINCT {self._value()[0]})"

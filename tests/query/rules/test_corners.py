@@ -4,6 +4,7 @@ import duckdb
 import pytest
 
 from stylobate.errors import StylobateError
+from stylobate.query.rules import reduction
 from tests.query.rules.fuzzing import build
 from tests.support.engine import Database, rows_of
 
@@ -16,8 +17,10 @@ SETUP = [
     " (NULL, 1, 1, 'infinity', 0.5, NULL, [], 1)",
     "INSERT INTO ends VALUES (9223372036854775807, 9223372036854775807, 1, NULL, NULL, NULL, NULL,"
     " 3)",
+    'CREATE TABLE "facts 1" AS SELECT 1 AS z',
     "INSERT INTO ends VALUES (3, 2, 1, 'infinity', 2, -0.0::DOUBLE, ['b'], 1)",
 ]
+ONE_SHOP = "facts JOIN shops s ON s.id = shop WHERE s.name = 'shop 3'"
 
 
 def nested(inner, outer, depth):
@@ -51,6 +54,17 @@ QUERIES = [
     "SELECT * FROM regions JOIN (SELECT id, id AS again FROM shops) USING (id)",
     "SELECT * FROM (SELECT id, id AS again FROM regions) JOIN shops USING (id)",
     "SELECT to_json(t)::VARCHAR FROM (SELECT count(*), max(qty) + 1 FROM facts) t",
+    "SELECT t::VARCHAR FROM (SELECT count(*) > 5 FROM facts) t"
+    "; SELECT t::VARCHAR FROM (SELECT count(*) > 6 FROM facts) t",
+    "SELECT t::VARCHAR FROM (SELECT (SELECT max(id) FROM shops)) t",
+    f"SELECT t::VARCHAR FROM (SELECT (SELECT mode(shop) FROM {ONE_SHOP})) t",
+    "SELECT t::VARCHAR FROM (SELECT COLUMNS('id') + (SELECT max(id) FROM shops) FROM regions) t",
+    'WITH "Scan 1"(c0) AS (FROM range(1)) SELECT n, rank() OVER ()'
+    " FROM (SELECT count(*) AS n FROM facts)",
+    f'SELECT count(*), (SELECT mode(1) + count(*) FROM "facts 1") FROM {ONE_SHOP}',
+    "SELECT ts + INTERVAL 3000000 HOUR, ts - INTERVAL '1 day -3 microseconds' FROM facts",
+    "SELECT time_bucket(to_seconds(1e10), ts) FROM facts",
+    "SELECT ts + span FROM facts, (VALUES (1, to_hours(3000000))) v(k, span) WHERE k = id",
     "SELECT count(*) FROM facts UNION ALL BY NAME SELECT max(id) FROM facts",
     "SELECT count(*) AS c, 1 FROM ((SELECT min(id) FROM shops) NATURAL JOIN"
     " (SELECT min(id), 5 FROM regions))",
@@ -102,6 +116,8 @@ QUERIES = [
     f"SELECT sum({' + '.join(['id'] * 150)}) FROM facts",
     f"SELECT sum(id) FROM ({nested('FROM regions', 'SELECT id + id AS id FROM ({})', 30)})",
     f"SELECT {nested('id > 2', '({}) = (id > 1)', 30)} AS x FROM regions",
+    f"SELECT sum({nested('qty', 'abs({} - 1)', 30)}) FROM facts",
+    f"SELECT sum({nested('qty', 'greatest(shop, {})', 30)}) FROM facts",
     chain_of_ctes(18),
 ]
 
@@ -119,7 +135,9 @@ def both(tmp_path_factory):
 
 
 @pytest.mark.parametrize("queries", QUERIES, ids=lambda sql: sql[:70])
-def test_corner(both, queries):
+def test_corner(both, queries, monkeypatch):
+    monkeypatch.setattr(reduction, "ROWS_MIN", 0)
+    monkeypatch.setattr(reduction, "_REDUCTION_MIN", 1)
     database, oracle = both
     for sql in queries.split("; "):
         try:
@@ -156,3 +174,21 @@ def test_a_query_left_partly_to_duckdb_has_its_own_literals_on_each_run(database
     assert rows_of(first) == [(0, False, False, 8)]
     assert rows_of(second) == [(0, True, True, 9)]
     assert second.column_names[1] == "(n > 4)"
+
+
+@pytest.mark.parametrize(
+    ("type_", "first", "second", "read"),
+    [
+        ("INTEGER", "1", "2", "q"),
+        ("INTEGER", "NULL", "2", "q"),
+        ("INTEGER[]", "[1]", "[2]", "q[1]"),
+        ("VARIANT", """'{"a": "x"}'::JSON""", """'{"a": 2}'::JSON""", "q.a::VARCHAR"),
+    ],
+)
+def test_a_column_that_was_rolled_back_leaves_no_default(database, type_, first, second, read):
+    database.run("CREATE TABLE r AS FROM range(3)")
+    database.task("moveout")
+    sql = f"SELECT {read}, count(*) FROM r GROUP BY 1"
+    database.run(f"BEGIN; ALTER TABLE r ADD q {type_} DEFAULT {first}; {sql}; ROLLBACK")
+    database.run(f"ALTER TABLE r ADD q {type_} DEFAULT {second}")
+    assert [(int(value), count) for value, count in database.rows(sql)] == [(2, 3)]

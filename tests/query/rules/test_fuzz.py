@@ -68,6 +68,12 @@ def some_thresholds_lowered(rng):
         yield
 
 
+def with_other_numbers(sql, rng):
+    """The same plan serves it, since equal numbers stay equal."""
+    shift = rng.choice([1, 3, 50, 2**31])
+    return re.sub(r"(?<=[<>=] )\d+\b", lambda number: str(int(number[0]) + shift), sql)
+
+
 def agrees(database, oracle, sql, ordered, our_sql=None):
     """False if DuckDB itself fails, as on an overflow. It may then be ours that prunes the row."""
     try:
@@ -102,6 +108,8 @@ def test_random_queries(tmp_path, fact_count, share):
         database.run(f"SET pushdown = {'off' if seed % 10 == 9 else 'on'}")
         with some_thresholds_lowered(rng) if fact_count < 10_000 else contextlib.nullcontext():
             answered += agrees(database, oracle, sql, ordered)
+            if seed % 3 == 0:
+                agrees(database, oracle, with_other_numbers(sql, rng), ordered)
     database.close()
     assert answered > 0.7 * len(seeds)
 

@@ -13,6 +13,7 @@ from stylobate.query.designing.needs import needs_of
 from tests.query.rules.fuzzing import QueryMaker, build
 from tests.query.rules.test_fuzz import FIRST_SEED, QUERY_COUNT, agrees
 
+UNMERGEABLE = re.compile("median|quantile|arg_max")
 MOMENTS = [
     "2024-03-09 07:12:01",
     "2024-03-10",
@@ -70,6 +71,8 @@ def test_random_queries_with_summaries(database):
         for run in (database.run, oracle.execute):
             run(f"SET TimeZone = '{zone}'")
         sql, ordered = grouping_query(rng)
+        while UNMERGEABLE.search(sql):  # No summary is made for it; the last query may have one.
+            sql, ordered = grouping_query(rng)
         if not agrees(database, oracle, sql, ordered):
             continue
         if summarise_last_query(database, rng, f"summary_{seed}"):

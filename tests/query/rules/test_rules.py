@@ -168,3 +168,11 @@ def test_the_clock_is_read_on_each_run(both):
 def test_volatile_functions_are_not_tabulated(both):
     database, _ = both
     assert database.value("SELECT count(DISTINCT shop + random()) FROM facts") > 100_000
+
+
+def test_grouping_sets_that_outgrow_memory_are_left_to_duckdb(both, monkeypatch):
+    monkeypatch.setattr("stylobate.query.rules.grouping_sets._COPY_COUNT", 1 << 40)
+    database, oracle = both
+    sql = "SELECT tag, flag, count(*) FROM facts GROUP BY CUBE (tag, flag)"
+    assert "all the sets do not fit in memory" in explain(database, sql)
+    oracle.assert_same(database.run(sql), sql)
