@@ -35,7 +35,7 @@ def sort_codes(keys: Sequence[Words]) -> NDArray[np.int64] | None:
     row_count = len(keys[0])
     index_bits = row_count.bit_length()
     words = _pack_words(keys, 64 - index_bits)
-    if _ascend(words):
+    if _ascend([word[:_PROBED_ROWS] for word in words]) and _ascend(words):
         return None
     # Each pass sorts a word with the row's position below it, which is stable, and lets numpy
     # use its vectorised sort of plain values.

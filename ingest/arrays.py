@@ -1,6 +1,6 @@
 """Small steps on Arrow arrays that the conversions share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -33,9 +33,11 @@ def cast_or_null(texts: pa.Array, type_: pa.DataType) -> pa.Array:
         return conform(computed(f"TRY_CAST(x AS {sql_name(type_)})", texts), type_)
 
 
-def without_columns(row_count: int) -> pa.Table:
+def table_of(columns: Sequence[pa.Array], fields: pa.Schema, row_count: int) -> pa.Table:
     """A table with no columns keeps its length only by having had one."""
-    return pa.table({"": pa.nulls(row_count)}).select([])
+    if not columns:
+        return pa.table({"": pa.nulls(row_count)}).select([])
+    return pa.Table.from_arrays(columns, schema=fields)
 
 
 def runs(batches: Iterable[pa.RecordBatch], size_bytes: int) -> Iterator[list[pa.RecordBatch]]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from stylobate.ingest.arrays import runs
-from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
+from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader, ready
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, Predicate
 
@@ -14,18 +14,14 @@ _FILE_MAGIC = b"ARROW1"
 _CHUNK_BYTES = 8 << 20  # Small batches go together, since each chunk has a fixed cost.
 
 
-class ArrowReader(Reader):
+class ArrowReader(SeekingReader):
     def __init__(self, source: Source, request: ReadRequest) -> None:
         super().__init__(source, request)
-        self._file = source.seekable(request.scratch)
-        self._is_stream = self._file.read_at(len(_FILE_MAGIC), 0) != _FILE_MAGIC
-
-    def close(self) -> None:
-        self._file.close()
+        self._is_stream = self.file.read_at(len(_FILE_MAGIC), 0) != _FILE_MAGIC
 
     def _open(self) -> pa.ipc.RecordBatchStreamReader | pa.ipc.RecordBatchFileReader:
-        self._file.seek(0)
-        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(self._file)
+        self.file.seek(0)
+        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(self.file)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -40,4 +36,4 @@ class ArrowReader(Reader):
             done_bytes += rows.get_total_buffer_size()
             rows = rows.select(columns)
             rows.validate(full=True)  # IPC is taken on trust, and kernels check no bounds.
-            yield ready(Chunk(rows, progress=min(1.0, done_bytes / self._file.size())))
+            yield ready(Chunk(rows, progress=min(1.0, done_bytes / self.file.size())))

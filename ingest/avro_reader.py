@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.types import BLOB, TIMESTAMPTZ, UUID, VARCHAR, VARIANT
+from stylobate.ingest.arrays import table_of
 from stylobate.ingest.python_values import array_from_python
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready
 from stylobate.scan.request import TRUE, Predicate
@@ -88,9 +89,12 @@ class AvroReader(Reader):
             yield ready(Chunk(self._table(held, columns), progress=1.0))
 
     def _table(self, records: list[Any], columns: Sequence[int]) -> pa.Table:
-        array = array_from_python(records, self._row_type)
-        arrays = array.flatten() if pa.types.is_struct(array.type) else [array]
-        return pa.Table.from_arrays(arrays, schema=self.schema).select(columns)
+        fields = self.fields_at(columns)
+        if not pa.types.is_struct(self._row_type):
+            arrays = [array_from_python(records, field.type) for field in fields]
+        else:
+            arrays = array_from_python(records, pa.struct(fields)).flatten() if fields else []
+        return table_of(arrays, fields, len(records))
 
 
 def _arrow_type(schema: Any, named: dict[str, pa.DataType]) -> pa.DataType:

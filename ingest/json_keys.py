@@ -22,7 +22,7 @@ from stylobate.format.variant.tokeniser import (
     START,
 )
 from stylobate.format.variant.values import KIND_NAMES, Profile
-from stylobate.ingest.arrays import without_columns
+from stylobate.ingest.arrays import table_of
 from stylobate.runtime.kernels import kernel
 from stylobate.scan.variant_casts import cast_values
 
@@ -61,7 +61,7 @@ def key_columns(tape: Tape, roots: Tokens, fields: pa.Schema) -> pa.Table:
         cast_values(Parsed(tape, values), type_)
         for values, type_ in zip(_members(tape, roots, fields.names), fields.types, strict=True)
     ]
-    return pa.table(columns, schema=fields) if columns else without_columns(len(roots))
+    return table_of(columns, fields, len(roots))
 
 
 def _members(tape: Tape, roots: Tokens, keys: list[str]) -> Sequence[Tokens]:

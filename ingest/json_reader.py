@@ -81,10 +81,9 @@ class JsonReader(Reader):
         )
 
     def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
-        fields = pa.schema([self.schema.field(position) for position in columns])
         name = self._document_column
         if name is None:
-            return self._jobs(partial(self._as_columns, fields))
+            return self._jobs(partial(self._as_columns, self.fields_at(columns)))
         return self._jobs(partial(self._as_documents, name), packed=True)
 
     @cached_property

@@ -6,21 +6,17 @@ from functools import cached_property
 import pyarrow as pa
 from pyarrow import orc
 
-from stylobate.ingest.reader import Chunk, Piece, Reader, ReadRequest, ready
+from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader, ready
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, Predicate
 
 _BATCH_ROWS = 1 << 16
 
 
-class OrcReader(Reader):
+class OrcReader(SeekingReader):
     def __init__(self, source: Source, request: ReadRequest) -> None:
         super().__init__(source, request)
-        self._file = source.seekable(request.scratch)
-        self._orc = orc.ORCFile(self._file)
-
-    def close(self) -> None:
-        self._file.close()
+        self._orc = orc.ORCFile(self.file)
 
     @cached_property
     def schema(self) -> pa.Schema:

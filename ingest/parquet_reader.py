@@ -11,32 +11,31 @@ import pyarrow.parquet as pq
 from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.casting import storable_type
-from stylobate.ingest.reader import CODED_TEXT, Chunk, Piece, Reader, ReadRequest, ready
+from stylobate.ingest.reader import CODED_TEXT, Chunk, Piece, ReadRequest, SeekingReader, ready
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, And, Column, Compare, Constant, In, IsNull, Or, Predicate
 
 _NANOSECOND_RANGE_MS = (1 << 63) // 1_000_000
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+_PROBED_ROWS = 1 << 16
 _CODE_BYTES_MAX = 2
 _VALUE_BYTES = 16  # Dictionary pages hide a group's decoded size, so each value counts this too.
 
 
-class ParquetReader(Reader):
+class ParquetReader(SeekingReader):
     def __init__(self, source: Source, request: ReadRequest) -> None:
         super().__init__(source, request)
-        self._file = source.seekable(request.scratch)
-        self._metadata = pq.read_metadata(self._file)
-
-    def close(self) -> None:
-        self._file.close()
+        self._metadata = pq.read_metadata(self.file)
 
     @cached_property
     def schema(self) -> pa.Schema:
         return self._open(self._int96_unit).schema_arrow
 
-    def _open(self, int96_unit: str, coded: Sequence[int] = ()) -> pq.ParquetFile:
-        return pq.ParquetFile(
-            self._file,
+    def _open(self, int96_unit: str, coded: Sequence[int] = ()) -> pq.ParquetReader:
+        """Not a ParquetFile, which walks every column's path in Python each time."""
+        reader = pq.ParquetReader()
+        reader.open(
+            self.file,
             metadata=self._metadata,
             coerce_int96_timestamp_unit=int96_unit,
             page_checksum_verification=True,
@@ -44,13 +43,18 @@ class ParquetReader(Reader):
             binary_type=None if coded else pa.large_binary(),  # With this, Arrow gives no codes.
             pre_buffer=False,
             buffer_size=1 << 20,
+            arrow_extensions_enabled=True,
         )
+        return reader
 
     @cached_property
     def _int96_unit(self) -> str:
         """Nanoseconds wrap silently outside 1677 to 2262, so such files get microseconds."""
-        names = [leaf.path for leaf in self._metadata.schema if leaf.physical_type == "INT96"]
-        for batch in self._open("ms").iter_batches(columns=names) if names else ():
+        leaves = [
+            at for at, leaf in enumerate(self._metadata.schema) if leaf.physical_type == "INT96"
+        ]
+        groups = range(self._metadata.num_row_groups)
+        for batch in self._open("ms").iter_batches(_PROBED_ROWS, groups, leaves) if leaves else ():
             for column in batch.columns:
                 if pa.types.is_timestamp(column.type):
                     farthest = pc.max(pc.abs(column.cast(pa.int64()))).as_py() or 0
@@ -60,20 +64,21 @@ class ParquetReader(Reader):
 
     def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
         leaves = [leaf for column in columns for leaf in self._leaves[column]]
+        stretchy = [leaf for leaf in leaves if leaf not in self._number_leaves]
         count = self._metadata.num_row_groups
         for index in range(count):
             group = self._metadata.row_group(index)
             if not self._may_match(group, predicate):
                 continue
             size_bytes = group.num_rows * _VALUE_BYTES * len(leaves) + sum(
-                group.column(leaf).total_uncompressed_size for leaf in leaves
+                group.column(leaf).total_uncompressed_size for leaf in stretchy
             )
             if size_bytes <= self.request.memory_bytes:
                 yield partial(self._read_group, index, leaves, (index + 1) / count)
                 continue
             step = max(1, group.num_rows * self.request.memory_bytes // size_bytes // 2)
             done = 0
-            for batch in self._open(self._int96_unit).reader.iter_batches(step, [index], leaves):
+            for batch in self._open(self._int96_unit).iter_batches(step, [index], leaves):
                 done += batch.num_rows
                 progress = (index + done / group.num_rows) / count
                 yield ready(Chunk(pa.Table.from_batches([batch]), progress=progress))
@@ -87,7 +92,7 @@ class ParquetReader(Reader):
             if group.column(leaf).has_dictionary_page
             and group.column(leaf).total_uncompressed_size < _CODE_BYTES_MAX * group.num_rows
         ]
-        reader = self._open(self._int96_unit, coded).reader
+        reader = self._open(self._int96_unit, coded)
         rows = reader.read_row_group(index, leaves, use_threads=False)
         if coded:
             texts = [_text_of(column, self.request.keeps_codes) for column in rows.columns]
@@ -107,6 +112,12 @@ class ParquetReader(Reader):
     def _text_leaves(self) -> set[int]:
         fields = zip(self._leaves, self.schema.types, strict=True)
         return {leaves.start for leaves, type_ in fields if type_ in _TEXT_TYPES}
+
+    @cached_property
+    def _number_leaves(self) -> set[int]:
+        """Those with one value a row, of at most `_VALUE_BYTES`."""
+        fields = zip(self._leaves, self.schema.types, strict=True)
+        return {leaves.start for leaves, type_ in fields if pa.types.is_primitive(type_)}
 
     def _may_match(self, group: pq.RowGroupMetaData, predicate: Predicate) -> bool:
         match predicate:

@@ -123,6 +123,9 @@ class Reader(ABC):
     def schema(self) -> pa.Schema:
         """Any Arrow types. Empty if the file has no content yet."""
 
+    def fields_at(self, columns: Sequence[int]) -> pa.Schema:
+        return pa.schema([self.schema.field(position) for position in columns])
+
     @abstractmethod
     def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
         """The file in order, with the `columns` at these ascending positions of the schema.
@@ -132,3 +135,14 @@ class Reader(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release what the reader holds. One that is merely dropped must release it too."""
+
+
+class SeekingReader(Reader):
+    """For a format that is not read in order. It holds the decompressed file open."""
+
+    def __init__(self, source: Source, request: ReadRequest) -> None:
+        super().__init__(source, request)
+        self.file = source.seekable(request.scratch)
+
+    def close(self) -> None:
+        self.file.close()

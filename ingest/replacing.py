@@ -3,9 +3,14 @@
 import os
 import stat
 import uuid
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+_STRETCH_BYTES = 4 << 20
+_STRETCHES_WAITING_MAX = 2
 
 
 @contextmanager
@@ -30,3 +35,28 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             os.unlink(draft)
+
+
+def write_behind(file: BinaryIO, chunks: Iterable[Any]) -> None:
+    """Write on another thread while the next chunks are made, unless there are only a few bytes."""
+
+    def write(stretch: list[Any]) -> None:
+        file.writelines(stretch)
+        with suppress(OSError):  # A pipe takes no advice.
+            # This starts the disk, so that little is left for fsync, and frees what it has taken.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    waiting: deque[Future[None]] = deque()
+    stretch, size_bytes = [], 0
+    with ThreadPoolExecutor(1, "stylobate-export") as writer:
+        for chunk in chunks:
+            stretch.append(chunk)
+            size_bytes += len(chunk)
+            if size_bytes >= _STRETCH_BYTES:
+                waiting.append(writer.submit(write, stretch))
+                stretch, size_bytes = [], 0
+                if len(waiting) > _STRETCHES_WAITING_MAX:
+                    waiting.popleft().result()
+    for writing in waiting:
+        writing.result()
+    file.writelines(stretch)

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR
+from stylobate.ingest.arrays import table_of
 from stylobate.ingest.inference import TextColumn
 from stylobate.ingest.names import distinct_names
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready, untyped_field
@@ -55,7 +56,9 @@ class _RowCollector:
     def end(self, name: str) -> None:
         if not self._open:
             self._outside.pop()
-        elif (element := self._open.pop()) is not None and not self._open:
+            return
+        element = self._open.pop()
+        if not self._open:
             self.rows.append(element)
             self.lines.append(self._line)
 
@@ -73,16 +76,20 @@ class XmlReader(Reader):
         return find_rows(finder.document, self.options.records)
 
     @cached_property
+    def _rules(self) -> TextRules:
+        """Inference makes up no offset, so the time zone is of no account."""
+        return TextRules.of(self.options, "UTC")
+
+    @cached_property
     def _readings(self) -> dict[Leaf, Reading]:
         """How to read each value below the top level."""
-        rules = TextRules()
         nested = [key for key in _parts(self._rows) if not _is_flat(self._rows, key)]
         columns: dict[Leaf, TextColumn] = {}
         changed = bool(nested)
 
         def observe(leaf: Leaf, texts: pa.Array) -> pa.Array:
             nonlocal changed
-            column = columns.setdefault(leaf, TextColumn("/".join(leaf[0].path), None, rules))
+            column = columns.setdefault(leaf, TextColumn("/".join(leaf[0].path), None, self._rules))
             known = bool(column.readings)
             changed |= column.observe(texts, self.spellings) and known
             return texts
@@ -104,14 +111,15 @@ class XmlReader(Reader):
 
     def pieces(self, columns: Sequence[int], predicate: Predicate = TRUE) -> Iterator[Piece]:
         keys = list(_parts(self._rows))
+        fields = self.fields_at(columns)
         for rows, lines, progress in self._batches():
-            arrays = [self._column(key, rows) for key in keys]
-            table = pa.Table.from_arrays(arrays, schema=self.schema).select(columns)
+            arrays = [self._column(keys[position], rows) for position in columns]
+            table = table_of(arrays, fields, len(rows))
             yield ready(Chunk(table, np.array(lines, np.int64), progress=progress))
 
     def _column(self, key: str, rows: list[Element]) -> pa.Array:
         def typed(leaf: Leaf, texts: pa.Array) -> pa.Array:
-            return read_text(texts, self._readings.get(leaf, Reading(VARCHAR)), TextRules()).values
+            return read_text(texts, self._readings.get(leaf, Reading(VARCHAR)), self._rules).values
 
         return _part(self._rows, key, rows, typed)
 

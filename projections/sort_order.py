@@ -5,6 +5,8 @@ added greedily. Each candidate is priced by sorting the rows and estimating, wit
 own model, a few windows of every column; a thinner sample would break up the runs.
 """
 
+from itertools import islice
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -13,7 +15,6 @@ from stylobate.format.coding import code_column
 from stylobate.format.encodings.integers import estimate_bits
 from stylobate.format.encodings.packed import Words
 from stylobate.format.ordering import sort_codes
-from stylobate.format.ordinals import contiguous
 from stylobate.format.types import INTERVAL, JSON, VARIANT
 from stylobate.runtime.pool import parallel_map
 
@@ -45,6 +46,8 @@ def choose_sort_order(rows: pa.Table) -> list[int]:
         if best_bits >= bits * (1 - _KEY_SAVING_MIN):
             break
         keys, bits = best, best_bits
+        if _rises(codes[keys[-1]]):  # No rows tie, so a further key would move none.
+            break
     ascending = [key for key, column in codes.items() if (column[1:] >= column[:-1]).all()]
     if ascending and bits >= price([]) * (1 - _RESORT_SAVING_MIN):
         return [max(ascending, key=lambda key: np.count_nonzero(np.diff(codes[key])))]
@@ -53,16 +56,22 @@ def choose_sort_order(rows: pa.Table) -> list[int]:
 
 def _candidate_codes(rows: pa.Table) -> dict[int, Words]:
     """Codes of the first columns that vary, leaving out long unique text."""
+    flat = (
+        position
+        for position, type_ in enumerate(rows.schema.types)
+        if not pa.types.is_nested(type_) and type_ not in (INTERVAL, JSON, VARIANT)
+    )
     codes: dict[int, Words] = {}
-    for position, column in enumerate(rows.columns):
-        if len(codes) == _COLUMNS_MAX:
-            break
-        if pa.types.is_nested(column.type) or column.type in (INTERVAL, JSON, VARIANT):
-            continue
-        coding = code_column(contiguous(column))
-        if coding is not None and coding.code_count + bool(column.null_count) > 1:
-            codes[position] = coding.codes
+    while some := list(islice(flat, _COLUMNS_MAX - len(codes))):
+        codings = parallel_map(code_column, [rows.column(position) for position in some])
+        for position, coding in zip(some, codings, strict=True):
+            if coding is not None and coding.code_count + bool(rows[position].null_count) > 1:
+                codes[position] = coding.codes
     return codes
+
+
+def _rises(codes: Words) -> bool:
+    return bool((codes[1:] > codes[:-1]).all())
 
 
 def _window_rows(row_count: int) -> NDArray[np.int64]:

@@ -18,12 +18,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 
-import pyarrow as pa
-
-from stylobate.errors import InputError
 from stylobate.ingest.file_names import base_name
 from stylobate.ingest.source import Source
-from stylobate.ingest.watch.marks import Content, Mark, Stamp
+from stylobate.ingest.watch.content import DAMAGE, Content
+from stylobate.ingest.watch.marks import Mark, Stamp
 
 Clue = tuple[str, int | str]  # A head, with an inode or with the stem of a path.
 
@@ -100,7 +98,7 @@ class Ledger:
 
     def _original(self, mark: Mark) -> Content | None:
         """The file that the mark was made from, if it is still in its place."""
-        with suppress(InputError, OSError, pa.ArrowException):
+        with suppress(*DAMAGE):
             source = Source.at_path(mark.path)
             if source.inode is not None and source.inode[1] == mark.stamp.inode:
                 return Content(source, self._encoding)

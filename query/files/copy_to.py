@@ -12,7 +12,7 @@ from stylobate.errors import InputError, StorageError, UnsupportedError
 from stylobate.format.types import engine_type, quote_name
 from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.reader import DOCUMENT_COLUMN
-from stylobate.ingest.replacing import replacing
+from stylobate.ingest.replacing import replacing, write_behind
 from stylobate.query.bridge.types import conform_batch
 from stylobate.query.execution import Execution
 from stylobate.query.files.options import Options
@@ -65,7 +65,7 @@ class CopyTo(Statement):
             return result
         try:
             with replacing(path) as file:
-                file.writelines(map(_bytes, chunks))
+                write_behind(file, map(_bytes, chunks))
         except OSError as error:
             raise StorageError(str(error)) from error
         return result

@@ -8,9 +8,11 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import JSON, VARCHAR, VARIANT, conform, engine_type
 from stylobate.ingest.arrays import computed
 from stylobate.ingest.names import distinct_names
@@ -24,6 +26,8 @@ from stylobate.query.postgres.rows import Rows, encoded_slices
 from stylobate.query.postgres.text_values import to_text
 
 _SPELLED_ALIKE = {pg.INT2, pg.INT4, pg.INT8, pg.NUMERIC, pg.TEXT, pg.UUID, pg.TIME}
+_WITH_EXPONENT_MIN = 1e16
+_ENDINGS = pa.array(["", ".0"], VARCHAR)
 _JSON_QUOTING = Quoting(tuple((c, json.dumps(c)[1:-1]) for c in (*map(chr, range(32)), '"', "\\")))
 
 
@@ -52,7 +56,19 @@ def _spelled(values: pa.Array, dialect: str, time_zone: str) -> pa.Array:
     if type_ in (pg.DATE, pg.TIMESTAMP):
         texts = to_text(values, time_zone)
         return columns.patched(texts, pc.ends_with(texts, "C"), texts, duckdb_era)
+    if type_ is pg.FLOAT8:
+        return _doubles(values, to_text(values, time_zone))
     return computed("x::VARCHAR", conform(values, engine_type(values.type)), time_zone)
+
+
+def _doubles(values: pa.Array, texts: pa.Array) -> pa.Array:
+    """From PostgreSQL's `texts`, which have 2 for 2.0 and Infinity for inf."""
+    numbers = columns.raw_values(values, np.float64)
+    with np.errstate(invalid="ignore"):
+        is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < _WITH_EXPONENT_MIN)
+    if is_whole.any():
+        texts = columns.joined(texts, take_strings(_ENDINGS, is_whole.view(np.uint8), None))
+    return columns.patched(texts, ~np.isfinite(numbers), numbers, str)
 
 
 def _csv_rows(options: Options, time_zone: str, batch: pa.RecordBatch) -> Rows:

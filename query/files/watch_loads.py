@@ -7,7 +7,7 @@ from stylobate.errors import InputError
 from stylobate.ingest.load import LoadFile
 from stylobate.ingest.names import name_key
 from stylobate.ingest.watch.marks import Mark
-from stylobate.ingest.watch.tracker import Step
+from stylobate.ingest.watch.steps import Step
 from stylobate.query.execution import Execution
 from stylobate.query.files.loading import Loader, LoadOutcome, open_load
 from stylobate.query.files.options import load_options

@@ -15,7 +15,8 @@ from stylobate.errors import CancelledError, ConflictError, InputError, Stylobat
 from stylobate.ingest import metrics
 from stylobate.ingest.file_names import files_under
 from stylobate.ingest.watch.events import HEARD, EventCollector
-from stylobate.ingest.watch.tracker import Patience, Step, Tracker
+from stylobate.ingest.watch.steps import Step
+from stylobate.ingest.watch.tracker import Patience, Tracker
 from stylobate.query.files.loading import count_load
 from stylobate.query.files.options import load_options
 from stylobate.query.files.watch_catalog import Watch, stored_watches
