@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from stylobate.format.intrinsics import store_word, swap_bytes, word_at
+from stylobate.format.intrinsics import LANES, count_same, prefetch, store_word, swap_bytes, word_at
 from stylobate.format.ordinals import Mask, Ordinals, from_buffers, string_buffers, valid_mask
-from stylobate.runtime.kernels import kernel
+from stylobate.runtime.kernels import inlined, kernel
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -20,6 +20,11 @@ _NO_SIZE = np.uint64(1 << 63)
 _CODE_TYPES = {1: pa.uint8(), 2: pa.uint16(), 4: pa.uint32(), 8: pa.int64()}
 _take = pc.get_function("array_take")
 _QUICK_ROWS_MIN = 1024
+_ORDER_PASSES_MAX = 5
+_SMALL_GROUP_MAX = 12
+_TAGGED_ROWS_MAX = 1 << 28  # Or a row's and a group's numbers leave no room for a byte.
+_CACHED_ENTRIES_MAX = 1 << 15
+_AHEAD = 16  # A power of two.
 _SHORT_WORDS = 4
 _SHARED_BYTES_MAX = 48
 _HEAD_WORDS = 3  # A string's first words are kept in its entry, and compared without branches.
@@ -62,16 +67,26 @@ def take_strings(
 
 
 def order_strings(strings: pa.Array) -> NDArray[np.uint64]:
-    """The order of strings without NULLs: numpy sorts their heads, and Arrow those that tie."""
-    if len(strings) < _QUICK_ROWS_MIN:
+    """The order of strings without NULLs.
+
+    numpy sorts a few bytes of each, then a few more of those that tie. Arrow sorts the last ties.
+    """
+    if not _QUICK_ROWS_MIN <= len(strings) < _TAGGED_ROWS_MAX:
         return np.asarray(pc.sort_indices(strings))
-    row_bits = np.uint64(len(strings).bit_length())
-    tagged = _heads(strings) >> row_bits << row_bits | np.arange(len(strings), dtype=np.uint64)
-    tagged.sort()
-    order = tagged & (1 << row_bits) - 1
-    tagged >>= row_bits
-    follows = tagged[1:] == tagged[:-1]
-    tied = np.flatnonzero(np.append(follows, False) | np.append(False, follows))
+    row_bits = len(strings).bit_length()
+    order, tied = np.arange(len(strings), dtype=np.uint64), np.arange(len(strings))
+    edges = np.array([0, len(strings)])  # In `tied`, of the groups that are alike so far.
+    for _ in range(_ORDER_PASSES_MAX):
+        tagged = order[tied]
+        _tag_rows(*string_buffers(strings), edges, (len(edges) - 1).bit_length(), row_bits, tagged)
+        tagged.sort()
+        order[tied] = tagged & (1 << row_bits) - 1
+        tagged >>= row_bits
+        follows = np.concatenate([[False], tagged[1:] == tagged[:-1], [False]])
+        kept = np.flatnonzero(follows[:-1] | follows[1:])
+        tied, edges = tied[kept], np.append(np.flatnonzero(~follows[kept]), len(kept))
+        if len(tied) < _QUICK_ROWS_MIN:
+            break
     rows = order[tied]
     order[tied] = rows[np.asarray(pc.sort_indices(strings.take(rows)))]
     return order
@@ -144,6 +159,76 @@ def _read_heads(offsets: Ordinals, text: Bytes, heads: Words) -> None:
             return
 
 
+@inlined
+def _span(offsets: Ordinals, row: int) -> tuple[int, int]:
+    return offsets[row], offsets[row + uint64(1)] - offsets[row]
+
+
+@inlined
+def _count_shared(text: Bytes, start: int, other: int, most: int) -> int:
+    """How many bytes, up to `most`, are alike from the two places on."""
+    count = 0
+    while count < most and max(start, other) + count + LANES <= len(text):
+        same = count_same(text, start + count, text, other + count)
+        count += same
+        if same < LANES:
+            return min(count, most)
+    while count < most and text[start + count] == text[other + count]:
+        count += 1
+    return min(count, most)
+
+
+@inlined
+def _precedes(offsets: Ordinals, text: Bytes, row: int, other_row: int) -> bool:
+    (start, size), (other, other_size) = _span(offsets, row), _span(offsets, other_row)
+    shared = _count_shared(text, start, other, min(size, other_size))
+    if shared == min(size, other_size):
+        return size < other_size
+    return bool(text[start + shared] < text[other + shared])
+
+
+@kernel("void(ro(int64), ro(uint8), ro(int64), uint64, uint64, uint64[::1])")
+def _tag_rows(
+    offsets: Ordinals, text: Bytes, edges: Ordinals, group_bits: int, row_bits: int, rows: Words
+) -> None:
+    """Put above each row its group's number, and what fits of the bytes where the group parts.
+
+    A small group is sorted here, and gets its ranks instead.
+    """
+    for group in range(len(edges) - 1):
+        first, stop = edges[group], edges[group + 1]
+        is_small = stop - first <= _SMALL_GROUP_MAX
+        model, shared = _span(offsets, rows[first])
+        for at in range(first + 1, stop):
+            row, place = rows[at], at
+            while is_small and place > first and _precedes(offsets, text, row, rows[place - 1]):
+                rows[place], rows[place - 1], place = rows[place - 1], row, place - 1
+            if not is_small:
+                start, size = _span(offsets, row)
+                shared = _count_shared(text, start, model, min(shared, size))
+        for at in range(first, stop):
+            head = uint64(at - first)
+            if not is_small:
+                start, size = _span(offsets, rows[at])
+                head = swap_bytes(word_at(text, start + shared, start + size))
+                head >>= group_bits + row_bits
+            rows[at] |= uint64(group) << (uint64(64) - group_bits) | head << row_bits
+
+
+@inlined
+def _first_words(text: Bytes, start: int, end: int) -> tuple[Any, Any, Any]:
+    return word_at(text, start, end), word_at(text, start + 8, end), word_at(text, start + 16, end)
+
+
+@inlined
+def _hash(text: Bytes, start: int, end: int, first_words: tuple[Any, Any, Any]) -> Any:
+    a, b, c = first_words
+    hashed = ((a * _GOLDEN >> uint64(29)) + b + a) * _GOLDEN + c + uint64(end - start)
+    for position in range(start + 8 * _HEAD_WORDS, end, 8):
+        hashed = (hashed ^ (hashed >> uint64(29))) * _GOLDEN + word_at(text, position, end)
+    return (hashed ^ (hashed >> uint64(32))) * _GOLDEN >> uint64(32)
+
+
 @kernel(
     "UniTuple(int64, 2)(ro(int64), ro(uint8), int64[::1], int64, uint64[::1], int64, uint32[::1])",
     eager=True,
@@ -166,23 +251,26 @@ def _number(
         index[place] = entry + 1
     last_a = last_b = last_c = last_size = _NO_SIZE
     last_number = 0
+    # A table too large for the cache has its slots fetched ahead, and then their entries.
+    looks_ahead, hashes = count > _CACHED_ENTRIES_MAX, np.zeros(2 * _AHEAD, np.uint64)
     for row in range(first_row, len(numbers)):
+        if looks_ahead and row + _AHEAD < len(numbers) and numbers[row + _AHEAD] >= 0:
+            start, end = offsets[row + _AHEAD], offsets[row + _AHEAD + 1]
+            hashed = _hash(text, start, end, _first_words(text, start, end))
+            hashes[row + _AHEAD & 2 * _AHEAD - 1] = hashed
+            prefetch(int64(index.ctypes.data) + 4 * int64(hashed & last))
+            entry = int64(index[hashes[row + _AHEAD // 2 & 2 * _AHEAD - 1] & last]) - 1
+            prefetch(int64(entries.ctypes.data) + 8 * _ENTRY_WORDS * entry + 16)
         if numbers[row] < 0:
             continue
         start, end = offsets[row], offsets[row + 1]
-        a, b, c = (
-            word_at(text, start, end),
-            word_at(text, start + 8, end),
-            word_at(text, start + 16, end),
-        )
+        a, b, c = _first_words(text, start, end)
         size = uint64(end - start)
         if size == last_size and not (a ^ last_a) | (b ^ last_b) | (c ^ last_c):
             numbers[row] = last_number  # Sorted rows come in runs.
             continue
-        hashed = ((a * _GOLDEN >> uint64(29)) + b + a) * _GOLDEN + c + size
-        for position in range(start + 8 * _HEAD_WORDS, end, 8):
-            hashed = (hashed ^ (hashed >> uint64(29))) * _GOLDEN + word_at(text, position, end)
-        hashed = (hashed ^ (hashed >> uint64(32))) * _GOLDEN >> uint64(32)
+        is_hashed = looks_ahead and row >= first_row + _AHEAD
+        hashed = hashes[row & 2 * _AHEAD - 1] if is_hashed else _hash(text, start, end, (a, b, c))
         place = hashed & last
         while index[place]:
             at = uint64((int64(index[place]) - 1) * _ENTRY_WORDS)

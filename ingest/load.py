@@ -30,6 +30,7 @@ from stylobate.ingest.reader import (
     Position,
     Reader,
     ReadRequest,
+    SeekingReader,
     is_untyped,
 )
 from stylobate.ingest.source import Source, UnreadableError
@@ -111,7 +112,7 @@ class Load:
                 reader = self._open(file)
                 file.columns, file.notes = matcher.match(reader), reader.notes
                 file.width, file.resumes = len(reader.schema), reader.resumes
-            if len(files) <= _OPEN_READERS_MAX:
+            if len(files) <= _OPEN_READERS_MAX or not isinstance(reader, SeekingReader):
                 self._readers[file] = reader
         self.columns = matcher.finish(rules)
 
@@ -120,8 +121,11 @@ class Load:
         return pa.schema([(column.name, column.final_type) for column in self.columns])
 
     def close(self) -> None:
-        while self._readers:
-            self._readers.popitem()[1].close()
+        """The other readers hold no file, and stay: their schemas may have cost a pass over it."""
+        for file, reader in list(self._readers.items()):
+            if isinstance(reader, SeekingReader):
+                del self._readers[file]
+                reader.close()
 
     def survey(self, cancel: CancelToken, whole: bool) -> None:
         """Choose types from the `whole` text, or else from as little as leaves no doubt."""

@@ -133,12 +133,9 @@ class Reader(ABC):
         `predicate` is a hint whose column ids are positions too: rows that fail it may be left out.
         """
 
-    def close(self) -> None:  # noqa: B027
-        """Release what the reader holds. One that is merely dropped must release it too."""
-
 
 class SeekingReader(Reader):
-    """For a format that is not read in order. It holds the decompressed file open."""
+    """For a format that is not read in order. It holds its file until closed or dropped."""
 
     def __init__(self, source: Source, request: ReadRequest) -> None:
         super().__init__(source, request)

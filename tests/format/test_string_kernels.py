@@ -43,3 +43,14 @@ def test_order_and_bounds_past_a_shared_prefix(shared):
     for some in (hidden, pa.array(hidden.to_pylist(), BLOB)[5:]):
         assert without_nulls(some).equals(some.drop_null())
         assert pc.min_max(bounding_candidates(some)) == pc.min_max(some)
+
+
+@pytest.mark.parametrize("pieces", [[b"a", b"b"], [b"", b"\0", b"ab", b"\xff", b"q" * 40]])
+def test_many_strings_that_part_late(pieces):
+    picks = np.random.default_rng(1).integers(0, len(pieces), (100_000, 19)).tolist()
+    strings = pa.array([b"".join(pieces[at] for at in row) for row in picks], BLOB)
+    assert strings.take(order_strings(strings)).equals(strings.sort())
+    hidden = pc.if_else(np.arange(len(strings)) % 9 > 0, strings, None)
+    numbers, distinct = number_strings(pa.concat_arrays([hidden, hidden]))
+    assert distinct.equals(hidden.drop_null().unique())
+    assert distinct.take(pa.array(numbers, mask=numbers < 0)[len(hidden) :]).equals(hidden)

@@ -97,3 +97,14 @@ def test_parquet_text_may_be_coded_in_only_some_row_groups(files, order, conditi
     )
     sql = f"SELECT s, count(*) FROM '{path}' WHERE {condition} GROUP BY 1 ORDER BY 1"
     assert select(files, sql) == duckdb.sql(sql).fetchall()
+
+
+def test_json_keys_are_found_once_and_typed_by_every_value(files, monkeypatch):
+    lines = [f'{{"a": {n}, "b": {n}, "in": {{"c": 1}}}}' for n in range(9000)]
+    lines += ["", '{"a": 0.5, "b": 0.5, "late": true}', '{"b": 9007199254740993}']
+    path = files.write("\n".join(lines), "keys.jsonl")
+    types = [row[:2] for row in files.database.rows(f"DESCRIBE FROM '{path}'")]
+    assert [name for name, _ in types] == ["a", "b", "in", "late"]
+    assert dict(types)["a"] == "DOUBLE" != dict(types)["b"]
+    monkeypatch.delattr("stylobate.ingest.json_reader.key_profiles")
+    assert files.database.rows(f"SELECT sum(a), count(late) FROM '{path}'") == [(40495500.5, 1)]

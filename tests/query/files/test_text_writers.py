@@ -42,3 +42,14 @@ def test_json_escapes_every_control_character_and_quotes_what_is_not_finite():
     rows = pa.table({"s": [[text, None]], "f": [[float("nan"), 1.5]]})
     line = written(json_lines(rows.to_batches(), "command", "UTC"))
     assert json.loads(line) == {"s": [text, None], "f": ["NaN", 1.5]}
+
+
+@pytest.mark.parametrize("count", [1, 400])
+def test_doubles_are_spelled_as_duckdb_spells_them(count):
+    edges = [0.0, -0.0, 2.0, 0.1, 1e-4, 1e-5, 1e10, 1e15, 1e16, 9999999999999998.0, 5e-324, 1 / 3]
+    doubles = [*edges, float("inf"), float("-inf"), float("nan"), None]
+    for values in (doubles * count, [2.0, 0.5, None, -7.0] * 4 * count):
+        rows = pa.table({"f": values})
+        theirs = duckdb.from_arrow(rows).select("coalesce(f::VARCHAR, '')").fetchall()
+        ours = csv_lines(rows.schema, rows.to_batches(), {"dialect": "file"}, "UTC")
+        assert written(ours).splitlines()[1:] == [text for (text,) in theirs]
