@@ -109,7 +109,7 @@ def bind_key(
         return table.column(name).id
     if text.isdecimal() and 1 <= int(text) <= len(table.columns):
         return table.columns[int(text) - 1].id
-    functions = check_self_contained(execution, respell(text) or text, "a key")
+    functions = check_self_contained(execution, text, "a key")
     functions -= {column.name.lower() for column in table.columns}
     if unstable := functions & {*VOLATILE_FUNCTIONS, *execution.engine.extensions.functions}:
         raise InputError(f"a key must not change with time, but {min(unstable)} does", "42P17")
@@ -131,7 +131,7 @@ def bind_key(
 
 def check_self_contained(execution: Execution, text: str, role: str) -> set[str]:
     """Refuse a stored expression that needs a table or a parameter; give what it calls."""
-    analysis = analyse(execution.engine.database, f"SELECT ({text})")
+    analysis = analyse(execution.engine.database, f"SELECT ({respell(text) or text})")
     if analysis.tables or analysis.parameters:
         raise InputError(f"{role} cannot read a table or use a parameter: {text}", "42P17")
     # It would run with the privileges of whoever writes the row.

@@ -210,3 +210,8 @@ def test_a_schema_reaches_the_table_behind_a_cte(database, schema):
     database.run("CREATE TABLE regions AS SELECT 7 AS n")
     sql = f"WITH regions AS (SELECT 1 AS n) SELECT {schema}.regions.n FROM {schema}.regions"
     assert database.rows(sql) == [(7,)]
+
+
+def test_a_default_may_spell_its_type_as_a_column_does(database):
+    database.run("CREATE TABLE d (k INT, a INT[] DEFAULT [1]::ARRAY[INT])")
+    assert database.rows("INSERT INTO d (k) VALUES (0) RETURNING a") == [([1],)]
