@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -125,6 +125,12 @@ class ProjectionDef:
         """Everything that its containers hold, without repeats."""
         sort_keys = (sort_key.key for sort_key in self.sort_order)
         return tuple(dict.fromkeys((*self.columns, *sort_keys, *self.segment_by)))
+
+    def reads_any(self, column_ids: Collection[int]) -> bool:
+        """Whether a projection other than the super one is made from any of these columns."""
+        if self.summary is not None:
+            return any(each.column_id in column_ids for each in self.summary.operands_of(0))
+        return any(id_ in column_ids for key in self.keys for id_ in key_inputs(key))
 
     @property
     def leaf_keys(self) -> list[KeyExpression]:

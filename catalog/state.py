@@ -291,9 +291,10 @@ class Catalog:
         tables = dict(self.tables)
         projected_ids, redefined = self.projected_ids, []
         for table_id, change in edit.tables.items():
-            old = tables.pop(table_id, None)
-            new = change(old, epoch)
-            if new is not None:
+            old = tables.get(table_id)
+            if (new := change(old, epoch)) is None:
+                tables.pop(table_id, None)
+            else:  # In place, since a dictionary without gaps is far quicker to copy.
                 tables[table_id] = new
             if (new is not None and len(new.projections) > 1) != (table_id in projected_ids):
                 projected_ids ^= {table_id}

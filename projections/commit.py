@@ -1,14 +1,14 @@
 """Turns a transaction's pending tables into one edit that covers every projection."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 
 import pyarrow as pa
 
 from stylobate.catalog.deletes import LATEST
-from stylobate.catalog.state import Catalog, ContainerRef, Edit, Removals, Table
+from stylobate.catalog.state import Catalog, ContainerRef, Edit, Projection, Removals, Table
 from stylobate.catalog.storage import Storage
 from stylobate.catalog.wos import LoggedRows
 from stylobate.errors import ConflictError
@@ -44,7 +44,7 @@ def commit(workspace: Workspace, pending: Mapping[int, PendingTable], edit: Edit
         return storage.log.commit(edit)
     with storage.pinned() as catalog, ExitStack() as gates:
         for table_id, change in gated.items():
-            change.derive_containers(change.fitted(catalog.tables.get(table_id)))
+            change.derive_containers(change.fitted(catalog.tables.get(table_id)), catalog.epoch)
         workspace.sync()
         for table_id in gated:
             gates.enter_context(storage.gate(table_id).lock)
@@ -82,8 +82,11 @@ class _TableCommit:
             (pending.refs, pending.removals, pending.picked_order, pending.definition.unique_keys)
         )
         self._derived: dict[int, list[ContainerRef]] = {}
+        # By projection: the new containers that it has not been given. At first, all.
+        self._lacking: dict[int, Sequence[ContainerRef]] = {}
         if pending.derived and pending.derived.refs is pending.refs and not pending.is_redefined:
             self._derived.update(pending.derived.by_projection)
+            self._lacking = dict.fromkeys(self._derived, ())
         self._removals: Removals = {}
         self._prepared_for: Table | None = None
 
@@ -115,27 +118,29 @@ class _TableCommit:
             raise ConflictError(f'table "{name}" was written while it was altered; retry')
         return pending.redefine(table, epoch)
 
-    def derive_containers(self, table: Table) -> None:
-        """Give the new containers' rows to each other projection that lacks them so far."""
-        for projection in table.projections[1:] if self._pending.refs else ():
+    def derive_containers(self, table: Table, epoch: int) -> None:
+        """Give the new containers' rows to each other projection that needs them and lacks them."""
+        pending = self._pending
+        for projection in table.projections[1:] if pending.refs else ():
             layout = projection.definition
-            if layout.id not in self._derived:
-                refs = derive(self._workspace, table.last_definition, layout, self._pending.refs)
-                self._derived[layout.id] = refs
+            lacking = self._lacking.get(layout.id, pending.refs)
+            unseen_ids = pending.unseen_by(layout, table.super, epoch)
+            self._lacking[layout.id] = [ref for ref in lacking if ref.id in unseen_ids]
+            if needed := [ref for ref in lacking if ref.id not in unseen_ids]:
+                refs = derive(self._workspace, table.last_definition, layout, needed)
+                self._derived[layout.id] = [*self._derived.get(layout.id, ()), *refs]
 
     def prepare(self, tip: Catalog, table_id: int) -> None:
         """The work that needs the table to hold still. The caller holds its gate."""
         self._prepared_for = tip.tables.get(table_id)
         table = self.fitted(self._prepared_for)
-        self.derive_containers(table)
+        self.derive_containers(table, tip.epoch)
         removals = self._pending.removals_at(tip.epoch)
         if table.changed_epoch > self._pending.keys_checked_epoch:
             self._check_keys_again(apply_removals(table, removals, UNCOMMITTED))
         self._removals = dict(removals)
         others = table.projections[1:] if removals else ()
-        follow = partial(
-            follow_deletes, self._workspace, table.last_definition, table.super, removals
-        )
+        follow = partial(self._follow_deletes, table, removals)
         # A small delete mostly waits for DuckDB and the disk; a large one needs the memory.
         is_small = all(each is not None and len(each) < _FEW_ROWS for each in removals.values())
         outcomes = parallel_map(follow, others) if is_small else map(follow, others)
@@ -143,6 +148,15 @@ class _TableCommit:
             self._removals |= lost
             if gained:
                 self._derived.setdefault(other.definition.id, []).extend(gained)
+
+    def _follow_deletes(
+        self, table: Table, removals: Removals, other: Projection
+    ) -> tuple[Removals, list[ContainerRef]]:
+        """Where it was not given a patch, it keeps the rows that the patch replaced."""
+        lacking = self._lacking.get(other.definition.id, ())
+        kept_ids = {self._pending.patches[ref.id].ref_id for ref in lacking}
+        removals = {id_: positions for id_, positions in removals.items() if id_ not in kept_ids}
+        return follow_deletes(self._workspace, table.last_definition, table.super, removals, other)
 
     def _check_keys_again(self, table: Table) -> None:
         """Against the rows that others have committed since this transaction's were checked."""

@@ -20,7 +20,7 @@ from stylobate.catalog.state import ContainerRef
 from stylobate.format.splicing import Splice
 from stylobate.projections.constraints import checked_values
 from stylobate.projections.loading import add_rows
-from stylobate.projections.pending import UNCOMMITTED, PendingTable, TableSnapshot
+from stylobate.projections.pending import UNCOMMITTED, PendingTable, Replaced, TableSnapshot
 from stylobate.projections.workspace import Workspace
 from stylobate.runtime.pool import WORKER_COUNT, parallel_map
 from stylobate.scan.fetching import fetch_from
@@ -34,6 +34,10 @@ class Patch(NamedTuple):
     ref: ContainerRef
     positions: Positions | None  # Ascending. None is every live row.
     values: dict[int, pa.Array]  # By column id, one for each position.
+
+    @property
+    def column_ids(self) -> frozenset[int]:
+        return frozenset(self.values)
 
     @property
     def row_count(self) -> int:
@@ -52,6 +56,10 @@ class Widening(NamedTuple):
     ref: ContainerRef
     old_id: int
     new_id: int
+
+    @property
+    def column_ids(self) -> frozenset[int]:
+        return frozenset([self.new_id])
 
     @property
     def row_count(self) -> int:
@@ -76,8 +84,8 @@ def is_patch_cheaper(
 ) -> bool:
     """Whether to write these columns for all rows, and not all columns for `row_count` rows."""
     share, container = row_count / ref.live_count, ref.container
-    if len(snapshot.state.projections) > 1:  # They lose and gain every row of a patch.
-        return share >= 0.5
+    if any(other.definition.reads_any(column_ids) for other in snapshot.state.projections[1:]):
+        return share >= 0.5  # Such a projection loses and gains every row of a patch.
     sizes = {id_: container.describe(id_)[1] for id_ in container.column_types}
     assigned_bytes = sum(sizes.get(id_, 0) for id_ in column_ids)
     return share * _PATCHED_PER_REWRITTEN >= 1 and assigned_bytes <= share * sum(sizes.values())
@@ -104,11 +112,13 @@ def add_patched(
     """Gives the new state and the number of rows changed."""
     write = partial(_write, workspace, pending.definition, seen.state.super.definition)
     runs: dict[int, int] = defaultdict(workspace.storage.log.new_id)
-    refs, row_count = list(pending.refs), 0
+    refs, replaced, row_count = list(pending.refs), dict(pending.patches), 0
     for some in _side_by_side(patches, workspace.storage.options.memory.run_bytes // 2):
-        refs += (replace(ref, run=runs[ref.run]) for ref in parallel_map(write, some))
-        row_count += sum(patch.row_count for patch in some)
-    return replace(pending, refs=tuple(refs)), row_count
+        for patch, ref in zip(some, parallel_map(write, some), strict=True):
+            refs.append(replace(ref, run=runs[ref.run]))
+            replaced[ref.id] = Replaced(patch.ref.id, patch.column_ids)
+            row_count += patch.row_count
+    return replace(pending, refs=tuple(refs), patches=replaced), row_count
 
 
 def _side_by_side(
@@ -132,16 +142,16 @@ def _write(
     if isinstance(patch, Patch):
         columns = [table.columns_by_id[id_] for id_ in patch.values]
         values = {column.id: _whole_column(workspace, table, column, patch) for column in columns}
-        splice, new_ids = Splice(ref.row_count, values), set(values)
+        splice = Splice(ref.row_count, values)
     else:
-        splice, new_ids = Splice(ref.row_count, {}), {patch.new_id}
+        splice = Splice(ref.row_count, {})
         (held,) = (file for file, column_ids in holders if patch.old_id in column_ids)
         type_ = table.columns_by_id[patch.new_id].type
         splice.widen(held.container, held.source, patch.old_id, patch.new_id, type_)
     wanted_ids = {*table.columns_by_id, *map(key_id, layout.keys)}
-    kept_ids = (wanted_ids & ref.container.column_types.keys()) - new_ids
+    kept_ids = (wanted_ids & ref.container.column_types.keys()) - patch.column_ids
     loans = tuple(_borrow_or_copy(splice, holders, kept_ids))
-    own_ids = (kept_ids | new_ids).difference(*(loan.column_ids for loan in loans))
+    own_ids = (kept_ids | patch.column_ids).difference(*(loan.column_ids for loan in loans))
     properties = {
         **ref.container.properties,
         "names": {str(column.id): column.name for column in table.columns if column.id in own_ids},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -24,6 +24,13 @@ class Derived(NamedTuple):
     by_projection: dict[int, list[ContainerRef]]
 
 
+class Replaced(NamedTuple):
+    """The container that a patch stands in for, and the columns in which they differ."""
+
+    ref_id: int
+    column_ids: frozenset[int]
+
+
 @dataclass(frozen=True, eq=False)
 class PendingTable:
     """Immutable, so that a savepoint is just a reference to it."""
@@ -35,6 +42,7 @@ class PendingTable:
     picked_order: tuple[SortKey, ...] = ()
     refs: tuple[ContainerRef, ...] = ()  # New containers, in the super projection's layout.
     derived: Derived | None = None
+    patches: Mapping[int, Replaced] = field(default_factory=dict)  # By the id of one of `refs`.
     wos: Wos = EMPTY_WOS  # New rows that are too few for a container.
     spills: tuple[Relocation, ...] = ()  # From `wos` to `refs`.
     removals: Removals = field(default_factory=dict)  # Of committed rows.
@@ -71,6 +79,20 @@ class PendingTable:
             if relocation.epoch <= epoch:
                 removals = relocation.forward(removals)
         return removals
+
+    def unseen_by(self, layout: ProjectionDef, stored: Projection, epoch: int) -> set[int]:
+        """The patches that make no difference to another projection, in that epoch's catalog."""
+        if not self.patches:
+            return set()
+        removals = self.removals_at(epoch)
+        gone = {ref.id: ref.live_count for ref in stored.refs if removals.get(ref.id, ()) is None}
+        return {
+            ref.id
+            for ref in self.refs
+            if (replaced := self.patches.get(ref.id))
+            and gone.get(replaced.ref_id) == ref.live_count
+            and not layout.reads_any(replaced.column_ids)
+        }
 
     def without_deleted(self, table: Table, epoch: int) -> Table:
         """As `apply_removals`, working only on the containers that differ from last time."""

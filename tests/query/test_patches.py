@@ -15,6 +15,8 @@ from tests.support.engine import Database, key_file, sqlstate_of
 _TABLE = "CREATE TABLE t (id BIGINT PRIMARY KEY, a BIGINT, b BIGINT, n INT, s VARCHAR, l INT[])"
 _ROWS = """INSERT INTO t SELECT i, hash(i) % 1000000007, hash(i) % 1000000007 + i % 3, i % 7,
     md5(i::VARCHAR)[:4], [i % 3, NULL] FROM range(6000) r(i)"""
+_PROJECTIONS = """CREATE PROJECTION by_s AS SELECT s, id FROM t ORDER BY s;
+    CREATE PROJECTION sums AS SELECT id % 9, max(a), count(*) FROM t GROUP BY 1"""
 _ALL = "FROM t ORDER BY id"
 
 
@@ -57,20 +59,36 @@ def test_an_update_writes_only_its_columns_and_counts_only_its_rows(db):
 def test_a_series_of_updates_gives_duckdbs_rows_in_bounded_space(db, seed):
     rng, oracle = random.Random(seed), duckdb.connect().execute(f"{_TABLE}; {_ROWS}")
     changes = ["a = a + 1", "b = nullif(a, b)", "n = id % 5", "s = s[2:] || 'x'", "l = [n]"]
+    if seed:
+        db.run(_PROJECTIONS)
     for step in range(12):
         where = f"id % {rng.choice([1, 2, 3, 20])} = 0 AND id < {rng.choice([2500, 9000])}"
         update = f"UPDATE t SET {', '.join(rng.sample(changes, rng.choice([1, 1, 2])))}"
-        sql = f"{update} WHERE {where}; DELETE FROM t WHERE id % 97 = {step}"
-        sql = rng.choice([sql, f"BEGIN; {sql}; {update}; COMMIT", f"BEGIN; {sql}; ROLLBACK"])
+        statements = [f"{update} WHERE {where}", f"DELETE FROM t WHERE id % 2999 = {step}"]
+        sql = "; ".join(rng.sample(statements, 2))
+        sql = rng.choice([sql, f"BEGIN; {sql}; {rng.choice([update, 'SELECT 1'])}; COMMIT"])
         db.run(sql)
         rng.choice([db.restart, lambda: forget_history(db), lambda: None])()
         assert db.rows(_ALL) == oracle.execute(f"{sql}; {_ALL}").fetchall()
+        assert db.rows("FROM check_store()") == []
         for loan in (loan for ref in live_refs(db) for loan in ref.loans):
             used = sum(loan.file.container.describe(id_)[1] for id_ in loan.column_ids)
             assert 2 * used >= loan.file.size_bytes
     forget_history(db)
     named = files_of(db.engine.store.log.current.refs())
     assert {path.name for path in db.directory.glob("containers/*")} == named.keys()
+
+
+def test_a_patch_leaves_alone_the_projections_that_lack_its_columns(db):
+    db.run(_PROJECTIONS)
+    files = "SELECT path, deleted_rows FROM sys.containers WHERE projection = $1 ORDER BY 1"
+    by_s, sums = db.rows(files, "by_s"), db.rows(files, "sums")
+    db.run("UPDATE t SET n = -1 WHERE id % 10 = 3; ALTER TABLE t ALTER n TYPE BIGINT")
+    assert (db.rows(files, "by_s"), db.rows(files, "sums")) == (by_s, sums)
+    db.run("UPDATE t SET a = -a")
+    assert db.rows(files, "by_s") == by_s
+    assert db.rows("SELECT max(a) <= 0 FROM t GROUP BY id % 9") == [(True,)] * 9
+    assert db.rows("FROM check_store()") == []
 
 
 def test_a_lender_outlives_its_history_in_backups_clones_and_repairs(db, tmp_path):
@@ -91,7 +109,7 @@ def test_a_lender_outlives_its_history_in_backups_clones_and_repairs(db, tmp_pat
 
 
 def test_a_lender_that_the_mover_rewrites_meanwhile_lasts_until_the_commit(db):
-    db.run("INSERT INTO t (id) SELECT -1 - i FROM range(500) r(i)")
+    db.run(f"{_PROJECTIONS}; INSERT INTO t (id) SELECT -1 - i FROM range(500) r(i)")
     other = db.connect()
     other.run("BEGIN; UPDATE t SET n = 9 WHERE id % 2 = 0")
     db.task("mergeout")
