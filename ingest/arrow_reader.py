@@ -1,12 +1,12 @@
 """Reads Arrow IPC, as a file (Feather) or as a stream."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 
 from stylobate.ingest.arrays import runs
-from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader, ready
+from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, Predicate
 
@@ -34,6 +34,9 @@ class ArrowReader(SeekingReader):
         for run in runs(batches, _CHUNK_BYTES):
             rows = pa.Table.from_batches(run)
             done_bytes += rows.get_total_buffer_size()
-            rows = rows.select(columns)
-            rows.validate(full=True)  # IPC is taken on trust, and kernels check no bounds.
-            yield ready(Chunk(rows, progress=min(1.0, done_bytes / self.file.size())))
+            yield partial(_checked, rows.select(columns), min(1.0, done_bytes / self.file.size()))
+
+
+def _checked(rows: pa.Table, progress: float) -> Chunk:
+    rows.validate(full=True)  # IPC is taken on trust, and kernels check no bounds.
+    return Chunk(rows, progress=progress)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import KeyExpression, ProjectionDef, TableDef
 from stylobate.catalog.deletes import LATEST
+from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import ContainerRef
 from stylobate.catalog.wos import Wos
@@ -31,6 +32,7 @@ from stylobate.runtime import baton
 PARTITIONS_PER_LOAD_MAX = 4096
 _CONTAINERS_PER_RUN = 2
 _DOCUMENT_RUN_BYTES_MIN = 64 << 20
+_USUAL_COLUMNS_MAX = 256
 _SMALL_BYTES = 1 << 16
 
 
@@ -45,7 +47,7 @@ def add_rows(
     if table.ksafe:  # Or the WOS would take rows that can never move out.
         workspace.storage.files.require_buddy()
     checked = (checked_rows(table, batch) for batch in batches if batch.num_rows)
-    direct_rows = options.direct_rows
+    direct_rows, direct_bytes = options.direct_rows, direct_bytes_of(table, options)
     if table.partition_by is not None:  # Only a load counts its partitions.
         direct_rows = min(direct_rows, PARTITIONS_PER_LOAD_MAX)
     head: list[pa.RecordBatch] = []
@@ -54,7 +56,7 @@ def add_rows(
         head.append(rows)
         row_count += rows.num_rows
         size_bytes += _size_of(rows)
-        if row_count >= direct_rows or size_bytes >= options.direct_bytes:
+        if row_count >= direct_rows or size_bytes >= direct_bytes:
             return _load(workspace, pending, seen, chain(_drain(head), checked))
     if not head:
         return pending, 0
@@ -68,6 +70,12 @@ def add_rows(
     if pending.wos.size_bytes >= options.memory.run_bytes // 2:
         pending = spill(workspace, pending, seen.state.super.definition)
     return pending, row_count
+
+
+def direct_bytes_of(table: TableDef, options: StoreOptions) -> int:
+    """A container has a cost for each column, so a wide table needs more bytes to be worth one."""
+    widened = options.direct_bytes * len(table.columns) // _USUAL_COLUMNS_MAX
+    return max(options.direct_bytes, min(widened, options.memory.run_bytes // 4))
 
 
 def _size_of(rows: pa.RecordBatch) -> int:

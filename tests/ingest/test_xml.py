@@ -35,3 +35,11 @@ def test_an_external_entity_is_not_read(files):
     secret = files.write("secret", "secret.txt")
     content = f'<!DOCTYPE r [<!ENTITY e SYSTEM "file://{secret}">]><r><x><a>&e;</a></x></r>'
     assert "external entity" in refusal(files.load, content, "", "f.xml")
+
+
+def test_the_null_option_holds_for_nested_values(files):
+    text = "<r><a><p><x>1</x><y>2</y></p></a><a><p><x>-</x><y>NA</y></p></a></r>"
+    assert files.load(text, "(NULL '-')", "nested.xml") == [
+        ({"x": 1, "y": "2"},),
+        ({"x": None, "y": "NA"},),
+    ]
