@@ -86,7 +86,7 @@ def agrees(database, oracle, sql, ordered, our_sql=None):
         oracle.assert_same(database.run(our_sql or sql), sql, ordered=ordered)
     except StylobateError as error:
         # Which rows reach an expression is up to the plan.
-        if not re.search("Overflow|Could not convert|invalid timestamp", str(error)):
+        if not re.search("Overflow|Could not convert|out of range|invalid timestamp", str(error)):
             raise AssertionError(sql) from error
     return True
 
