@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba import int64, uint64
+from numba import uint64
 from numpy.typing import NDArray
 
+from stylobate.format.ordinal_kernels import number_ordinals
 from stylobate.format.ordinals import (
     Mask,
     Ordinals,
@@ -28,7 +29,7 @@ from stylobate.format.ordinals import (
     valid_mask,
 )
 from stylobate.format.string_kernels import number_strings, order_strings
-from stylobate.runtime.kernels import inlined, kernel
+from stylobate.runtime.kernels import kernel
 
 _WORD = 1 << 64
 _SAMPLE_VALUES = 8192
@@ -38,8 +39,6 @@ _DICTIONARY_SAVING_MIN = 0.25
 _SMALL_STRING_COUNT = 256
 _COUNTED_STRINGS_MAX = 4096
 _WINDOW_COUNT = 8
-_ALL = np.empty(0, np.bool_)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,16 +132,9 @@ def dictionary_coding(strings: pa.Array) -> Coding:
 
 def _ordinal_dictionary(ordinals: Ordinals, valid: Mask | None) -> Coding:
     """The ordinals' memory becomes the codes'."""
-    distinct, row, count = np.empty(0, np.int64), 0, 0
-    while row < len(ordinals):
-        capacity = min(len(ordinals), max(_SAMPLE_VALUES, 8 * count))
-        distinct = np.concatenate([distinct, np.empty(capacity - count, np.int64)])
-        index = np.zeros(2 << (capacity - 1).bit_length(), np.uint32)
-        row, count = _number(
-            ordinals, _ALL if valid is None else valid, row, distinct, count, index
-        )
-    order = np.argsort(distinct[:count])
-    return _ranked(ordinals, order, from_buffers(pa.int64(), count, None, distinct[order]))
+    distinct = number_ordinals(ordinals, valid)
+    order = np.argsort(distinct)
+    return _ranked(ordinals, order, from_buffers(pa.int64(), len(order), None, distinct[order]))
 
 
 def _ranked(numbers: Ordinals, order: NDArray[np.integer[Any]], dictionary: pa.Array) -> Coding:
@@ -181,7 +173,7 @@ def _sample(column: pa.Array | pa.ChunkedArray, size: int = _SAMPLE_VALUES) -> p
 @lru_cache(16)
 def _picks(count: int, size: int) -> NDArray[np.int64]:
     picks = np.sort(np.random.default_rng(0).integers(0, count, size))
-    return picks[np.append(True, picks[1:] != picks[:-1])]
+    return picks.compress(np.append(True, picks[1:] != picks[:-1]))
 
 
 def _distinct_range(counts: NDArray[np.int64], row_count: int) -> tuple[float, float]:
@@ -251,45 +243,6 @@ def _linear_coding(
 def _renumber(codes: NDArray[np.uint64], ranks: NDArray[np.uint64]) -> None:
     for row in range(len(codes)):
         codes[row] = ranks[min(codes[row], uint64(len(ranks) - 1))]  # NULL comes as -1.
-
-
-@inlined
-def _slot(value: int, distinct: Ordinals, index: NDArray[np.uint32]) -> Any:
-    """Where the index has the value's number plus 1, or else has room for it."""
-    last, mixed = uint64(len(index) - 1), uint64(value) * _GOLDEN
-    slot = (mixed ^ mixed >> uint64(32)) * _GOLDEN >> uint64(32) & last
-    while index[slot] and distinct[uint64(index[slot]) - uint64(1)] != value:
-        slot = slot + uint64(1) & last
-    return slot
-
-
-@kernel("UniTuple(int64, 2)(int64[::1], ro(boolean), int64, int64[::1], int64, uint32[::1])")
-def _number(
-    values: Ordinals,
-    valid: Mask,
-    first_row: int,
-    distinct: Ordinals,
-    count: int,
-    index: NDArray[np.uint32],
-) -> tuple[int, int]:
-    """Turn values into their places in `distinct`, until that is full: `number_strings` for words.
-
-    Gives the row reached, and how many are distinct.
-    """
-    for entry in range(count):
-        index[_slot(distinct[entry], distinct, index)] = entry + 1
-    for row in range(uint64(first_row), uint64(len(values))):
-        if len(valid) and not valid[row]:
-            values[row] = -1
-            continue
-        slot = _slot(values[row], distinct, index)
-        if not index[slot]:
-            if count == len(distinct):
-                return int64(row), count
-            distinct[count] = values[row]
-            index[slot] = count = count + 1
-        values[row] = int64(index[slot]) - 1
-    return len(values), count
 
 
 @kernel("Tuple((int64, int64, uint64, boolean))(ro(int64))", eager=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numba import int64
 from numpy.typing import NDArray
 
 from stylobate.format.intrinsics import LANES, append_bytes, natural
@@ -128,7 +129,7 @@ def _copy_fields(
 ) -> None:
     at = offsets[0] = 0
     for row in range(len(valid)):
-        start, end, first = np.int64(spans[row, 0]), np.int64(spans[row, 1]), at
+        start, end, first = int64(spans[row, 0]), int64(spans[row, 1]), at
         is_quoted = start < end and text[natural(start)] == marks[1]
         if is_quoted or (marks[2] != NO_MARK and start < end):
             at = _append_unquoted(out, at, text, start, end, marks)

@@ -92,10 +92,11 @@ class CsvReader(Reader):
         layout = self._layout
         if not len(columns) < len(layout.names) == layout.width or layout.is_spaced:
             return None
-        chunk = self._split(block, columns or [0])
+        positions = sorted({0, *columns})  # The first is the likeliest to show that none is empty.
+        chunk = self._split(block, positions)
         if _filled_rows(chunk.rows) is not None:
             return None
-        return chunk if columns else replace(chunk, rows=chunk.rows.select([]))
+        return replace(chunk, rows=chunk.rows.select(list(map(str, columns))))
 
     def _parse_all(self, block: Block, columns: Sequence[int]) -> Chunk:
         chunk = self._split(block, range(self._layout.width))
@@ -111,14 +112,15 @@ class CsvReader(Reader):
 
     def _split(self, block: Block, positions: Sequence[int]) -> Chunk:
         layout, is_literal = self._layout, self.options.literal
-        reasons = {} if is_literal else dict.fromkeys(np.flatnonzero(block.misquoted), _MISQUOTED)
+        misquoted = [] if is_literal else np.flatnonzero(block.misquoted).tolist()
+        reasons = dict.fromkeys(misquoted, _MISQUOTED)
         reasons |= dict.fromkeys(_not_utf8(block), NOT_UTF8)
         records = np.delete(np.arange(len(block.starts)), list(reasons)) if reasons else slice(None)
         null = self.options.null or ""
         fields = split_fields(block.text, block.starts[records], layout, positions, null)
         lines, fits = block.lines[records], fields.counts == layout.width
         if not fits.all():
-            misfits = np.arange(len(block.starts))[records][~fits]
+            misfits = np.arange(len(block.starts))[records][~fits].tolist()
             for index, count in zip(misfits, fields.counts[~fits], strict=True):
                 if is_literal or block.record(index).strip(f"{layout.delimiter} \t".encode()):
                     reasons[index] = f"expected {layout.width} fields, found {count}"

@@ -108,3 +108,10 @@ def test_json_keys_are_found_once_and_typed_by_every_value(files, monkeypatch):
     assert dict(types)["a"] == "DOUBLE" != dict(types)["b"]
     monkeypatch.delattr("stylobate.ingest.json_reader.key_profiles")
     assert files.database.rows(f"SELECT sum(a), count(late) FROM '{path}'") == [(40495500.5, 1)]
+
+
+def test_some_columns_of_a_csv_file_keep_their_nulls_but_not_its_empty_rows(files):
+    for name, first in (("full.csv", "1,,x"), ("gaps.csv", ",,x\n,,")):
+        path = files.write(f"a,b,c\n{first}\n2,5,é\n", name)
+        assert files.database.rows(f"SELECT b FROM '{path}'") == [(None,), (5,)]
+        assert files.database.value(f"SELECT count(*) FROM '{path}'") == 2
