@@ -15,7 +15,7 @@ from stylobate.errors import ConflictError
 from stylobate.projections import metrics
 from stylobate.projections.constraints import KeyCheck, is_stricter
 from stylobate.projections.following import follow_deletes
-from stylobate.projections.loading import spill
+from stylobate.projections.loading import direct_bytes_of, spill
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_removals
 from stylobate.projections.rows import gather, read_all
 from stylobate.projections.secondary import derive
@@ -93,7 +93,8 @@ class _TableCommit:
     def _is_too_much_for_wos(self) -> bool:
         storage, wos = self._workspace.storage, self._pending.wos
         options = storage.options
-        is_large = wos.live_count >= options.direct_rows or wos.size_bytes >= options.direct_bytes
+        bytes_max = direct_bytes_of(self._pending.definition, options)
+        is_large = wos.live_count >= options.direct_rows or wos.size_bytes >= bytes_max
         return is_large or storage.log.wos_bytes >= options.memory.wos_bytes
 
     def _own_rows(self) -> list[pa.RecordBatch]:
