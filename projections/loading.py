@@ -1,7 +1,7 @@
 """Adds rows to a transaction: a few to its memory, many straight to containers."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
 
@@ -19,7 +19,7 @@ from stylobate.format.shredding import check_storable
 from stylobate.format.types import VARIANT
 from stylobate.projections.constraints import KeyCheck, checked_rows
 from stylobate.projections.pending import OWN_WOS_ID, UNCOMMITTED, PendingTable, TableSnapshot
-from stylobate.projections.rows import gather, is_flat, read_rows, with_keys
+from stylobate.projections.rows import gather, is_flat, overlapped, read_rows, with_keys
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import (
     ORIGINS,
@@ -169,14 +169,8 @@ def _load(
         # Leaves can be far larger than their text, and fresh memory is slow.
         run_bytes = max(run_bytes // 2, min(run_bytes, _DOCUMENT_RUN_BYTES_MIN))
     baton.leave()
-    with saver, ThreadPoolExecutor(1, "stylobate-load") as background:
-        storing: Future[None] | None = None
-        for rows in gather(pieces(), run_bytes, rows_max, workspace.storage.turns.sharers):
-            if storing is not None:
-                storing.result()
-            storing = background.submit(store, rows)
-        assert storing is not None
-        storing.result()
+    with saver:
+        overlapped(store, gather(pieces(), run_bytes, rows_max, workspace.storage.turns.sharers))
     return load.added_to(pending, layout), sum(ref.row_count for ref in load.writer.refs)
 
 

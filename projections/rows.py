@@ -32,6 +32,7 @@ from stylobate.scan.paths import extract_paths
 from stylobate.scan.request import Column
 
 _PARALLEL_ROWS_MIN = 1 << 14
+_PARALLEL_BYTES_MIN = 4 << 20
 
 
 def is_flat(type_: pa.DataType) -> bool:
@@ -130,7 +131,7 @@ def overlapped(write: Callable[[pa.Table], None], runs: Iterable[pa.Table]) -> N
         for rows in runs:
             if writing is not None:
                 writing.result()
-            if len(rows) < _PARALLEL_ROWS_MIN:
+            if len(rows) < _PARALLEL_ROWS_MIN and rows.nbytes < _PARALLEL_BYTES_MIN:
                 write(rows)
             else:
                 baton.leave()

@@ -163,3 +163,18 @@ def test_concurrent_writers_and_the_background_mover_lose_nothing(open_rig, tmp_
     assert "moveout" in {task["task"] for task in rig.mover.status()}
     rig.restart()
     assert rig.rows() == ordered(sample(id_ for id_ in range(120) if id_ % 3))
+
+
+@pytest.mark.parametrize(
+    ("width", "row_count", "is_direct"), [(200, 20, True), (1024, 4, False), (1024, 20, True)]
+)
+def test_a_wide_table_needs_more_bytes_to_skip_the_wos(
+    open_rig, tmp_path, width, row_count, is_direct
+):
+    rig = open_rig(tmp_path / "wide", direct_bytes=30_000)
+    rig.create(columns=tuple(ColumnDef(n, f"c{n}", pa.int64()) for n in range(1, width + 1)))
+    rows = [(row,) * width for row in range(row_count)]
+    rig.insert(rows)
+    assert bool(rig.refs()) == is_direct
+    rig.restart()
+    assert rig.rows() == ordered(rows)
