@@ -55,6 +55,7 @@ class Engine:
         self.statements: TextCache[Prepared] = TextCache()
         self.analyses: TextCache[Analysis] = TextCache()
         self.schemas: TextCache[pa.Schema] = TextCache()
+        self.gives_intervals: TextCache[bool] = TextCache()
         self.plans: TextCache[Plan] = TextCache()
         self.estimates: TextCache[dict[str, int]] = TextCache()
         self.results = ResultCache(options.memory.result_bytes)

@@ -62,7 +62,9 @@ class DenseTable(GroupTable):
         if not self.bitmap_words and (self.key is None or self._replicas > 1):
             scan.program.narrow_lazily()
         tables = []
-        for _ in range(worker_count(scan.row_count)):
+        # Each worker's table is cleared and read whole, which must not cost more than its rows.
+        worker_total = min(worker_count(scan.row_count), scan.row_count // self.group_count // 2)
+        for _ in range(max(1, worker_total)):
             tables.append(table := Table(len(merges), (self.group_count + 1) * self._replicas))
             for word_count in self.bitmap_words:
                 table.add_bitmap(word_count * self.group_count)

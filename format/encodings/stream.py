@@ -74,7 +74,7 @@ class PageReader:
 
     def unpack(self, layout: str) -> tuple[int, ...]:
         fields = _fields(layout)
-        return fields.unpack(self.take(fields.size))
+        return fields.unpack(self.take(fields.size).data)
 
     def take(self, size_bytes: int) -> NDArray[np.uint8]:
         start, self._position = self._position, self._position + size_bytes

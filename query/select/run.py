@@ -12,7 +12,7 @@ import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
 from stylobate.errors import DeniedError, InputError
-from stylobate.format.types import quote_name
+from stylobate.format.types import INTERVAL
 from stylobate.query.bridge.types import conform_batch, result_schema
 from stylobate.query.execution import VIEW_KIND
 from stylobate.query.select.analysis import analyse
@@ -23,12 +23,14 @@ from stylobate.query.select.result_cache import result_key
 from stylobate.query.select.templates import lift_literals
 from stylobate.query.semistructured.syntax import without_our_syntax
 from stylobate.scan import duckdb_private as private
+from stylobate.scan.evaluate import fitted_interval, reselected
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
 
 _VARIANT_TYPE = re.compile(r"\bVARIANT(?=[,)[]|$)")
+_MAKES_INTERVAL = re.compile(r"[-+*/]|INTERVAL|\bTO_", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,26 +164,40 @@ def _exported_type(type_: DuckDBPyType) -> DuckDBPyType | str:
     return text if count else type_
 
 
-def _with_variants_as_json(execution: Execution, query: Query) -> Query:
+def _exportable(execution: Execution, query: Query) -> Query:
+    """The query, with outputs that Arrow could not hold as they are converted."""
+    if not ("VARIANT" in query.sql.upper() or _may_give_long_interval(execution, query)):
+        return query
     with connected(execution, query) as connection:
         signature = private.bind(connection.cursor, query.sql, parameter_values(execution, query))
-    if all(_exported_type(type_) is type_ for type_ in signature.types):
+    columns = [f"#{position}" for position in range(1, len(signature.types) + 1)]
+    outputs = list(map(_exported_value, columns, signature.types))
+    if outputs == columns:
         return query
-    columns = ", ".join(
-        f"#{position}::{_exported_type(type_)} AS {quote_name(name)}"
-        for position, (name, type_) in enumerate(
-            zip(signature.names, signature.types, strict=True), 1
-        )
+    return replace(query, sql=reselected(query.sql, outputs, signature.names))
+
+
+def _exported_value(column: str, type_: DuckDBPyType) -> str:
+    if str(type_) == "INTERVAL":
+        return fitted_interval(column)
+    return column if (exported := _exported_type(type_)) is type_ else f"{column}::{exported}"
+
+
+def _may_give_long_interval(execution: Execution, query: Query) -> bool:
+    if query.has_pivot or not _MAKES_INTERVAL.search(query.sql):
+        return False
+    given = execution.parameters
+    key = lift_literals(query.sql, len(given))[0], shape_of(query), tuple(map(type, given))
+    return execution.engine.gives_intervals.get(
+        key, lambda: INTERVAL in output_schema(execution, query).types
     )
-    return replace(query, sql=f"SELECT {columns} FROM ({query.sql}\n)")
 
 
 def _stream(
     execution: Execution, query: Query, schema: pa.Schema | None
 ) -> Generator[Any, None, None]:
     """The schema, then the batches."""
-    if "VARIANT" in query.sql.upper():
-        query = _with_variants_as_json(execution, query)
+    query = _exportable(execution, query)
     values = parameter_values(execution, query)
     with (
         connected(execution, query) as connection,

@@ -162,3 +162,19 @@ def test_sql_reaches_no_file_and_no_shared_state(database, tmp_path):
     with pytest.raises(StylobateError, match="one query"):
         session.execute("SELECT 1; CREATE TABLE u (a INTEGER)")
     assert not written.exists()
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT INTERVAL 3000001 HOUR",
+        "SELECT to_hours(sum(hours)::BIGINT) FROM spans",
+        "SELECT max(hour) * 3000001 FROM (SELECT INTERVAL 1 HOUR AS hour FROM spans)",
+        "SELECT (SELECT max(span) FROM (SELECT to_hours(hours + 1) AS span FROM spans))",
+    ],
+)
+def test_an_interval_of_centuries_of_hours_keeps_its_length(database, sql):
+    database.run("CREATE TABLE spans AS SELECT unnest([3000000, 1]) AS hours")
+    database.run(f"CREATE TABLE kept AS {sql}")
+    for query in (sql, "FROM kept"):
+        assert database.value(query) == pa.MonthDayNano([0, 125_000, 3600 * 10**9])
