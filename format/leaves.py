@@ -35,6 +35,7 @@ from stylobate.format.types import BLOB
 VECTOR_ROWS = 1024
 BLOCK_ROWS = 64 * VECTOR_ROWS
 BOUND_BYTES_MAX = 48  # A plain leaf's bounds are cut to this many bytes.
+_COPIED_BYTES_MAX = 1 << 16
 
 StringPage: TypeAlias = tuple[Mask | None, NDArray[np.int64], NDArray[np.uint8]]
 BlockStats: TypeAlias = tuple[int, int, int]  # Least code, greatest code, NULLs.
@@ -248,7 +249,10 @@ class Strings:
         valid = None if self.valid is None else self.valid[rows]
         if isinstance(rows, slice):
             offsets = self.offsets[rows.start : rows.stop + 1]
-            return from_buffers(BLOB, len(offsets) - 1, valid, offsets, self.data)
+            start, stop, text = int(offsets[0]), int(offsets[-1]), self.data
+            if stop - start < _COPIED_BYTES_MAX:  # A few rows should not hold the whole leaf.
+                offsets, text = offsets - start, text[start:stop].copy()
+            return from_buffers(BLOB, len(offsets) - 1, valid, offsets, text)
         return self._unmasked.take(pa.array(rows, mask=None if valid is None else ~valid))
 
 

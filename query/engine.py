@@ -25,6 +25,7 @@ from stylobate.query.registry import EXTENSIONS
 from stylobate.query.rules.answer import Plan
 from stylobate.query.select.analysis import Analysis
 from stylobate.query.select.result_cache import ResultCache
+from stylobate.query.select.template_binding import Template
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
 from stylobate.runtime.disk import Disk
@@ -54,6 +55,7 @@ class Engine:
         self.workload = Workload()
         self.statements: TextCache[Prepared] = TextCache()
         self.analyses: TextCache[Analysis] = TextCache()
+        self.templates: TextCache[Template] = TextCache()
         self.schemas: TextCache[pa.Schema] = TextCache()
         self.gives_intervals: TextCache[bool] = TextCache()
         self.plans: TextCache[Plan] = TextCache()

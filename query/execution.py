@@ -71,7 +71,7 @@ class Execution:
         self.is_recorded = False  # In the designer's workload.
         self.passed_over: list[tuple[str, str]] = []  # Summaries not used, and why.
         self._view: View | None = None
-        self._taken_views: weakref.WeakSet[View] = weakref.WeakSet()
+        self._taken_views: list[weakref.ref[View]] = []
         self._closers: list[Callable[[], object]] = []
         if timeout_ms := self.settings.statement_timeout:
             reason = "canceling statement due to statement timeout"
@@ -94,7 +94,7 @@ class Execution:
 
     def _take_view(self, epoch: int | None) -> View:
         view = self.session.block.view(epoch)
-        self._taken_views.add(view)
+        self._taken_views.append(weakref.ref(view))
         return self._as_seen(view)
 
     def _as_seen(self, view: View) -> View:
@@ -270,5 +270,6 @@ class Execution:
             self._closers.pop()()
         self.engine.store.turns.waive(self.turn)
         self.refresh_view()
-        for view in list(self._taken_views):  # Reference cycles would keep their files on disk.
-            view.close()
+        for taken in self._taken_views:  # Reference cycles would keep their files on disk.
+            if (view := taken()) is not None:
+                view.close()

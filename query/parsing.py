@@ -52,7 +52,8 @@ def parse_statement(
 ) -> Statement:
     token = tokens.next
     keys = [token.key]
-    while token.kind == "word" and len(keys) < _KEYWORDS_MAX:
+    # No other statement starts with SELECT, and that one is the most frequent.
+    while token.kind == "word" and len(keys) < _KEYWORDS_MAX and keys[0] != "SELECT":
         token = token_at(tokens.sql, token.end)
         keys.append(token.key)
     for length in range(len(keys), 0, -1):

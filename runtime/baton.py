@@ -16,6 +16,9 @@ _HOLD_SECONDS_MAX = 0.002
 _CROWDED_SECONDS = 0.1  # After the last wait for the baton, threads stay on their core this long.
 _ALL_CORES = os.sched_getaffinity(0)
 _HOME_CORE = {sorted(_ALL_CORES)[os.getpid() % len(_ALL_CORES)]}
+_USUAL_POLICY, _PRIORITY = os.sched_getscheduler(0), os.sched_getparam(0)
+# A batch thread that wakes does not push the baton's holder off the core.
+_HOME_POLICY = os.SCHED_BATCH if _USUAL_POLICY == os.SCHED_OTHER else _USUAL_POLICY
 
 _baton = threading.Lock()
 _at_home: set[int] = set()  # Threads go by their native ids.
@@ -42,7 +45,7 @@ def take() -> None:
         _let_roam(me)
     elif me not in _at_home:
         _at_home.add(me)
-        _move(me, _HOME_CORE)
+        _move(me, _HOME_CORE, _HOME_POLICY)
 
 
 def put_down() -> None:
@@ -62,9 +65,10 @@ def leave() -> None:
 def _let_roam(thread: int) -> None:
     if thread in _at_home:
         _at_home.discard(thread)
-        _move(thread, _ALL_CORES)
+        _move(thread, _ALL_CORES, _USUAL_POLICY)
 
 
-def _move(thread: int, cores: set[int]) -> None:
+def _move(thread: int, cores: set[int], policy: int) -> None:
     with suppress(OSError):  # The thread may have ended, or a sandbox may forbid it.
         os.sched_setaffinity(thread, cores)
+        os.sched_setscheduler(thread, policy, _PRIORITY)

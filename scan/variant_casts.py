@@ -60,7 +60,7 @@ def _order_keys(values: Values) -> pa.Array:
     """Bytes that keep numbers in order among numbers, and strings among strings."""
     numbers = [_cast_part(values, k, pa.float64()) for k in values.kinds & {INTEGER, BIG, DOUBLE}]
     parts = [
-        _cast_part(values, kind, VARCHAR).cast(BLOB) for kind in values.kinds & {STRING, BOOLEAN}
+        _cast_part(values, kind, VARCHAR).view(BLOB) for kind in values.kinds & {STRING, BOOLEAN}
     ]
     for part in numbers:
         ordinals = floats_to_ordinals(part.fill_null(0).to_numpy())
@@ -74,7 +74,7 @@ def _cast_part(values: Values, kind: int, type_: pa.DataType) -> pa.Array:
         return values.doubles()
     part = values.part(kind)
     if type_ in (VARCHAR, PART_TYPES.get(kind)):
-        return part.cast(type_)
+        return part if part.type == type_ else part.cast(type_)
     if kind == INTEGER and type_ == pa.float64():
         return part.cast(type_, safe=False)
     if kind == INTEGER and pa.types.is_signed_integer(type_):

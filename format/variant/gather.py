@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numba import int64
 
 from stylobate.format.intrinsics import (
@@ -40,6 +41,7 @@ from stylobate.runtime.kernels import inlined, kernel
 
 _TOKENS = "int32[:, ::1]"
 _ROWS_AHEAD = 8
+END_OF_PATH = np.iinfo(np.int32).min
 
 
 @kernel(f"int64({_TOKENS}, ro(int32), uint8[::1], int64[::1], int64[::1])")
@@ -71,16 +73,26 @@ def list_children(
     return count
 
 
-@kernel(f"void({_TOKENS}, ro(int32), int64, int32[::1])")
-def find_members(tokens: Any, chosen: Any, key: int, found: Any) -> None:
+@kernel(f"void(ro(uint8), {_TOKENS}, ro(int32), int32[:, ::1], int32[:, ::1])")
+def find_members(text: Any, tokens: Any, chosen: Any, paths: Any, found: Any) -> None:
+    """Follow each path of key numbers, which ends at `END_OF_PATH`, from each chosen token.
+
+    All paths are followed while a document's tokens are in the processor's cache.
+    """
     for index in range(len(chosen)):
         ahead = chosen[min(index + _ROWS_AHEAD, len(chosen) - 1)] * tokens.strides[0]
-        for line in range(0, 2 * LINE_BYTES, LINE_BYTES):
+        for line in range(0, 3 * LINE_BYTES, LINE_BYTES):
             prefetch(int64(tokens.ctypes.data) + ahead + line)
-        member, end = chosen[index] + 1, tokens[natural(chosen[index]), NEXT]
-        while member < end and tokens[natural(member), KEY] != key:
-            member = tokens[natural(member), NEXT]
-        found[index] = member if member < end else 0
+        for path in range(len(paths)):
+            token, depth = chosen[index], 0
+            while token and paths[path, natural(depth)] != END_OF_PATH:
+                key, end = paths[path, natural(depth)], tokens[natural(token), NEXT]
+                token, depth = token + 1, depth + 1
+                while token < end and tokens[natural(token), KEY] != key:
+                    token = tokens[natural(token), NEXT]
+                token = token if token < end else 0
+            found[path, index] = token
+            prefetch(int64(text.ctypes.data) + tokens[natural(token), START])
 
 
 @kernel("void(ro(int64), ro(int32), ro(int32), ro(uint16), uint16[::1], int32[:, ::1])")

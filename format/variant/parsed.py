@@ -1,6 +1,7 @@
 """JSON values read from their text."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -72,6 +73,10 @@ def select_tokens(tape: Tape, tokens: Tokens, path: Path, convert: Convert) -> p
     return convert(Parsed(tape, tokens))
 
 
+def _is_key(step: object) -> bool:
+    return type(step) is str
+
+
 def select_text(
     documents: pa.Array | pa.ChunkedArray, wanted: Sequence[tuple[Path, Convert]]
 ) -> list[pa.Array]:
@@ -79,16 +84,10 @@ def select_text(
 
     def select_batch(batch: pa.Array) -> list[pa.Array]:
         tape = parse(batch)
-        # Paths often share their first key, which is then looked for once.
-        firsts = {path[0] for path, _ in wanted if path and isinstance(path[0], str)}
-        reached: dict[Path, Tokens] = {(key,): tape.step(tape.roots, key) for key in firsts}
-        return [
-            select_tokens(tape, reached[path[:1]], path[1:], convert)
-            if path[:1] in reached
-            else select_tokens(tape, tape.roots, path, convert)
-            for path, convert in wanted
-        ]
+        pairs = zip(tape.members(tape.roots, heads), heads, wanted, strict=True)
+        return [select_tokens(tape, at, path[len(head) :], to) for at, head, (path, to) in pairs]
 
+    heads = [list(map(str, takewhile(_is_key, path))) for path, _ in wanted]
     selected = parallel_map(select_batch, batches(documents))
     return [
         pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)

@@ -6,6 +6,7 @@ A column of JSON values is a vector of token numbers, with 0 where there is no v
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple, TypeAlias
@@ -165,14 +166,22 @@ class Tape:
         gather.place_members(*members, (places + 1).astype(np.uint16), slots, placed)
         return slots, placed[1:]
 
+    def members(self, values: Tokens, paths: Sequence[Sequence[str]]) -> list[Tokens]:
+        """What lies at each path of keys below each value."""
+        absent = len(self._key_table)
+        numbers = np.full((len(paths), max(map(len, paths)) + 1), gather.END_OF_PATH, np.int32)
+        for row, keys in zip(numbers, paths, strict=True):
+            row[: len(keys)] = [self._key_numbers.get(key, absent) for key in keys]
+        found = np.empty((len(paths), len(values)), np.int32)
+        gather.find_members(self.text, self.tokens, values, numbers, found)
+        return list(found)
+
     def step(self, values: Tokens, step: Step) -> Tokens:
         """Each value's member of that key, or its element at that index."""
         assert isinstance(step, str | int)
-        found = np.zeros(len(values), np.int32)
         if isinstance(step, str):
-            if (number := self._key_numbers.get(step)) is not None:
-                gather.find_members(self.tokens, values, number, found)
-            return found
+            return self.members(values, [(step,)])[0]
+        found = np.zeros(len(values), np.int32)
         offsets, elements, _ = self.children(values, ARRAY)
         positions, exists = element_positions(offsets, step)
         found[exists] = elements[positions[exists]]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.types import engine_type
-from stylobate.query.bridge.types import batch_in
+from stylobate.query.bridge.types import batch_in, conform_batch
 from stylobate.query.rules import reduction
 from stylobate.query.rules.expressions import CLOCK
 from stylobate.query.rules.reader import Names, read_select
@@ -94,9 +94,12 @@ def _schema(execution: Execution, query: Query, runner: Runner, plan: Plan) -> p
 def _whole(execution: Execution, query: Query, runner: Runner, plan: Plan) -> Rows:
     assert plan.whole is not None
     select, schema = plan.whole, _schema(execution, query, runner, plan)
-    streamed = runner.stream(select)
-    batches = (batch.columns for batch in streamed) if streamed else _batches(runner.run(select))
-    return Rows(schema, (batch_in(schema, arrays) for arrays in batches))
+    if streamed := runner.stream(select):
+        names = schema.names
+        return Rows(
+            schema, (conform_batch(each.rename_columns(names), schema) for each in streamed)
+        )
+    return Rows(schema, (batch_in(schema, arrays) for arrays in _batches(runner.run(select))))
 
 
 def _batches(relation: Relation) -> Iterator[list[pa.Array]]:

@@ -51,7 +51,6 @@ class Analysis:
     functions: set[str] = field(default_factory=set)  # And bare names, such as current_user.
     parameters: set[str] = field(default_factory=set)
     qualified_columns: list[tuple[TableName, int]] = field(default_factory=list)  # a.b.c
-    may_be_template: bool = True  # Until binding has shown that it needs its literals.
 
 
 def parse(database: Database, sql: str) -> tuple[Node, list[int]]:

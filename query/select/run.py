@@ -11,17 +11,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
-from stylobate.errors import DeniedError, InputError
 from stylobate.format.types import INTERVAL
 from stylobate.query.bridge.types import conform_batch, result_schema
-from stylobate.query.execution import VIEW_KIND
-from stylobate.query.select.analysis import analyse
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.connect import connected, parameter_values
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.result_cache import result_key
+from stylobate.query.select.template_binding import bind_template
 from stylobate.query.select.templates import lift_literals
-from stylobate.query.semistructured.syntax import without_our_syntax
 from stylobate.scan import duckdb_private as private
 from stylobate.scan.evaluate import fitted_interval, reselected
 
@@ -50,8 +47,8 @@ def select(execution: Execution, sql: str) -> Rows:
     if literals and execution.settings.pushdown:
         execution.parameters = [*given, *literals]  # A lowering goes by their kinds.
         try:
-            if query := _bind_template(execution, template):
-                return _run_or_recall(execution, replace(query, original=sql), given)
+            if query := bind_template(execution, template, sql):
+                return _run_or_recall(execution, query, given)
         finally:
             execution.parameters = given
     return _run_or_recall(execution, bind(execution, sql), given)
@@ -68,30 +65,6 @@ def _run_or_recall(execution: Execution, query: Query, given: Sequence[object]) 
         return Rows(cached.schema, iter(cached.batches))
     rows = run(execution, query)
     return Rows(rows.schema, results.recording(key, execution, rows.schema, rows.batches))
-
-
-def _bind_template(execution: Execution, template: str) -> Query | None:
-    """Only for queries on stored tables and views, which cost little to bind a second time."""
-    engine = execution.engine
-    try:
-        analysis = engine.analyses.get(
-            (template, "template"), lambda: analyse(engine.database, without_our_syntax(template))
-        )
-        names = [each.name.name for each in analysis.tables]  # Binding settles the schemas.
-        if not (
-            analysis.may_be_template and names and all(_is_stored(execution, n) for n in names)
-        ):
-            return None
-        query = bind(execution, template)
-    except (InputError, DeniedError):
-        return None
-    analysis.may_be_template = all(each.is_stored for each in query.relations.values())
-    return query if analysis.may_be_template else None
-
-
-def _is_stored(execution: Execution, name: str) -> bool:
-    view = execution.view
-    return bool(view.find_table(name) or view.get_object(VIEW_KIND, name.lower()))
 
 
 def run(execution: Execution, query: Query) -> Rows:
