@@ -3,11 +3,11 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
 
 from stylobate.runtime import baton
-from stylobate.runtime.pool import WORKER_COUNT
+from stylobate.runtime.pool import WORKER_COUNT, background_threads
 
 Outcome = TypeVar("Outcome")
 
@@ -42,7 +42,7 @@ def run_ahead(jobs: Iterator[Callable[[], Outcome]]) -> Generator[Outcome, None,
             place.set_exception(failure)
 
     baton.leave()
-    pool = ThreadPoolExecutor(WORKER_COUNT, thread_name_prefix="stylobate-reader")
+    pool = background_threads(WORKER_COUNT, "reader")
     try:
         while True:
             while len(places) < AHEAD_MAX:

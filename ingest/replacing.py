@@ -5,9 +5,11 @@ import stat
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
+
+from stylobate.runtime.pool import background_threads
 
 _STRETCH_BYTES = 4 << 20
 _STRETCHES_WAITING_MAX = 2
@@ -48,7 +50,7 @@ def write_behind(file: BinaryIO, chunks: Iterable[Any]) -> None:
 
     waiting: deque[Future[None]] = deque()
     stretch, size_bytes = [], 0
-    with ThreadPoolExecutor(1, "stylobate-export") as writer:
+    with background_threads(1, "export") as writer:
         for chunk in chunks:
             stretch.append(chunk)
             size_bytes += len(chunk)

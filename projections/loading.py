@@ -1,7 +1,7 @@
 """Adds rows to a transaction: a few to its memory, many straight to containers."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import chain
 
@@ -28,6 +28,7 @@ from stylobate.projections.writer import (
     pick_order,
 )
 from stylobate.runtime import baton
+from stylobate.runtime.pool import background_threads
 
 PARTITIONS_PER_LOAD_MAX = 4096
 _CONTAINERS_PER_RUN = 2
@@ -148,7 +149,7 @@ def _load(
 ) -> tuple[PendingTable, int]:
     """This thread reads the next run while another checks, sorts and encodes the last one."""
     options, layout = workspace.storage.options, seen.state.super.definition
-    saver = ThreadPoolExecutor(1, "stylobate-save")
+    saver = background_threads(1, "save")
     load = _Load(workspace, pending.definition, layout, saver=saver)
 
     def store(rows: pa.Table) -> None:

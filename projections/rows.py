@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import chain, pairwise
 from typing import Any
 
@@ -26,7 +26,7 @@ from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.format.types import VARIANT, conform, sql_name
 from stylobate.format.variant.reordering import take_documents
 from stylobate.runtime import baton
-from stylobate.runtime.pool import parallel_map
+from stylobate.runtime.pool import background_threads, parallel_map
 from stylobate.scan.evaluate import evaluate
 from stylobate.scan.paths import extract_paths
 from stylobate.scan.request import Column
@@ -127,7 +127,7 @@ def gather(
 def overlapped(write: Callable[[pa.Table], None], runs: Iterable[pa.Table]) -> None:
     """Write each run on another thread while this one reads the next."""
     writing: Future[None] | None = None
-    with ThreadPoolExecutor(1, "stylobate-write") as background:
+    with background_threads(1, "write") as background:
         for rows in runs:
             if writing is not None:
                 writing.result()

@@ -12,8 +12,11 @@ import threading
 import time
 from contextlib import suppress
 
+from stylobate.runtime import slices
+
 _HOLD_SECONDS_MAX = 0.002
 _CROWDED_SECONDS = 0.1  # After the last wait for the baton, threads stay on their core this long.
+_REST_SECONDS = 0.002  # Long work gives way only to a statement that follows such a pause.
 _ALL_CORES = os.sched_getaffinity(0)
 _HOME_CORE = {sorted(_ALL_CORES)[os.getpid() % len(_ALL_CORES)]}
 _USUAL_POLICY, _PRIORITY = os.sched_getscheduler(0), os.sched_getparam(0)
@@ -23,7 +26,8 @@ _HOME_POLICY = os.SCHED_BATCH if _USUAL_POLICY == os.SCHED_OTHER else _USUAL_POL
 _baton = threading.Lock()
 _at_home: set[int] = set()  # Threads go by their native ids.
 _holder = 0
-_taken_at = _crowded_until = 0.0
+_taken_at = _put_down_at = _crowded_until = 0.0
+_unheld = threading.Event()
 
 
 def take() -> None:
@@ -31,6 +35,7 @@ def take() -> None:
     me = threading.get_native_id()
     if _holder == me:
         return
+    slices.set_long(False)
     wait_seconds = 0.0
     while not _baton.acquire(timeout=wait_seconds):
         wait_seconds = _HOLD_SECONDS_MAX - (time.monotonic() - _taken_at)
@@ -39,6 +44,7 @@ def take() -> None:
             _let_roam(me)
             return
     _holder, _taken_at = me, time.monotonic()
+    _unheld.clear()
     if wait_seconds:
         _crowded_until = _taken_at + _CROWDED_SECONDS
     if _taken_at > _crowded_until:
@@ -50,9 +56,10 @@ def take() -> None:
 
 def put_down() -> None:
     """Call this before waiting."""
-    global _holder
+    global _holder, _put_down_at
     if _holder == threading.get_native_id():
-        _holder = 0
+        _holder, _put_down_at = 0, time.monotonic()
+        _unheld.set()
         _baton.release()
 
 
@@ -60,6 +67,15 @@ def leave() -> None:
     """Call this before long work, and before starting a thread, which would inherit the core."""
     put_down()
     _let_roam(threading.get_native_id())
+    slices.set_long(True)
+
+
+def give_way() -> None:
+    """Call this between steps of long work: it lets a lone short statement have the GIL."""
+    if _holder and _holder != threading.get_native_id() and _taken_at > _crowded_until:
+        left_seconds = _HOLD_SECONDS_MAX - (time.monotonic() - _taken_at)
+        if left_seconds > 0 and _taken_at > _put_down_at + _REST_SECONDS:
+            _unheld.wait(left_seconds)
 
 
 def _let_roam(thread: int) -> None:

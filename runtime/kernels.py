@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from stylobate.runtime.baton import give_way
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
@@ -34,7 +36,9 @@ class Kernel:
         return self._compiled
 
     def __call__(self, *arguments: Any) -> Any:
-        return (self._compiled or self.compiled())(*arguments)
+        outcome = (self._compiled or self.compiled())(*arguments)
+        give_way()
+        return outcome
 
 
 def kernel(*signatures: str, eager: bool = False) -> Callable[[Function], Function]:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from stylobate.runtime import baton
@@ -12,8 +13,19 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 WORKER_COUNT = len(os.sched_getaffinity(0))
+_BACKGROUND_NICENESS = 10
 
 _pool = ThreadPoolExecutor(WORKER_COUNT, thread_name_prefix="stylobate-worker")
+
+
+def background_threads(count: int, name: str) -> ThreadPoolExecutor:
+    """Threads of one load or export. They leave the cores to statements that want them."""
+    return ThreadPoolExecutor(count, f"stylobate-{name}", _lower_priority)
+
+
+def _lower_priority() -> None:
+    with suppress(OSError):  # A sandbox may forbid it. On Linux it applies to this thread alone.
+        os.nice(_BACKGROUND_NICENESS)
 
 
 def parallel_map(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
