@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from stylobate.format.types import BLOB, VARCHAR, is_list
+from stylobate.runtime.kernels import inlined
 from stylobate.runtime.pool import parallel_map
 
 CAST = pc.get_function("cast")  # Called directly, it takes half the time on a few values.
@@ -133,3 +134,9 @@ def with_leaves(type_: pa.DataType, change: Callable[[pa.DataType], pa.DataType]
     if pa.types.is_struct(type_):
         return pa.struct([(field.name, with_leaves(field.type, change)) for field in type_])
     return change(type_)
+
+
+@inlined
+def is_null_at(validity: NDArray[np.uint8], cell: int) -> bool:
+    """An empty bitmap means that nothing is NULL."""
+    return len(validity) > 0 and not validity[np.uint64(cell >> 3)] >> (cell & 7) & 1

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stylobate.query.postgres import columns
+from stylobate.query.postgres.columns import is_null_at
 from stylobate.runtime.kernels import inlined, kernel
 
 # How a field is written. One that is quoted is escaped too.
@@ -115,7 +116,7 @@ def _write_lines(
         starts[row] = at
         for column in range(len(manners)):
             cell = column * row_count + row
-            is_null = len(validity) > 0 and not validity[np.uint64(cell >> 3)] >> (cell & 7) & 1
+            is_null = is_null_at(validity, cell)
             mark = np.uint64(2 * column + is_null)
             at = _copy(marks, mark_offsets[mark], mark_offsets[mark + np.uint64(1)], out, at)
             if is_null:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylobate.query.postgres import columns
+from stylobate.query.postgres.columns import is_null_at
 from stylobate.runtime.kernels import helper, kernel
 from stylobate.runtime.pool import WORKER_COUNT, parallel_map
 
@@ -115,7 +116,7 @@ def _frame_kernel(
         at = _put(out, at + (5 if tag else 0), 2, column_count)
         for column in range(column_count):
             cell = column * row_count + row
-            if len(validity) and not validity[cell >> 3] >> (cell & 7) & 1:
+            if is_null_at(validity, cell):
                 at = _put(out, at, 4, -1)
                 continue
             first, size_bytes = offsets[cell], offsets[cell + 1] - offsets[cell]
