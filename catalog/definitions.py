@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
 
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError, suggest_nearest
-from stylobate.format.types import quote_name, sql_name
+from stylobate.format.types import sql_name
 from stylobate.scan.paths import path_column_id
 from stylobate.scan.request import Column
 

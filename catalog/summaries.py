@@ -24,8 +24,9 @@ from stylobate.catalog.definitions import (
     TableDef,
     field_name,
 )
+from stylobate.client.quoting import quote_name
 from stylobate.format.steps import path_text
-from stylobate.format.types import quote_name, sql_name
+from stylobate.format.types import sql_name
 from stylobate.scan.paths import path_column_id
 from stylobate.scan.request import Column
 

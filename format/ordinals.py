@@ -20,6 +20,7 @@ INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 # Floats in IEEE total order start with this many negative NaNs. Subtracting wraps them round to
 # the top, where DuckDB has every NaN.
 NEGATIVE_NANS = (1 << 52) - 1
+NEGATIVE_ZERO = -1 - NEGATIVE_NANS  # Its ordinal.
 _WIDE_BYTES = 16
 # By type id, the integers and times whose stored number is their ordinal. Asking Arrow about a
 # type costs more than converting a few values does.

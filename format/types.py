@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stylobate.client.quoting import quote_name
 from stylobate.errors import UnsupportedError
 
 VARCHAR = pa.large_string()
@@ -159,11 +160,6 @@ def _conform_nested(array: pa.Array, type_: pa.DataType) -> pa.Array:
         items = conform(elements.field(1), type_.item_type)
         return pa.MapArray.from_arrays(offsets, keys, items, type_, mask=nulls)
     return pa.ListArray.from_arrays(offsets, conform(elements, type_.value_type), type_, mask=nulls)
-
-
-def quote_name(name: str) -> str:
-    """A name as a SQL identifier."""
-    return '"' + name.replace('"', '""') + '"'
 
 
 def sql_name(type_: pa.DataType) -> str:

@@ -16,8 +16,9 @@ import pyarrow as pa
 from stylobate.catalog.definitions import KeyExpression, ProjectionDef, TableDef, field_name
 from stylobate.catalog.state import Catalog, ContainerRef, Projection
 from stylobate.catalog.summaries import Summary, function_of
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import VARCHAR, quote_name, sql_name
+from stylobate.format.types import VARCHAR, sql_name
 from stylobate.projections.pending import TableSnapshot
 from stylobate.projections.rows import gather
 from stylobate.projections.summary_scans import as_request

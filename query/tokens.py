@@ -119,11 +119,6 @@ def rare_tokens(sql: str, position: int = 0) -> Iterator[Token]:
         position = token.end
 
 
-def quote_text(text: str) -> str:
-    """Text as a SQL string literal."""
-    return "'" + text.replace("'", "''") + "'"
-
-
 class TableName(NamedTuple):
     """A name as the user spelled it; `schema` is in lower case, and empty when none was given."""
 

@@ -8,12 +8,13 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import INTERVAL, canonical_type, conform, quote_name
+from stylobate.format.types import canonical_type, conform
 from stylobate.scan import duckdb_private as private
+from stylobate.scan.intervals import fitted, holds_interval
 
 _NAMES_MAX = 61
-_INTERVAL_HOURS_MAX = (1 << 63) // (3600 * 10**9)
 _SANDBOX: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
@@ -89,13 +90,6 @@ _database = duckdb.connect(config=_SANDBOX).execute(CORRECTIONS)
 _idle: defaultdict[str, list[_Cursor]] = defaultdict(list)
 
 
-def fitted_interval(sql: str) -> str:
-    """An equal interval that Arrow can hold. DuckDB lets more than 292 years of hours wrap."""
-    days = f"(hour({sql}) // 24)"
-    moved = f"{sql} - to_hours({days} * 24) + to_days({days}::INTEGER)"
-    return f"CASE WHEN abs(hour({sql})) < {_INTERVAL_HOURS_MAX} THEN {sql} ELSE {moved} END"
-
-
 def reselected(sql: str, outputs: Sequence[str], names: Sequence[str]) -> str:
     """A query for these expressions of another's columns, which they call #1, #2 and so on."""
     named = (f"{each} AS {quote_name(name)}" for each, name in zip(outputs, names, strict=True))
@@ -116,11 +110,9 @@ def query_table(
         cursor = _Cursor(time_zone)
     try:
         result = cursor.run(sql, tables)
-        if INTERVAL in (types := result.schema.types):
-            outputs = [f"#{position}" for position in range(1, len(types) + 1)]
-            pairs = zip(outputs, types, strict=True)
-            fitted = [fitted_interval(each) if type_ == INTERVAL else each for each, type_ in pairs]
-            result = cursor.run(reselected(sql, fitted, result.column_names), tables)
+        if any(map(holds_interval, types := result.schema.types)):
+            outputs = [fitted(f"#{position}", type_) for position, type_ in enumerate(types, 1)]
+            result = cursor.run(reselected(sql, outputs, result.column_names), tables)
     finally:
         _idle[time_zone].append(cursor)
     columns = [conform(column, canonical_type(column.type)) for column in result.columns]

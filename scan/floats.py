@@ -11,7 +11,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 
-from stylobate.format.ordinals import INT64_MAX, INT64_MIN, floats_to_ordinals, ordinals_to_floats
+from stylobate.format.ordinals import (
+    INT64_MAX,
+    INT64_MIN,
+    NEGATIVE_ZERO,
+    floats_to_ordinals,
+    ordinals_to_floats,
+)
 from stylobate.scan.context import Declined
 from stylobate.scan.opcodes import FloatMath, Op
 from stylobate.scan.program import Ids, Program, Register, Value
@@ -37,12 +43,16 @@ _ROUNDINGS = {
 
 
 def spanning(ends: Iterable[float]) -> Form:
-    """The form of DOUBLEs between the least and greatest of these, zeros of both signs included."""
+    """The form of DOUBLEs between the least and greatest of these. -0 counts as less than 0."""
     ends = list(ends)
     if not (ends and all(map(math.isfinite, ends))):
         return ANY_DOUBLE
-    bounds = np.array([min(ends) or -0.0, max(ends) or 0.0], np.float64)
-    return Form(DOUBLE, *floats_to_ordinals(bounds).tolist())
+    ordinals = floats_to_ordinals(np.array(ends, np.float64)).tolist()
+    return Form(DOUBLE, min(ordinals), max(ordinals))
+
+
+def may_be_negative_zero(form: Form) -> bool:
+    return pa.types.is_floating(form.type) and form.low <= NEGATIVE_ZERO <= form.high
 
 
 def ends_of(value: Value) -> list[float]:
@@ -65,7 +75,7 @@ def calculate(program: Program, name: str, left: Value, right: Value) -> Value:
 def apply(program: Program, function: str, value: Value) -> Value:
     ends = ends_of(value)
     if function in _ROUNDINGS:
-        how, ends = _ROUNDINGS[function], ends and [math.floor(ends[0]), math.ceil(ends[1])]
+        how, ends = _ROUNDINGS[function], ends and [np.floor(ends[0]), np.ceil(ends[1])]
     elif function == "abs":
         how, ends = FloatMath.ABSOLUTE, ends and [0.0, *map(abs, ends)]
     elif ends and ends[0] >= 0:

@@ -12,6 +12,7 @@ from stylobate.format.ordinals import Ordinals
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import Declined
 from stylobate.scan.execution import worker_count
+from stylobate.scan.floats import may_be_negative_zero
 from stylobate.scan.group_tables import (
     DenseTable,
     GroupTable,
@@ -52,6 +53,10 @@ def aggregate(scan: PreparedScan, request: ScanRequest) -> Relation:
         for index, word in enumerate(words)
         for position in range(len(word))
     ]
+    for place, key in enumerate(keys):
+        # Both zeros have the id of 0, so the group's values must tell which it has.
+        if pa.types.is_floating(key.type) and may_be_negative_zero(scan.compiler.value(key).form):
+            outputs[place] = partial(_of_measures, measures.add(Aggregate("max", key)), key_words)
     outputs += [
         _count_distinct(scan, table, each)
         if each.function == "count_distinct"

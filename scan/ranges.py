@@ -8,6 +8,7 @@ import pyarrow as pa
 from stylobate.format.leaves import CodedLeaf
 from stylobate.format.ordinals import (
     INT64_MAX,
+    NEGATIVE_ZERO,
     Key,
     Ordinals,
     floats_to_ordinals,
@@ -31,7 +32,7 @@ KeySpan: TypeAlias = tuple[Key, Key]  # The least and greatest key that equal a 
 
 _LISTED_VALUES_MAX = 6  # A longer IN list is looked up, not compared value by value.
 _PRUNING_KEYS_MAX = 256  # More are likely to be in every block; vectors are skipped later.
-_NEGATIVE_ZERO, _ZERO, _INFINITY = floats_to_ordinals(np.array([-0.0, 0.0, np.inf])).tolist()
+_ZERO, _INFINITY = floats_to_ordinals(np.array([0.0, np.inf])).tolist()
 _UNBOUNDED = 1 << 128
 
 
@@ -128,8 +129,8 @@ def _as_range_test(predicate: Predicate) -> RangeTest | None:
 
 def _float_span(key: Key) -> KeySpan:
     """Floats that are equal may differ in their bits: the zeros, and the NaNs."""
-    if key in (_NEGATIVE_ZERO, _ZERO):
-        return _NEGATIVE_ZERO, _ZERO
+    if key in (NEGATIVE_ZERO, _ZERO):
+        return NEGATIVE_ZERO, _ZERO
     return (_INFINITY + 1, INT64_MAX) if key > _INFINITY else (key, key)
 
 

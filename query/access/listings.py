@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from stylobate.format.types import VARCHAR, quote_name
+from stylobate.client.quoting import quote_name
+from stylobate.format.types import VARCHAR
 from stylobate.query.access.rights import SCHEMA, TABLE_KIND, access_list, guarded_relations
 from stylobate.query.access.roles import ROLE_KIND, Role, daemon_user, memberships
 from stylobate.query.relations import SystemTable

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from stylobate.client.quoting import quote_name
 from stylobate.errors import DeniedError
-from stylobate.format.types import quote_name
 from stylobate.query.access.rights import Guarded, access_list
 from stylobate.query.relations import Relation, ViewText, columns_of_schema
 from stylobate.query.select.binding import Query, bind

@@ -18,13 +18,12 @@ import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling
 
+from stylobate.client.quoting import quote_name, quote_text
 from stylobate.errors import LimitError
-from stylobate.format.types import quote_name
 from stylobate.query.bridge.failures import translate
 from stylobate.query.bridge.source import RelationSource
 from stylobate.query.extensions import Extensions, SessionFunction
 from stylobate.query.relations import Relation
-from stylobate.query.tokens import quote_text
 from stylobate.runtime.pool import WORKER_COUNT
 from stylobate.scan.evaluate import CORRECTIONS
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 
 from stylobate.catalog.definitions import TableDef
+from stylobate.client.quoting import quote_name
 from stylobate.designer.design import Change, designed, used_bytes
 from stylobate.designer.journal import Entry
 from stylobate.errors import CancelledError, StylobateError
-from stylobate.format.types import quote_name
 from stylobate.projections.view import View
 from stylobate.query.files.definitions import projection_sql
 from stylobate.query.summaries.naming import summary_ddl, tables_of

@@ -8,8 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError, StorageError, UnsupportedError
-from stylobate.format.types import engine_type, quote_name
+from stylobate.format.types import engine_type
 from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.ingest.replacing import replacing, write_behind

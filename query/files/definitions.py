@@ -8,14 +8,15 @@ from typing import Any
 import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, Key, ProjectionDef, TableDef
-from stylobate.format.types import VARCHAR, quote_name, sql_name
+from stylobate.client.quoting import quote_name, quote_text
+from stylobate.format.types import VARCHAR, sql_name
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.access.listings import access_definitions
 from stylobate.query.execution import VIEW_KIND, Execution
 from stylobate.query.files.external import EXTERNAL_KIND
 from stylobate.query.relations import SystemTable
 from stylobate.query.summaries.naming import summary_ddl, tables_of
-from stylobate.query.tokens import quote_text, tokenize
+from stylobate.query.tokens import tokenize
 
 
 def _listed(parts: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from watchdog.observers import Observer
 
+from stylobate.client.quoting import quote_text
 from stylobate.errors import CancelledError, ConflictError, InputError, StylobateError
 from stylobate.ingest import metrics
 from stylobate.ingest.file_names import files_under
@@ -22,7 +23,6 @@ from stylobate.query.files.options import load_options
 from stylobate.query.files.watch_catalog import Watch, stored_watches
 from stylobate.query.files.watch_loads import WatchedLoad
 from stylobate.query.parsing import Prepared
-from stylobate.query.tokens import quote_text
 
 if TYPE_CHECKING:
     from stylobate.query.engine import Engine

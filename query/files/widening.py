@@ -9,8 +9,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import quote_name
 from stylobate.ingest.load import LoadFile
 from stylobate.ingest.names import name_key
 from stylobate.ingest.options import LoadOptions

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from stylobate.format.types import quote_name
+from stylobate.client.quoting import quote_name
 from stylobate.query.bridge.database import Database
 from stylobate.query.relations import ArrowRelation, Relation
 from stylobate.query.rules.reader import Names, read_joins, read_select

@@ -8,8 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from stylobate.format.types import quote_name
-from stylobate.query.tokens import quote_text
+from stylobate.client.quoting import quote_name, quote_text
 from stylobate.scan.run import Declined
 
 Kind: TypeAlias = Literal[

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
+from stylobate.client.quoting import quote_text
 from stylobate.errors import DeniedError, LimitError, UnsupportedError
 from stylobate.query.bridge.database import GATEWAYS, Database
 from stylobate.query.bridge.failures import from_report
 from stylobate.query.cache import TextCache
 from stylobate.query.errors import SqlError
-from stylobate.query.tokens import TableName, Tokens, quote_text, tokenize
+from stylobate.query.tokens import TableName, Tokens, tokenize
 from stylobate.scan import duckdb_private as private
 from stylobate.scan.evaluate import query_table
 

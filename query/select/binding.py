@@ -12,8 +12,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA
+from stylobate.client.quoting import quote_name
 from stylobate.errors import suggest_nearest
-from stylobate.format.types import quote_name
 from stylobate.query.errors import SqlError
 from stylobate.query.execution import check_view_depth
 from stylobate.query.relations import Relation, SystemTable, ViewText

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from stylobate.client.quoting import quote_text
 from stylobate.errors import InputError
-from stylobate.query.tokens import Tokens, quote_text
+from stylobate.query.tokens import Tokens
 from stylobate.scan.evaluate import evaluate
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import assert_never
 
 import pyarrow as pa
 
-from stylobate.query.tokens import quote_text
+from stylobate.client.quoting import quote_text
 from stylobate.scan import request as nodes
 from stylobate.scan.request import TRUE, Aggregate, Expression, Predicate, ScanRequest
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
-from stylobate.format.types import INTERVAL
 from stylobate.query.bridge.types import conform_batch, result_schema
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.connect import connected, parameter_values
@@ -20,7 +19,8 @@ from stylobate.query.select.result_cache import result_key
 from stylobate.query.select.template_binding import bind_template
 from stylobate.query.select.templates import lift_literals
 from stylobate.scan import duckdb_private as private
-from stylobate.scan.evaluate import fitted_interval, reselected
+from stylobate.scan.evaluate import reselected
+from stylobate.scan.intervals import fitted, holds_interval
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -143,17 +143,16 @@ def _exportable(execution: Execution, query: Query) -> Query:
         return query
     with connected(execution, query) as connection:
         signature = private.bind(connection.cursor, query.sql, parameter_values(execution, query))
-    columns = [f"#{position}" for position in range(1, len(signature.types) + 1)]
-    outputs = list(map(_exported_value, columns, signature.types))
+        types = list(map(_exported_type, signature.types))
+        schema = private.arrow_schema(connection.cursor, signature.names, types)
+    columns = [f"#{position}" for position in range(1, len(types) + 1)]
+    outputs = [
+        fitted(column if type_ is bound else f"{column}::{type_}", field.type)
+        for column, bound, type_, field in zip(columns, signature.types, types, schema, strict=True)
+    ]
     if outputs == columns:
         return query
     return replace(query, sql=reselected(query.sql, outputs, signature.names))
-
-
-def _exported_value(column: str, type_: DuckDBPyType) -> str:
-    if str(type_) == "INTERVAL":
-        return fitted_interval(column)
-    return column if (exported := _exported_type(type_)) is type_ else f"{column}::{exported}"
 
 
 def _may_give_long_interval(execution: Execution, query: Query) -> bool:
@@ -162,7 +161,7 @@ def _may_give_long_interval(execution: Execution, query: Query) -> bool:
     given = execution.parameters
     key = lift_literals(query.sql, len(given))[0], shape_of(query), tuple(map(type, given))
     return execution.engine.gives_intervals.get(
-        key, lambda: INTERVAL in output_schema(execution, query).types
+        key, lambda: any(map(holds_interval, output_schema(execution, query).types))
     )
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from stylobate.query.tokens import quote_text, rare_tokens
+from stylobate.client.quoting import quote_text
+from stylobate.query.tokens import rare_tokens
 
 _STRING = r"'(?:[^']++|'')*+'"
 _NUMBER = re.compile(r"[0-9]++(?:\.[0-9]++)?+")

@@ -7,10 +7,10 @@ text would be. A step that reads a marked literal's value, beyond its kind, rais
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
 
+from stylobate.client.quoting import quote_text
 from stylobate.query.select.analysis import Node
 from stylobate.query.select.templates import Lifted
 from stylobate.query.semistructured import tree
-from stylobate.query.tokens import quote_text
 
 # The sizes at which an integer has another type, or is compared with a path in another.
 _INTEGER_STEPS = (2**31, 2**31 + 1, 2**53 + 1)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.catalog.definitions import Key, KeyExpression, TableDef, field_name, key_id
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import engine_type, quote_name
+from stylobate.format.types import engine_type
 from stylobate.format.variant.values import Profile
 from stylobate.query.select.analysis import Node
 from stylobate.query.select.binding import edited

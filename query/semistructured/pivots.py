@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from stylobate.format.types import VARCHAR, quote_name
+from stylobate.client.quoting import quote_name
+from stylobate.format.types import VARCHAR
 from stylobate.query.select.analysis import Node, as_sql
 from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.expressions import Expressions

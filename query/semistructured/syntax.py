@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from stylobate.client.quoting import quote_text
 from stylobate.format.steps import path_text
-from stylobate.query.tokens import Token, quote_text, tokenize
+from stylobate.query.tokens import Token, tokenize
 
 KEY_FUNCTION = "__key__"
 

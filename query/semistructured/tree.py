@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from stylobate.client.quoting import quote_text
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR, engine_type, sql_name
 from stylobate.query.select.analysis import Node, as_sql, nodes_of
-from stylobate.query.tokens import quote_text
 from stylobate.scan.evaluate import query_table
 
 FindType: TypeAlias = Callable[[], pa.DataType | None]

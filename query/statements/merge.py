@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stylobate.catalog.definitions import TableDef
+from stylobate.client.quoting import quote_name, quote_text
 from stylobate.errors import InputError
-from stylobate.format.types import quote_name
 from stylobate.query.access.rights import Privilege
 from stylobate.query.result import Description, Result
 from stylobate.query.select.binding import Query, bind
@@ -30,7 +30,7 @@ from stylobate.query.statements.targets import (
     parse_target,
     value_sql,
 )
-from stylobate.query.tokens import TableName, Tokens, quote_text
+from stylobate.query.tokens import TableName, Tokens
 from stylobate.query.writing import check_width, target_columns
 
 if TYPE_CHECKING:

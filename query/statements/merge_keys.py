@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.catalog.definitions import TableDef
-from stylobate.format.types import quote_name
+from stylobate.client.quoting import quote_name
 from stylobate.projections.identity import among
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.result_cache import calls_changing_function

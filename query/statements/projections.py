@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import Key, ProjectionDef, SortKey, TableDef, key_id
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import VARIANT, quote_name
+from stylobate.format.types import VARIANT
 from stylobate.query.result import Result
 from stylobate.query.select.binding import edited
 from stylobate.query.statement import Statement, StatementParser

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.catalog.definitions import TableDef
-from stylobate.format.types import quote_name
+from stylobate.client.quoting import quote_name, quote_text
 from stylobate.projections.rows import is_flat
 from stylobate.query.bridge.types import batch_in
 from stylobate.query.relations import ArrowRelation, Relation
@@ -18,7 +18,7 @@ from stylobate.query.select.parameters import describe_query
 from stylobate.query.select.run import output_schema, run
 from stylobate.query.statements.keys import bare_name
 from stylobate.query.statements.targets import Target
-from stylobate.query.tokens import TableName, quote_text
+from stylobate.query.tokens import TableName
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution

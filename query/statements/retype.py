@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, Key, TableDef, key_inputs
 from stylobate.catalog.deletes import LATEST
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError, UnsupportedError
 from stylobate.format.splicing import widening_factor
-from stylobate.format.types import quote_name
 from stylobate.projections.patching import Widening, can_patch
 from stylobate.projections.view import Route
 from stylobate.query.select.binding import bind

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
-from stylobate.format.types import quote_name
+from stylobate.client.quoting import quote_name
 from stylobate.query.select.tables import ROW_ID_NAME, TARGET_SCHEMA
 from stylobate.query.tokens import TableName, Tokens
 from stylobate.query.writing import cast_sql, target_columns

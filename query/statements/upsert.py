@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef, UniqueKey
 from stylobate.catalog.deletes import Positions
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous
-from stylobate.format.types import quote_name
 from stylobate.projections.identity import among, first_equal_rows
 from stylobate.projections.rows import gather
 from stylobate.query.relations import ArrowRelation, Relation

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import quote_name
 from stylobate.query.access.ownership import take_ownership
 from stylobate.query.access.rights import Guarded
 from stylobate.query.execution import VIEW_KIND

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ProjectionDef, TableDef
 from stylobate.catalog.summaries import Summary
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import quote_name
 from stylobate.projections.view import View
 from stylobate.query.relations import ArrowRelation, Relation, ViewText
 from stylobate.query.select.run import select

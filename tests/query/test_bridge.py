@@ -178,3 +178,20 @@ def test_an_interval_of_centuries_of_hours_keeps_its_length(database, sql):
     database.run(f"CREATE TABLE kept AS {sql}")
     for query in (sql, "FROM kept"):
         assert database.value(query) == pa.MonthDayNano([0, 125_000, 3600 * 10**9])
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "[[{}, NULL], NULL, []]",
+        "[{}]::INTERVAL[1]",
+        "[{{'a': 1, 'b': [{{'c': {}}}]}}, NULL]",
+        "(1, {})",
+        "map {{{0}: [{0}]}}",
+        "union_value(b := {})::UNION(a INTEGER, b INTERVAL)",
+    ],
+)
+def test_so_does_one_inside_a_nested_value(database, shape):
+    long, equal = "to_hours(3000001)", "INTERVAL '125000 days 1 hour'"
+    expected = duckdb.sql(f"SELECT {shape.format(equal)}").to_arrow_table()[0][0].as_py()
+    assert database.value(f"SELECT {shape.format(long)}") == expected

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA
+from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
-from stylobate.format.types import quote_name
 from stylobate.projections import reports
 from stylobate.query.access.roles import ROLE_KIND, daemon_user
 from stylobate.query.extensions import SessionFunction

@@ -14,8 +14,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, TableDef, UniqueKey
+from stylobate.client.quoting import quote_name
 from stylobate.errors import StylobateError
-from stylobate.format.types import quote_name
 from stylobate.query.access.rights import Guarded, access_list
 from stylobate.query.access.roles import daemon_user
 from stylobate.query.execution import VIEW_KIND

@@ -192,3 +192,22 @@ def test_a_column_that_was_rolled_back_leaves_no_default(database, type_, first,
     database.run(f"BEGIN; ALTER TABLE r ADD q {type_} DEFAULT {first}; {sql}; ROLLBACK")
     database.run(f"ALTER TABLE r ADD q {type_} DEFAULT {second}")
     assert [(int(value), count) for value, count in database.rows(sql)] == [(2, 3)]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT x FROM z WHERE x <= 0 GROUP BY x",
+        "SELECT DISTINCT x::REAL FROM z",
+        "SELECT round(x), count(*) FROM z WHERE x <= 0 GROUP BY 1",
+        "SELECT ceil(x - 0.5), count(DISTINCT k) FROM z WHERE x <= 0 GROUP BY 1",
+        "SELECT k * -0.0::DOUBLE, median(k) FROM z GROUP BY 1",
+        "SELECT round(k / -100, 1) FROM z GROUP BY 1",
+        "SELECT round(k / 100) FROM z GROUP BY 1",
+    ],
+)
+def test_a_group_of_zeros_keeps_their_sign(database, sql):
+    setup = "CREATE TABLE z AS FROM (VALUES (1, -0.0::DOUBLE), (2, -0.25), (3, 7)) AS v(k, x)"
+    database.run(setup)
+    expected = duckdb.connect().execute(setup).execute(sql).fetchall()
+    assert sorted(map(repr, database.rows(sql))) == sorted(map(repr, expected))
