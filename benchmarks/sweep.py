@@ -7,7 +7,6 @@ of a `Side`; or a pair of those, for Stylobate and for DuckDB.
          before="CREATE OR REPLACE TABLE t AS FROM range($size) t(i)", check="SELECT sum(i) FROM t")
 """
 
-import math
 import os
 import statistics
 import traceback
@@ -30,9 +29,8 @@ Step = OneStep | tuple[OneStep, OneStep]
 PEER = "duckdb"
 SIZE_NAMES = ("tiny", "usual", "large")
 _SLOWDOWN_MAX = 1.5  # Against DuckDB, and against the growth of the work.
-_LONG_SECONDS = 0.7
-_ENOUGH_SECONDS = 0.25  # A measurement stops repeating after this.
-_RUNS_MAX = 25
+_ENOUGH_SECONDS = 0.25  # A measurement with enough runs stops after this.
+_RUNS_MIN, _RUNS_MAX = 3, 25
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,8 +111,7 @@ def _repeat(run: Run, case: Case, side: Side) -> tuple[float, Any]:
     clock = processor_seconds if run.clock == "cpu" else wall_seconds
     times: list[float] = []
     started = wall_seconds()
-    # A long job's first run counts: whatever is compiled on first use was at the tiny size.
-    warm_up_seconds_max = math.inf if side.size == case.tiny else _LONG_SECONDS * case.is_warmed
+    is_warmed = case.is_warmed or side.size == case.tiny  # Some kernels compile on first use.
     with side.connected():
         while True:
             answer = None  # Freeing the last one is not this run's work.
@@ -123,9 +120,9 @@ def _repeat(run: Run, case: Case, side: Side) -> tuple[float, Any]:
                 start = clock()
                 answer = _take(case.action, side, wants_rows=case.check is None)
                 times.append(clock() - start)
-            counted = times[times[0] < warm_up_seconds_max :]
-            is_enough = wall_seconds() - started > _ENOUGH_SECONDS
-            if counted and (is_enough or len(counted) >= (run.timed_runs or _RUNS_MAX)):
+            counted = times[is_warmed:]
+            is_enough = len(counted) >= _RUNS_MIN and wall_seconds() - started > _ENOUGH_SECONDS
+            if is_enough or len(counted) >= (run.timed_runs or _RUNS_MAX):
                 return statistics.median(counted), answer
 
 

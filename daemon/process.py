@@ -57,8 +57,8 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here multiplies matrices.
     # A huge page is cleared whole on first touch, which costs loads more than it saves scans.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
-    # Arrow's default, mimalloc, cannot be made to give back what other threads have freed.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
+    # One heap for Arrow and numpy. Arrow's own allocators keep too much, or give it back too soon.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     _keep_freed_memory()
     sys.meta_path.insert(0, _WithoutPandas())
 

@@ -51,6 +51,9 @@ class PageCache:
                 self._evict(self.capacity_bytes)
         return value  # type: ignore[no-any-return]
 
+    def has(self, owner_id: int, key: Hashable) -> bool:
+        return (owner_id, key) in self._entries
+
     def release(self, size_bytes: int) -> None:
         with self._lock:
             self._evict(max(0, self.used_bytes - size_bytes))
@@ -80,3 +83,6 @@ class Shelf:
         if key not in self._kept:
             self._kept.setdefault(key, build())
         return self._kept[key]  # type: ignore[no-any-return]
+
+    def has(self, key: Hashable) -> bool:
+        return key in self._kept if self.cache is None else self.cache.has(self._owner_id, key)

@@ -21,6 +21,7 @@ from stylobate.format.framing import ByteSource
 from stylobate.format.leaves import (
     BLOCK_ROWS,
     CodedLeaf,
+    DictionarySource,
     Leaf,
     PlainLayout,
     PlainLeaf,
@@ -29,7 +30,7 @@ from stylobate.format.leaves import (
 )
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, contiguous
 from stylobate.format.shredding import assemble, shred
-from stylobate.format.types import type_from_json
+from stylobate.format.types import BLOB, type_from_json
 
 __all__ = ["ByteSource", "Container"]
 
@@ -226,11 +227,11 @@ def _open_leaf(
                 followed = baseline(anchor.read(start, start + count), linear.step)
             return codec.read(page, count, stored["blocks"][block][2], followed)
 
-    def read_dictionary() -> pa.Array:
-        with _naming_damage(place):
-            entries = _open_leaf(source, stored["dictionary"], f"{place}'s dictionary", None)
-            _require(entries.row_count == code_count, "the dictionary has the wrong size")
-        return entries.read(0, code_count)
+    def open_dictionary() -> DictionarySource:
+        entries = _open_leaf(source, stored["dictionary"], f"{place}'s dictionary", None)
+        _require(entries.row_count == code_count, "the dictionary has the wrong size")
+        step = entries.layout.page_rows if isinstance(entries, PlainLeaf) else BLOCK_ROWS
+        return DictionarySource(entries.read, entries.type != BLOB, step)
 
     blocks = [
         (operator.index(low), operator.index(high), operator.index(nulls))
@@ -238,7 +239,7 @@ def _open_leaf(
     ]
     ends = (code for low, high, nulls in blocks for code in (low, high, code_count * bool(nulls)))
     _require(all(0 <= code <= min(code_count, _CODE_MAX) for code in ends), "bounds are no codes")
-    coding = linear or read_dictionary
+    coding = linear or open_dictionary()
     return CodedLeaf(type_, row_count, code_count, coding, blocks, read_block, cache)
 
 

@@ -6,10 +6,10 @@ Either is allocated whole and filled a page at a time, as scans ask for blocks.
 
 import bisect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +48,20 @@ def count_of(row_count: int, unit_rows: int) -> int:
     return -(-row_count // unit_rows)
 
 
+def pages_holding(rows: slice | Ordinals, page_rows: int) -> Sequence[int]:
+    if isinstance(rows, slice):
+        return range(rows.start // page_rows, count_of(rows.stop, page_rows))
+    return np.flatnonzero(np.bincount(rows // page_rows)).tolist()  # type: ignore[no-any-return]
+
+
+class DictionarySource(NamedTuple):
+    """Where a coded leaf's dictionary comes from."""
+
+    read: Callable[[int, int], pa.Array]
+    are_ordinals: bool
+    page_rows: int
+
+
 class Codes:
     """A coded leaf's rows, and the least and greatest code of each vector, NULL's included.
 
@@ -80,7 +94,7 @@ class CodedLeaf:
         type_: pa.DataType,
         row_count: int,
         code_count: int,
-        coding: Linear | Callable[[], pa.Array],
+        coding: Linear | DictionarySource,
         blocks: list[BlockStats],
         read_block: Callable[[int], Words],
         cache: PageCache | None,
@@ -96,6 +110,7 @@ class CodedLeaf:
         self.read_block = read_block
         self.shelf = Shelf(cache)
         self.serial = next(_serials)  # Names this leaf in cache keys.
+        self.holds_ordinals = isinstance(coding, Linear) or coding.are_ordinals
         self._coding = coding
 
     @classmethod
@@ -121,12 +136,15 @@ class CodedLeaf:
     def _over(
         cls, type_: pa.DataType, coding: Coding, blocks: list[BlockStats], codes: Codes
     ) -> "CodedLeaf":
-        row_count, dictionary = len(coding.codes), coding.dictionary
+        row_count = len(coding.codes)
+        dictionary: Any = coding.dictionary
 
         def read_block(block: int) -> Words:
             return codes.array[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS].astype(np.uint64)
 
-        source = coding.linear or (lambda: dictionary)
+        source = coding.linear or DictionarySource(
+            lambda *_: dictionary, dictionary.type != BLOB, coding.code_count + 1
+        )
         leaf = cls(type_, row_count, coding.code_count, source, blocks, read_block, None)
         leaf.shelf.get("codes", lambda: codes)
         return leaf
@@ -139,11 +157,7 @@ class CodedLeaf:
     def dictionary(self) -> pa.Array:
         """The sorted values in physical form: int64 ordinals or byte strings."""
         assert not isinstance(self._coding, Linear)
-        return self.shelf.get("dictionary", self._coding)
-
-    @cached_property
-    def holds_ordinals(self) -> bool:
-        return self.linear is not None or self.dictionary.type != BLOB
+        return self.shelf.get("dictionary", partial(self._coding.read, 0, self.code_count))
 
     @cached_property
     def ordinal_bounds(self) -> tuple[int, int] | None:
@@ -187,6 +201,11 @@ class CodedLeaf:
         """`type_` may name another layout: a narrower decimal, or for text a dictionary."""
         type_ = self.type if type_ is None else type_
         valid = codes != self.code_count if self.null_count else None
+        if not (self.linear or pa.types.is_dictionary(type_)) and (few := self._by_page(codes)):
+            places = np.arange(len(codes), dtype=np.uint32)
+            if self.holds_ordinals:
+                return decode_ordinals(places, few.to_numpy(), valid, type_)
+            return from_bytes(take_strings(few, places, valid), self.type)
         if (coding := self.linear or self.ordinal_table()) is not None:
             return decode_ordinals(codes, coding, valid, type_)
         if pa.types.is_dictionary(type_):
@@ -201,6 +220,20 @@ class CodedLeaf:
         blocks = [self.read_block(block) for block in range(first, count_of(stop, BLOCK_ROWS))]
         codes = blocks[0] if len(blocks) == 1 else np.concatenate([np.empty(0, np.uint64), *blocks])
         return self.decode(codes[start - first * BLOCK_ROWS : stop - first * BLOCK_ROWS])
+
+    def _by_page(self, codes: AnyCodes) -> pa.Array | None:
+        """The entry of each of a few codes, if that spares reading most of a large dictionary."""
+        assert not isinstance(self._coding, Linear)
+        read, _, page_rows = self._coding
+        if not 0 < 2 * len(codes) * page_rows < self.code_count or self.shelf.has("dictionary"):
+            return None
+        entries = []
+        for code in codes.tolist():
+            start = min(code, self.code_count - 1) // page_rows * page_rows  # NULL takes any.
+            stop = min(start + page_rows, self.code_count)
+            page = self.shelf.get(("entries", start), partial(read, start, stop))
+            entries.append(page.slice(min(code, stop - 1) - start, 1))
+        return pa.concat_arrays(entries)
 
     def _allocate(self) -> Codes:
         codes = Codes.empty(self.row_count, self.code_count - 1 + bool(self.null_count))

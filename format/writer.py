@@ -25,7 +25,7 @@ from stylobate.runtime.pool import parallel_map
 ENCODING_HINTS = ("AUTO", "RLE", "DICTIONARY", "DELTA", "BITPACK", "ALP", "ZSTD")
 _OFFSET_BYTES = 8
 _THREAD_BYTES_MIN = 64 << 10
-_PAGE_BYTES_TARGET = 2 << 20  # Long strings get pages of fewer rows, to stay near this.
+_PAGE_BYTES_TARGET = 512 << 10  # A lookup inflates a whole page, but smaller ones compress worse.
 
 Outcome = TypeVar("Outcome")
 _Anchor = tuple[int, pa.Array | pa.ChunkedArray]  # The id and rows of a column that is followed.

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf, count_of
+from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf, pages_holding
 from stylobate.format.ordinals import from_bytes
 from stylobate.format.variant.buffers import Integers
 from stylobate.format.variant.entries import Coded, Entries, LeafReader, lacking
@@ -60,10 +60,5 @@ def _rows(entries: Entries) -> slice | Integers:
 
 def _pages(entries: Entries, page_rows: int, missing: set[int]) -> list[int]:
     """Those of the `missing` pages that hold any of the entries."""
-    if not missing:
-        return []
-    if entries.picks is None:
-        pages = list(range(entries.start // page_rows, count_of(entries.stop, page_rows)))
-    else:
-        pages = np.flatnonzero(np.bincount(entries.picks // page_rows)).tolist()
-    return [page for page in pages if page in missing]
+    held = pages_holding(_rows(entries), page_rows) if missing else ()
+    return [page for page in held if page in missing]

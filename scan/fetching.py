@@ -123,7 +123,7 @@ def fetch_from(
     is_stored = container.shelf.cache is not None  # Rows in memory are Arrow arrays already.
     leaves = [stored_leaf(container, column) if is_stored else None for column in columns]
     loader = Loader(context)
-    loaded: list[Any] = [leaf and loader.pages(leaf, blocks) for leaf in leaves]
+    loaded: list[Any] = [leaf and loader.pages(leaf, blocks, rows) for leaf in leaves]
     loader.load()
     if row_count_of(rows) * len(columns) < _PARALLEL_VALUES_MIN:
         return list(map(decode, range(len(columns))))

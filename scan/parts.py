@@ -6,8 +6,16 @@ from functools import partial
 from typing import Any
 
 from stylobate.format.container import Container
-from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Codes, Leaf, PlainLeaf, Strings
-from stylobate.format.ordinals import Mask
+from stylobate.format.leaves import (
+    BLOCK_ROWS,
+    CodedLeaf,
+    Codes,
+    Leaf,
+    PlainLeaf,
+    Strings,
+    pages_holding,
+)
+from stylobate.format.ordinals import Mask, Ordinals
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.context import ScanContext
 from stylobate.scan.paths import flat_leaf
@@ -76,7 +84,10 @@ class Loader:
                     self._loads[id(leaf), block] = partial(leaf.load, codes, block)
         return codes
 
-    def strings(self, leaf: PlainLeaf, blocks: list[int]) -> Strings:
+    def strings(
+        self, leaf: PlainLeaf, blocks: list[int], rows: slice | Ordinals | None = None
+    ) -> Strings:
+        """If only some `rows` of the blocks are wanted, other pages are not read."""
         strings = self._held.get(id(leaf))
         if strings is None:
             strings = self._held[id(leaf)] = leaf.strings()
@@ -84,15 +95,16 @@ class Loader:
         if strings.missing:
             per_block = BLOCK_ROWS // leaf.layout.page_rows
             pages = (block * per_block + page for block in blocks for page in range(per_block))
-            for page in strings.missing.intersection(pages):
+            wanted = pages if rows is None else pages_holding(rows, leaf.layout.page_rows)
+            for page in strings.missing.intersection(wanted):
                 self._loads[id(leaf), page] = partial(leaf.load, strings, page)
         return strings
 
-    def pages(self, leaf: Leaf, blocks: list[int]) -> Any:
+    def pages(self, leaf: Leaf, blocks: list[int], rows: slice | Ordinals) -> Any:
         """Its codes or its strings."""
         if isinstance(leaf, CodedLeaf):
             return self.codes(leaf, blocks)
-        return self.strings(leaf, blocks)
+        return self.strings(leaf, blocks, rows)
 
     def hold(self, array: Any) -> int:
         """Keep a numpy array alive, and give its address."""

@@ -9,6 +9,7 @@ from stylobate.format.cache import PageCache
 from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.format.types import VARCHAR
+from stylobate.format.writer import encode_container
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.request import (
     ROW_ID,
@@ -31,7 +32,7 @@ from stylobate.scan.request import (
 )
 from stylobate.scan.run import Declined, ScanContext, Source, can_filter, collect, scan
 from stylobate.scan.vectors import Relation, Vector
-from tests.support.containers import FLAT_TYPES, SHAPES, random_column, same_bits, stored
+from tests.support.containers import FLAT_TYPES, SHAPES, Bytes, random_column, same_bits, stored
 
 COMPARABLE = [name for name, type_ in FLAT_TYPES.items() if can_filter(type_)]
 NUMBER = Column(0, pa.int64())
@@ -238,3 +239,20 @@ def test_cancel(events):
     context.cancel.cancel()
     with pytest.raises(CancelledError):
         run(ScanRequest((columns["kind"],), aggregates=()), sources, context)
+
+
+@pytest.mark.parametrize("type_", [pa.int64(), pa.float64(), pa.decimal128(18, 0), VARCHAR])
+def test_a_lookup_reads_a_few_pages_of_a_large_column(type_):
+    rng, count = np.random.default_rng(5), 10 * BLOCK_ROWS
+    values = pa.array(rng.integers(0, 1 << 52, count), mask=np.arange(count) % 7 == 0)
+    values = values.cast(VARCHAR).cast(type_)
+    rows = {0: pa.array(np.arange(count)), 1: values, 2: values[::-1]}
+    file = Bytes(b"".join(encode_container(rows, encodings={1: "DICTIONARY"})))
+    read, sizes = file.read, []
+    file.read = lambda offset, size_bytes: sizes.append(size_bytes) or read(offset, size_bytes)
+    sources = [Source(Container.open(file, "large.ros", PageCache(1 << 28)))]
+    for wanted in ([1], [7], [2, 14, count - 1], range(0, count, 1000), [3]):
+        columns, picks = (Column(1, type_), Column(2, type_)), pa.array(wanted)
+        found = run(ScanRequest(columns, In(NUMBER, picks)), sources)
+        assert [each.combine_chunks() for each in found] == [rows[n].take(picks) for n in (1, 2)]
+        assert wanted != [1] or sum(sizes) < file.size_bytes / 8
