@@ -51,7 +51,7 @@ def count_of(row_count: int, unit_rows: int) -> int:
 def pages_holding(rows: slice | Ordinals, page_rows: int) -> Sequence[int]:
     if isinstance(rows, slice):
         return range(rows.start // page_rows, count_of(rows.stop, page_rows))
-    return np.flatnonzero(np.bincount(rows // page_rows)).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(np.bincount(rows // page_rows)).tolist()
 
 
 class DictionarySource(NamedTuple):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from stylobate.format.leaves import PlainLeaf
 from stylobate.format.ordinals import Mask, to_bytes, valid_mask
 from stylobate.scan.columns import range_operands
-from stylobate.scan.like import match_like
+from stylobate.scan.like import lowered_to_ascii, match_like
 from stylobate.scan.opcodes import Merge, Op
 from stylobate.scan.parts import Loader, Part
 from stylobate.scan.program import Program, Register
@@ -130,7 +130,8 @@ def check_strings(test: TextTest, strings: pa.Array) -> Mask:
         case IsNull():
             return np.asarray(strings.is_valid() if test.negated else strings.is_null())
         case Like():
-            passes = match_like(strings, test.parts) != test.negated
+            texts = lowered_to_ascii(strings) if test.is_lowered else strings
+            passes = match_like(texts, test.parts) != test.negated
         case In():
             passes = np.asarray(pc.is_in(strings, to_bytes(test.values))) != test.negated
         case Compare(operator, _, Constant(value)):

@@ -251,7 +251,8 @@ class Compiler:
             sizes = columns.load_sizes(self.program, apply.operand, self.parts)
             return Value(sizes.form, sizes.register, self.validity(apply.operand))
         if not apply.others and is_mostly_unique(apply.operand, self.parts):
-            return apply_unmerged(self.program, apply, self.parts, self._context)
+            row_id = self.value(ROW_ID).register
+            return apply_unmerged(self.program, row_id, apply, self.parts, self._context)
         if apply.grain == 1:
             ids = self.exact_ids(apply.operand)
         else:

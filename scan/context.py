@@ -39,6 +39,7 @@ class ScanContext:
     # Told the rows left after pruning, it may wait, and gives the memory that the scan has.
     admit: Callable[[int], int] | None = None
     tables: dict[Hashable, Any] = field(default_factory=dict)  # Lookup tables, for one statement.
+    stops_early: bool = False  # Any few rows will do.
 
     def for_another_scan(self) -> "ScanContext":
         """The same, with statistics of its own."""

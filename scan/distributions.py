@@ -1,4 +1,4 @@
-"""Quantiles and variances, from a count of each value in each group."""
+"""Quantiles, modes and variances, from a count of each value in each group."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from stylobate.scan.grouping import aggregate
 from stylobate.scan.numbers import scale_of
 from stylobate.scan.ordering import SortKey, sorted_rows
 from stylobate.scan.prepared import PreparedScan
-from stylobate.scan.request import DISTRIBUTIONS, Aggregate, Expression, ScanRequest
+from stylobate.scan.request import DISTRIBUTIONS, PICKING, Aggregate, Expression, ScanRequest
 from stylobate.scan.vectors import Relation, Vector
 
 _VALUES_FREE = 1 << 16  # More distinct values must repeat, or DuckDB is quicker.
@@ -29,7 +29,8 @@ def aggregate_with_distributions(
     """Each scan gives every group, so sorting on the keys lines their results up."""
     keys, aggregates = request.columns, request.aggregates or ()
     # DuckDB keeps all the values for a quantile too, but nothing for a variance.
-    spread_keys = () if any("quantile" in each.function for each in aggregates) else keys
+    keeps_values = any(each.function in (*PICKING, "quantile_cont") for each in aggregates)
+    spread_keys = () if keeps_values else keys
     histograms: dict[object, _Histogram] = {}
     results: dict[int, Vector] = {}
     for place, each in enumerate(aggregates):
@@ -87,6 +88,11 @@ class _Histogram:
             share = of.fraction
             ranks = -(-self._sizes * share.numerator // share.denominator)
             return self._at(np.maximum(ranks, 1) - 1)
+        if of.function == "mode":
+            most_first = np.lexsort([-self._counts, self._group_of])
+            starts = self._group_of.searchsorted(np.arange(self.groups.row_count))
+            found = self._values.values[most_first.take(starts, mode="clip")]
+            return Vector(self._values.form, found, self._sizes > 0)
         if of.function == "quantile_cont":
             return self._between(of.fraction)
         numbers = _as_floats(self._values)

@@ -96,6 +96,14 @@ def reselected(sql: str, outputs: Sequence[str], names: Sequence[str]) -> str:
     return f"SELECT {', '.join(named)} FROM ({sql}\n)"
 
 
+def with_fitted_outputs(sql: str, schema: pa.Schema) -> str | None:
+    """The query to run instead, if its result has intervals."""
+    if not any(map(holds_interval, schema.types)):
+        return None
+    outputs = [fitted(f"#{position}", type_) for position, type_ in enumerate(schema.types, 1)]
+    return reselected(sql, outputs, schema.names)
+
+
 def query_table(
     sql: str,
     rows: pa.Table | None,
@@ -110,9 +118,8 @@ def query_table(
         cursor = _Cursor(time_zone)
     try:
         result = cursor.run(sql, tables)
-        if any(map(holds_interval, types := result.schema.types)):
-            outputs = [fitted(f"#{position}", type_) for position, type_ in enumerate(types, 1)]
-            result = cursor.run(reselected(sql, outputs, result.column_names), tables)
+        if fitting := with_fitted_outputs(sql, result.schema):
+            result = cursor.run(fitting, tables)
     finally:
         _idle[time_zone].append(cursor)
     columns = [conform(column, canonical_type(column.type)) for column in result.columns]

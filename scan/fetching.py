@@ -1,7 +1,7 @@
 """Decodes columns for the rows that survived, loading only the blocks that those lie in."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from stylobate.scan.request import Column, is_row_id
 from stylobate.scan.vectors import RelationContainer
 
 Selection = tuple[int, slice | Ordinals]  # A source's index, and ascending positions in it.
+
+Sources = Sequence[Source] | Mapping[int, Source]
 
 _POSITION_MASK = (1 << 32) - 1
 _PARALLEL_VALUES_MIN = 1 << 16
@@ -61,7 +63,7 @@ def selections(row_ids: Ordinals) -> Iterator[Selection]:
 
 
 def fetch_sorted(
-    columns: Sequence[Column], sources: Sequence[Source], row_ids: Ordinals, context: ScanContext
+    columns: Sequence[Column], sources: Sources, row_ids: Ordinals, context: ScanContext
 ) -> list[pa.Array]:
     """Each column's values at ascending `row_ids`."""
     types = [column.type for column in columns]
@@ -75,9 +77,7 @@ def joined(pieces: list[list[pa.Array]]) -> list[pa.Array]:
     return [pa.concat_arrays(arrays) for arrays in zip(*pieces, strict=True)]
 
 
-def fetch(
-    column: Column, sources: Sequence[Source], context: ScanContext, row_ids: Ordinals
-) -> pa.Array:
+def fetch(column: Column, sources: Sources, context: ScanContext, row_ids: Ordinals) -> pa.Array:
     """One column's values at any `row_ids`."""
     if len(row_ids) < 2 or (row_ids[1:] > row_ids[:-1]).all():
         return fetch_sorted([column], sources, row_ids, context)[0]
@@ -88,7 +88,7 @@ def fetch(
 def fetch_from(
     columns: Sequence[Column],
     types: Sequence[pa.DataType],
-    sources: Sequence[Source],
+    sources: Sources,
     selection: Selection,
     context: ScanContext,
 ) -> list[pa.Array]:

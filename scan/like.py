@@ -4,16 +4,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from llvmlite import ir
-from numba import int64, types, uint64
+from numba import int64, types, uint8, uint16, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from stylobate.format.ordinals import Mask, Ordinals, string_buffers
+from stylobate.format.ordinals import Mask, Ordinals, from_buffers, string_buffers
+from stylobate.format.variant.buffers import text_buffers
 from stylobate.runtime.kernels import inlined, kernel
 
 Bytes = NDArray[np.uint8]
+
+# The only letters past ASCII whose lower case is in it: the Kelvin sign, and I with a dot.
+_LOWERED_INTO_ASCII = {"\u212a": "k", "\u0130": "i"}
+_KELVIN_END, _DOTTED_END = (int.from_bytes(each.encode()[-2:]) for each in _LOWERED_INTO_ASCII)
+_CAPITAL_A = ord("A")
 
 
 def match_like(strings: pa.Array, parts: tuple[str, ...]) -> Mask:
@@ -26,6 +33,28 @@ def match_like(strings: pa.Array, parts: tuple[str, ...]) -> Mask:
     pattern = np.frombuffer(b"".join(encoded), np.uint8)
     _match(*string_buffers(strings), pattern, edges, longest if encoded[longest] else 0, matches)
     return matches
+
+
+def lowered_to_ascii(strings: pa.Array) -> pa.Array:
+    """With each letter in lower case, if that is in ASCII. No value is NULL."""
+    text, offsets = text_buffers(strings)
+    lowered = np.empty_like(text)
+    may_have_others = _lower_ascii(text, lowered)
+    strings = from_buffers(strings.type, len(strings), None, offsets, lowered)
+    for letter, lower in _LOWERED_INTO_ASCII.items() if may_have_others else ():
+        strings = pc.replace_substring(strings, letter, lower)
+    return strings
+
+
+@kernel("boolean(ro(uint8), uint8[::1])")
+def _lower_ascii(text: Bytes, lowered: Bytes) -> bool:
+    for at in range(uint64(len(text))):
+        lowered[at] = text[at] | uint8(uint8(text[at] - uint8(_CAPITAL_A)) < uint8(26)) << uint8(5)
+    found = False
+    for at in range(uint64(1), uint64(len(text))):
+        pair = uint16(uint16(text[at - uint64(1)]) << uint16(8) | text[at])
+        found |= (pair == uint16(_KELVIN_END)) | (pair == uint16(_DOTTED_END))
+    return found
 
 
 @intrinsic  # type: ignore[untyped-decorator]

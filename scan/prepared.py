@@ -1,6 +1,6 @@
 """The first half of every scan: prune the sources, and compile the filter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from stylobate.scan import columns, numbers
 from stylobate.scan.compiler import Compiler
 from stylobate.scan.context import ScanContext, Source
 from stylobate.scan.fetching import fetch
+from stylobate.scan.parts import Part
 from stylobate.scan.program import Value
 from stylobate.scan.pruning import prune
 from stylobate.scan.ranges import RangeFinder
@@ -30,11 +31,17 @@ def can_filter(type_: pa.DataType) -> bool:
 
 class PreparedScan:
     def __init__(
-        self, predicate: Predicate, sources: Sequence[Source], context: ScanContext
+        self,
+        predicate: Predicate,
+        sources: Sequence[Source],
+        context: ScanContext,
+        choose: Callable[[list[Part]], list[Part]] = list,
     ) -> None:
+        """`choose` may leave out some of what pruning has kept."""
         finder = RangeFinder()
         self.sources, self.context = sources, context
-        self.parts, terms, blocks_total = prune(predicate, sources, finder)
+        parts, terms, blocks_total = prune(predicate, sources, finder)
+        self.parts = choose(parts)
         self.compiler = Compiler(self.parts, finder, context)
         self.program, self.row_count = self.compiler.program, self.compiler.row_count
         if context.admit is not None:

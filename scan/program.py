@@ -123,6 +123,10 @@ class Program:
         self.emit(Op.NARROW, mask, target=0)
         self.known.clear()
 
+    @property
+    def narrows(self) -> bool:
+        return self._last_narrow is not None
+
     def narrow_lazily(self) -> None:
         """Let the last filter leave its rows in place for DENSE_SLOTS, when most of them pass."""
         if self._last_narrow is not None:

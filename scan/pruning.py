@@ -99,7 +99,7 @@ def _judge(predicate: Predicate, part: Part, finder: RangeFinder) -> tuple[int, 
             return _judge_keys(finder.sorted_keys(predicate), part, column), 0
         case Matches(Lookup((Column() as column,)), negated=False) if column != ROW_ID:
             return _judge_keys(finder.sorted_keys(predicate), part, column), 0
-        case Like(operand=column, negated=False) if predicate.parts[0]:
+        case Like(operand=column, negated=False, is_lowered=False) if predicate.parts[0]:
             return _judge_prefix(predicate.parts[0].encode(), part, column), 0
     return _ALL, 0
 

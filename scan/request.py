@@ -154,6 +154,7 @@ class Like:
     operand: Column
     parts: tuple[str, ...]
     negated: bool = False
+    is_lowered: bool = False  # Then the test is of the text in lower case, and `parts` are ASCII.
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -185,8 +186,9 @@ Predicate: TypeAlias = Compare | In | Like | Matches | IsNull | And | Or
 TRUE = And(())
 FALSE = Or(())
 DISTRIBUTIONS = (
-    "quantile_cont", "quantile_disc", "var_samp", "var_pop", "stddev_samp", "stddev_pop",
+    "quantile_cont", "quantile_disc", "var_samp", "var_pop", "stddev_samp", "stddev_pop", "mode",
 )  # fmt: skip
+PICKING = ("quantile_disc", "mode")  # They give one of the values.
 # Aggregates whose results for the parts of a group do not give the group's.
 UNMERGEABLE = (*DISTRIBUTIONS, "arg_min", "arg_max")
 
@@ -205,7 +207,7 @@ class Aggregate:
     def type(self) -> pa.DataType:
         if self.operand is None or "count" in self.function:
             return pa.int64()
-        if self.function in DISTRIBUTIONS and self.function != "quantile_disc":
+        if self.function in DISTRIBUTIONS and self.function not in PICKING:
             is_kept = self.function == "quantile_cont" and pa.types.is_decimal(self.operand.type)
             return self.operand.type if is_kept else pa.float64()
         if self.function != "sum":

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.format.ordinals import Ordinals
+from stylobate.scan.appending import append_rows, joined_pieces, run_appending
 from stylobate.scan.context import Declined
-from stylobate.scan.execution import Wave, waves, worker_count
+from stylobate.scan.execution import waves
 from stylobate.scan.opcodes import Op
 from stylobate.scan.parts import Part
 from stylobate.scan.prepared import PreparedScan
-from stylobate.scan.program import Program, Register
+from stylobate.scan.program import Register
 from stylobate.scan.request import Expression
 from stylobate.scan.tables import Appended
 from stylobate.scan.vectors import Relation, Vector
@@ -40,13 +40,13 @@ def collect_rows(
         raise Declined(_TOO_LARGE)
     for parts in [scan.parts] if limit is None else growing(scan.parts):
         for wave in waves(scan.program, parts, scan.context):
-            pieces += _run(wave, len(registers), scan.keeps_all)
+            pieces += run_appending(wave, len(registers), scan.keeps_all)
             row_count = sum(piece.shape[1] for piece in pieces)
             if limit is None and row_count > rows_max:
                 raise Declined(_TOO_LARGE)
         if limit is not None and row_count >= limit:
             break
-    words = dict(zip(registers, _joined(pieces), strict=True))
+    words = dict(zip(registers, joined_pieces(pieces), strict=True))
     vectors = [
         Vector(value.form, words[value.register], words[flag] != 0 if flag else None)
         for value, flag in zip(values, flags, strict=True)
@@ -60,32 +60,7 @@ def sample_rows(scan: PreparedScan, registers: Sequence[Register]) -> tuple[Ordi
     append_rows(program, registers)
     context = scan.context.for_another_scan()
     sampled = next(waves(program, scan.parts, context)).sample(table)
-    return _joined(table.pieces).T, scan.row_count / sampled
-
-
-def append_rows(program: Program, registers: Sequence[Register]) -> None:
-    """End the program by adding the registers to the worker's table, as one row for each row."""
-    for column, register in enumerate(registers):
-        program.emit(Op.APPEND, register, column, target=0)
-    program.emit(Op.ADD_ROWS, target=0)
-
-
-def run_whole(wave: Wave) -> Ordinals:
-    """The one column that the wave's program appends."""
-    return _joined(_run(wave, 1)).reshape(-1)
-
-
-def _run(wave: Wave, column_count: int, keeps_all: bool = False) -> list[Ordinals]:
-    row_count = wave.row_count
-    count = worker_count(row_count)
-    capacity = row_count // count + BLOCK_ROWS * (count > 1) if keeps_all else row_count // 128
-    tables = [Appended(column_count, capacity) for _ in range(count)]
-    wave.run(tables)
-    return [piece for table in tables for piece in table.pieces]
-
-
-def _joined(pieces: list[Ordinals]) -> Ordinals:
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
+    return joined_pieces(table.pieces).T, scan.row_count / sampled
 
 
 def growing(parts: Sequence[Part]) -> Iterator[Sequence[Part]]:

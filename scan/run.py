@@ -52,6 +52,7 @@ def scan(
     """
     columns = [column for column in request.columns if isinstance(column, Column)]
     if request.aggregates is None and request.top is None and len(columns) == len(request.columns):
+        context.stops_early = request.limit is not None
         prepared = PreparedScan(request.predicate, sources, context)
         batches = stream_rows(prepared, columns, request.limit, request.is_compact)
         return (_batch(*batch) for batch in batches)
@@ -69,6 +70,7 @@ def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContex
         return aggregate(prepare(), request)
     if top is not None and limit is not None:
         predicate, limit = with_threshold(predicate, top, limit, sources, context), None
+    context.stops_early = limit is not None
     prepared = PreparedScan(predicate, sources, context)
     is_late = request.limit is not None and (
         prepared.row_count * len(request.columns) > _EARLY_VALUES_MAX or top is None

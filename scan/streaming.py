@@ -7,6 +7,7 @@ from itertools import groupby
 import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
+from stylobate.scan.appending import WAVE_ROWS_MAX, append_rows, run_whole
 from stylobate.scan.execution import waves
 from stylobate.scan.fetching import (
     Selection,
@@ -19,12 +20,11 @@ from stylobate.scan.fetching import (
 from stylobate.scan.parts import Part
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.request import ROW_ID, Column
-from stylobate.scan.rows import append_rows, growing, run_whole
+from stylobate.scan.rows import growing
 
 _BATCH_ROWS_MIN, _BATCH_ROWS_MAX = BLOCK_ROWS // 2, 4 * BLOCK_ROWS
 _BATCH_VALUES_MAX = 1 << 21
 _BATCHES_MIN = 8  # So that a reader's threads get even shares.
-_WAVE_ROWS_MAX = 1 << 23  # Bounds the row ids that wait to be fetched.
 
 
 def stream_rows(
@@ -83,7 +83,7 @@ def _matches(scan: PreparedScan, limit: int | None) -> Iterator[Selection]:
                 )
             continue
         for parts in [list(alike)] if limit is None else growing(list(alike)):
-            for wave in waves(scan.program, parts, scan.context, _WAVE_ROWS_MAX):
+            for wave in waves(scan.program, parts, scan.context, WAVE_ROWS_MAX):
                 yield from selections(run_whole(wave))
 
 

@@ -1,6 +1,7 @@
 """Top-k: a look at the most promising blocks gives a threshold, which prunes the others."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from stylobate.scan.columns import holds_ordinals
 from stylobate.scan.context import ScanContext, Source
@@ -23,15 +24,7 @@ def with_threshold(
     parts = prune(predicate, sources, RangeFinder()).parts
     if sum(len(part.blocks) for part in parts) <= _UNPROBED_BLOCKS_MAX or not count:
         return predicate
-    probe = PreparedScan(predicate, sources, context.for_another_scan())
-    blocks = [(part, block) for part in probe.parts for block in part.blocks]
-    if isinstance(top.key, Column) and holds_ordinals(top.key, probe.parts):
-        column = top.key
-        blocks.sort(key=lambda each: _best_possible(each[0], each[1], column, top.descending))
-    chosen = blocks[: len(blocks) // _BLOCKS_PER_PROBED + 1]
-    for part in probe.parts:
-        part.blocks = sorted(block for owner, block in chosen if owner is part)
-    probe.parts = [part for part in probe.parts if part.blocks]
+    probe = PreparedScan(predicate, sources, context.for_another_scan(), partial(_promising, top))
     (keys,) = collect_rows(probe, [top.key]).vectors
     if len(keys.values) < count:
         return predicate
@@ -42,6 +35,16 @@ def with_threshold(
         return predicate
     reaches = Compare(">=" if top.descending else "<=", top.key, Constant(threshold))
     return And((Or((IsNull(top.key), reaches)) if top.nulls_first else reaches, predicate))
+
+
+def _promising(top: Top, parts: list[Part]) -> list[Part]:
+    blocks = [(part, block) for part in parts for block in part.blocks]
+    if isinstance(column := top.key, Column) and holds_ordinals(column, parts):
+        blocks.sort(key=lambda each: _best_possible(each[0], each[1], column, top.descending))
+    chosen = blocks[: len(blocks) // _BLOCKS_PER_PROBED + 1]
+    for part in parts:
+        part.blocks = sorted(block for owner, block in chosen if owner is part)
+    return [part for part in parts if part.blocks]
 
 
 def _best_possible(part: Part, block: int, column: Column, descending: bool) -> int:

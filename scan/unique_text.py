@@ -1,6 +1,7 @@
 """SQL of a text column that seldom repeats, whose dictionaries are not worth merging.
 
-Each container's entries, or plain rows, get their own stretch of one lookup table.
+Each container's entries, or plain rows, get their own stretch of one lookup table. Where the
+filters so far leave few rows, the table has only those.
 """
 
 from collections.abc import Sequence
@@ -10,15 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf
-from stylobate.format.ordinals import from_bytes, has_ordinals
+from stylobate.format.ordinals import Ordinals, from_bytes, has_ordinals
 from stylobate.format.types import VARCHAR
+from stylobate.scan.appending import WAVE_ROWS_MAX, append_rows, run_whole
 from stylobate.scan.columns import entry_count, leaf_entry_count
-from stylobate.scan.context import Declined, ScanContext
+from stylobate.scan.context import Declined, ScanContext, Source
+from stylobate.scan.execution import waves
+from stylobate.scan.fetching import fetch_sorted
 from stylobate.scan.lookup_tables import Chunk, results_for
 from stylobate.scan.lookups import gather
 from stylobate.scan.opcodes import Op
 from stylobate.scan.parts import Loader, Part
-from stylobate.scan.program import Program, Value
+from stylobate.scan.program import Program, Register, Value
 from stylobate.scan.request import Apply, Column, Expression
 from stylobate.scan.vectors import Vector
 
@@ -35,13 +39,67 @@ def is_mostly_unique(operand: Expression, parts: Sequence[Part]) -> bool:
 
 
 def apply_unmerged(
-    program: Program, apply: Apply, parts: Sequence[Part], context: ScanContext
+    program: Program, row_id: Register, apply: Apply, parts: Sequence[Part], context: ScanContext
 ) -> Value:
     column = apply.operand
     assert isinstance(column, Column)
+    entries = entry_count(column, parts)
+    row_ids = _few_rows(program, row_id, parts, context, entries // 2)
     result_bytes = _NUMBER_BYTES if has_ordinals(apply.type) else _TEXT_BYTES
-    if entry_count(column, parts) * result_bytes > context.memory_bytes:
+    if (entries if row_ids is None else len(row_ids)) * result_bytes > context.memory_bytes:
         raise Declined(f"{column.name} has too many distinct values for a lookup table")
+    if row_ids is not None:
+        return _for_rows(program, apply, column, parts, context, row_ids)
+    if context.stops_early:
+        raise Declined(f"all of {column.name} would be worked on for the sake of a few rows")
+    return _for_entries(program, apply, column, parts, context)
+
+
+def _few_rows(
+    program: Program, row_id: Register, parts: Sequence[Part], context: ScanContext, count_max: int
+) -> Ordinals | None:
+    """The ids of the rows that pass the program so far, unless there are too many."""
+    if not program.narrows and sum(part.row_count for part in parts) > count_max:
+        return None
+    append_rows(finder := program.copy(), [row_id])
+    found = []
+    for wave in waves(finder, parts, context.for_another_scan(), WAVE_ROWS_MAX):
+        found.append(run_whole(wave))
+        if sum(map(len, found)) > count_max:
+            return None
+    return np.concatenate(found)
+
+
+def _for_rows(
+    program: Program,
+    apply: Apply,
+    column: Column,
+    parts: Sequence[Part],
+    context: ScanContext,
+    row_ids: Ordinals,
+) -> Value:
+    """The other rows get the table's first entry, which is for NULL."""
+    sources = {part.source_index: Source(part.container) for part in parts}
+    chunks: list[Chunk] = [lambda: [pa.nulls(1, VARCHAR)]]
+    for start in range(0, len(row_ids), BLOCK_ROWS // 2):
+        some = row_ids[start : start + BLOCK_ROWS // 2]
+        chunks.append(partial(fetch_sorted, [column], sources, some, context))
+    table = Vector.of_arrow(results_for(apply, chunks, context))
+
+    def bind(part: Part, loader: Loader) -> tuple[int, ...]:
+        first = part.source_index << 32
+        start, stop = row_ids.searchsorted([first, first + part.container.row_count])
+        places = np.zeros(part.container.row_count, np.uint32)
+        places[row_ids[start:stop] - first] = np.arange(start + 1, stop + 1)
+        loader.held_bytes += places.nbytes
+        return loader.hold(places), places.itemsize, 1, 0
+
+    return gather(program, table, program.emit_bound(Op.LOAD, bind))
+
+
+def _for_entries(
+    program: Program, apply: Apply, column: Column, parts: Sequence[Part], context: ScanContext
+) -> Value:
     leaves = [part.leaf(column) for part in parts]
     key = apply.sql, *leaves
     if key not in context.tables:

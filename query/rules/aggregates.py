@@ -13,7 +13,7 @@ from stylobate.query.rules.join_tree import JoinNode
 from stylobate.query.rules.stages import Stage, as_condition
 from stylobate.query.rules.terms import Input, Select, Term, columns_in
 from stylobate.scan.numbers import is_exact_number
-from stylobate.scan.request import UNMERGEABLE, Aggregate, Column, Expression, ScanRequest
+from stylobate.scan.request import PICKING, UNMERGEABLE, Aggregate, Column, Expression, ScanRequest
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
 
@@ -106,9 +106,7 @@ def _fraction(term: Term, constants: Constants) -> Fraction:
 
 def _is_computed(found: Aggregate, measure: Term, constants: Constants) -> bool:
     assert found.operand is not None
-    is_fit = (
-        found.function == "quantile_disc" or found.by is not None or _is_summed(found.operand.type)
-    )
+    is_fit = found.function in PICKING or found.by is not None or _is_summed(found.operand.type)
     return is_fit and found.type == constants.type_of(measure)
 
 

@@ -108,10 +108,12 @@ class Calculator:
             is_day = types == [_TIMESTAMP] and type_ == _DATE
             return Unary("time", self._units(args[0], _DAY), type_) if is_day else None
         if term.name in ("date_diff", "datediff") and args[0].kind == "string":
-            unit = _MICROSECONDS.get(args[0].name.lower().removesuffix("s"))
+            unit = _MICROSECONDS.get(part := args[0].name.lower().removesuffix("s"))
             if unit and types[1] == types[2] and (types[1] == _TIMESTAMP or unit == _DAY):
                 step = unit if types[1] == _TIMESTAMP else 1
                 return _difference(self._units(args[2], step), self._units(args[1], step))
+            if part in ("month", "year") and all(t in (_DATE, _TIMESTAMP) for t in types[1:]):
+                return _difference(self._periods(args[2], part), self._periods(args[1], part))
         if types == [_TIMESTAMP] and term.name in ("epoch", "epoch_us"):
             ticks = self._units(args[0], 1)
             return ticks if term.name == "epoch_us" else _in_seconds(ticks)
@@ -139,6 +141,14 @@ class Calculator:
         rest = Arithmetic("%", span, _integer(_DAY), _BIGINT)
         whole = Arithmetic("*", days, _integer(86_400), _BIGINT)
         return Arithmetic("+", whole, _in_seconds(rest), DOUBLE)
+
+    def _periods(self, time: Term, part: str) -> Expression:
+        """Counts calendar months or years, by a lookup table of the time's days."""
+        year = Term("call", "year", time)
+        if part == "month":
+            january = Term("call", "*", year, Term("number", "12"))
+            return self._value(Term("call", "+", january, Term("call", "month", time)))
+        return self._value(year)
 
     def _units(self, time: Term, step: int) -> Expression:
         """How many whole steps of its stored units have passed since 1970."""

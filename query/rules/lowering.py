@@ -8,11 +8,11 @@ from typing import cast
 
 import pyarrow as pa
 
-from stylobate.format.types import VARCHAR
 from stylobate.query.rules.arithmetic import Calculator, as_choice, converts, is_number
 from stylobate.query.rules.comparisons import between_operands, compare_with_constant, in_type_of
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of, truncates_to_grain
+from stylobate.query.rules.searches import as_like
 from stylobate.query.rules.terms import COMPARISONS, NULL, PREDICATES, Term, operator
 from stylobate.query.rules.terms import TRUE as TRUE_TERM
 from stylobate.scan.request import (
@@ -21,14 +21,12 @@ from stylobate.scan.request import (
     And,
     Apply,
     Case,
-    Column,
     Compare,
     Comparison,
     Constant,
     Expression,
     In,
     IsNull,
-    Like,
     Lookup,
     Matches,
     Or,
@@ -41,11 +39,6 @@ _YES, _NO = Constant(pa.scalar(True)), Constant(pa.scalar(False))
 _UNKNOWN = Constant(pa.scalar(None, pa.bool_()))
 _TABLE_OPERANDS_MAX = 4
 _CHOICE_PARTS_MAX = 64  # A longer CASE is better off as a lookup table.
-# What stands before and after the text that each function looks for.
-_SEARCHES = {
-    "contains": (1, 1), "starts_with": (0, 1), "prefix": (0, 1), "^@": (0, 1),
-    "ends_with": (1, 0), "suffix": (1, 0),
-}  # fmt: skip
 
 
 class Lowering:
@@ -125,7 +118,7 @@ class Lowering:
         if term.is_operator("= any"):
             return self._is_element(*term.args)
         if term.kind == "call" and len(term.args) == 2:
-            return self._like(term.name, *term.args)
+            return self._search(term)
         return None
 
     def _compare(self, comparison: str, left: Term, right: Term) -> Predicate | None:
@@ -163,18 +156,13 @@ class Lowering:
             return None
         return _among(operand, values) if len(values) else FALSE
 
-    def _like(self, function: str, term: Term, pattern: Term) -> Predicate | None:
-        if function not in ("~~", "!~~", *_SEARCHES) or not pattern.is_constant:
-            return None
-        column, text = self._known(term), self._constants.settled(pattern)
-        if not isinstance(column, Column) or column.type != VARCHAR or text.kind != "string":
-            return None
-        if function in _SEARCHES:
-            before, after = _SEARCHES[function]
-            return Like(column, ("",) * before + (text.name,) + ("",) * after)
-        if "_" in text.name:
-            return None
-        return Like(column, tuple(text.name.split("%")), negated=function == "!~~")
+    def _search(self, term: Term) -> Predicate | None:
+        """What is not exactly a `Like` is worked out for the rows that pass a looser one."""
+        found = as_like(term, self._known, self._constants)
+        if found is None or found.is_exact:
+            return found and found.like
+        test = Compare("=", self._lookup_table(term), _YES)
+        return (Or if found.like.negated else And)((found.like, test))
 
     def _native_value(self, term: Term) -> Expression | None:
         type_ = self._constants.type_of(term)

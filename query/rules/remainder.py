@@ -21,6 +21,7 @@ from stylobate.query.relations import ArrowRelation, Relation
 from stylobate.query.rules.reader import Names, read_joins, read_select
 from stylobate.query.rules.reduction import key_filters
 from stylobate.query.rules.terms import Input, Select
+from stylobate.query.rules.windows import split_windows
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured.tree import expression_text
@@ -97,6 +98,8 @@ class _Finder:
         if node is not self._root:  # An output is named after its subqueries, which may change.
             for output in filter(_has_subquery, _unnamed_outputs(node)):
                 output["alias"] = self._name_of(output)
+        if self._with_parts and self._group_under_windows(node, names):
+            return
         has_joins = self._with_joins and self._note_joins(node, names)
         for inner, visible in _inner_queries(node, names):
             if has_joins and not self._is_apart(inner):
@@ -141,6 +144,24 @@ class _Finder:
                 node.update(tree["node"])
                 return True
         return False
+
+    def _group_under_windows(self, node: Node, names: Names) -> bool:
+        if not any(part.get("class") == "WINDOW" for part in nodes_of(node)):
+            return False
+        outputs = node.get("select_list", ())
+        aliases = [each.get("alias") or each.get("column_names", [""])[-1] for each in outputs]
+        if not outputs or (split := split_windows(node, names, aliases)) is None:
+            return False
+        outer, groups = split
+        for output, original in zip(outer["select_list"], outputs, strict=True):
+            if not output["alias"] and node is not self._root:
+                output["alias"] = self._name_of(original)
+        name = self.new_name("scan")
+        self.remainder.parts[name] = groups
+        tree, _ = parse(self._database, f"FROM {quote_name(name)}")
+        node.clear()
+        node.update(outer, from_table=tree["node"]["from_table"], cte_map={})
+        return True
 
     def _output_names(self, node: Node, select: Select) -> list[str] | None:
         """None if `*` passes on a column that has no alias."""

@@ -201,11 +201,14 @@ class Runner:
         if count is not None and select.order and not (first := select.order[0]).term.is_constant:
             top = Top(stage.lowering.comparable(first.term), first.descending, first.nulls_first)
         request = stage.request(terms, count if top or not select.order else None, top)
+        # Of the rows that OFFSET skips, only the keys are read.
+        width = len(terms) if limit is None else len(select.order) + 1
         if (count := request.limit) is None:
             count = stage.source.estimate_rows()
-            if count * len(terms) > _UNGROUPED_VALUES_MAX:
+            if count * width > _UNGROUPED_VALUES_MAX:
                 count = stage.estimate_matches()
-        if min(count, stage.source.estimate_rows()) * len(terms) > _UNGROUPED_VALUES_MAX:
+        count = min(count, stage.source.estimate_rows())
+        if max(count * width, min(count, limit or 0) * len(terms)) > _UNGROUPED_VALUES_MAX:
             raise Declined("the result is too large to hold whole")
         return stage.source.collect(request)
 

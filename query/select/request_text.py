@@ -65,7 +65,8 @@ def text_of(node: Expression | Predicate) -> str:
             return f"{text_of(node.operand)} {'NOT ' * node.negated}IN ({', '.join(values)})"
         case nodes.Like():
             pattern = quote_text("%".join(node.parts))
-            return f"{text_of(node.operand)} {'NOT ' * node.negated}LIKE {pattern}"
+            text = f"lower({node.operand.name})" if node.is_lowered else node.operand.name
+            return f"{text} {'NOT ' * node.negated}LIKE {pattern}"
         case nodes.Matches():
             return f"{_keys_text(node.lookup)} {'NOT ' * node.negated}IN joined rows"
         case nodes.Attribute():

@@ -19,7 +19,7 @@ from stylobate.query.select.result_cache import result_key
 from stylobate.query.select.template_binding import bind_template
 from stylobate.query.select.templates import lift_literals
 from stylobate.scan import duckdb_private as private
-from stylobate.scan.evaluate import reselected
+from stylobate.scan.evaluate import reselected, with_fitted_outputs
 from stylobate.scan.intervals import fitted, holds_interval
 
 if TYPE_CHECKING:
@@ -143,6 +143,8 @@ def _exportable(execution: Execution, query: Query) -> Query:
         return query
     with connected(execution, query) as connection:
         signature = private.bind(connection.cursor, query.sql, parameter_values(execution, query))
+        if signature.deferred:
+            return query
         types = list(map(_exported_type, signature.types))
         schema = private.arrow_schema(connection.cursor, signature.names, types)
     columns = [f"#{position}" for position in range(1, len(types) + 1)]
@@ -171,11 +173,13 @@ def _stream(
     """The schema, then the batches."""
     query = _exportable(execution, query)
     values = parameter_values(execution, query)
-    with (
-        connected(execution, query) as connection,
-        closing(private.stream(connection.cursor, query.sql, values)) as reader,
-    ):
-        schema = schema or result_schema(reader.schema)
-        yield schema
-        for batch in reader:
-            yield conform_batch(batch, schema)
+    with connected(execution, query) as connection:
+        reader = private.stream(connection.cursor, query.sql, values)
+        if query.has_pivot and (sql := with_fitted_outputs(query.sql, reader.schema)):
+            reader.close()  # Only running it has told its types.
+            reader = private.stream(connection.cursor, sql, values)
+        with closing(reader):
+            schema = schema or result_schema(reader.schema)
+            yield schema
+            for batch in reader:
+                yield conform_batch(batch, schema)

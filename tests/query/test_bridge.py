@@ -168,6 +168,7 @@ def test_sql_reaches_no_file_and_no_shared_state(database, tmp_path):
     "sql",
     [
         "SELECT INTERVAL 3000001 HOUR",
+        "PIVOT (SELECT 'a' AS k, max(hours) AS h FROM spans) ON k USING max(to_hours(h + 1))",
         "SELECT to_hours(sum(hours)::BIGINT) FROM spans",
         "SELECT max(hour) * 3000001 FROM (SELECT INTERVAL 1 HOUR AS hour FROM spans)",
         "SELECT (SELECT max(span) FROM (SELECT to_hours(hours + 1) AS span FROM spans))",

@@ -57,11 +57,11 @@ QUERIES = [
     "SELECT t::VARCHAR FROM (SELECT count(*) > 5 FROM facts) t"
     "; SELECT t::VARCHAR FROM (SELECT count(*) > 6 FROM facts) t",
     "SELECT t::VARCHAR FROM (SELECT (SELECT max(id) FROM shops)) t",
-    f"SELECT t::VARCHAR FROM (SELECT (SELECT mode(shop) FROM {ONE_SHOP})) t",
+    f"SELECT t::VARCHAR FROM (SELECT (SELECT entropy(shop) FROM {ONE_SHOP})) t",
     "SELECT t::VARCHAR FROM (SELECT COLUMNS('id') + (SELECT max(id) FROM shops) FROM regions) t",
     'WITH "Scan 1"(c0) AS (FROM range(1)) SELECT n, rank() OVER ()'
     " FROM (SELECT count(*) AS n FROM facts)",
-    f'SELECT count(*), (SELECT mode(1) + count(*) FROM "facts 1") FROM {ONE_SHOP}',
+    f'SELECT count(*), (SELECT entropy(1) + count(*) FROM "facts 1") FROM {ONE_SHOP}',
     "SELECT ts + INTERVAL 3000000 HOUR, ts - INTERVAL '1 day -3 microseconds' FROM facts",
     "SELECT time_bucket(to_seconds(1e10), ts) FROM facts",
     "SELECT ts + span FROM facts, (VALUES (1, to_hours(3000000))) v(k, span) WHERE k = id",

@@ -15,6 +15,9 @@ FIRES = [
     ("SELECT count(DISTINCT item) FILTER (flag) FROM facts", "count_distinct(item) FILTER"),
     ("SELECT count(*) FROM facts WHERE note LIKE '%e 77%'", "note LIKE '%e 77%'"),
     ("SELECT count(*) FROM facts WHERE regexp_matches(tag, '^a')", "for x = tag]"),
+    ("SELECT count(*) FROM facts WHERE tag ILIKE 'A%'", "lower(tag) LIKE 'a%'"),
+    ("SELECT flag, mode(greatest(qty, 99)), mode(left(tag, 0)) FROM facts GROUP BY 1", "mode("),
+    ("SELECT sum(date_diff('month', day, ts)), max(datediff('year', ts, day)) FROM facts", " - "),
     ("SELECT hour(ts), count(*) FROM facts GROUP BY 1", "for x = ts]"),
     ("SELECT hour(epoch_ms(item)), count(*) FROM facts GROUP BY 1", "for x = item]"),
     ("SELECT minute(make_timestamp(item)), count(*) FROM facts GROUP BY 1", "for x = item]"),
@@ -84,7 +87,7 @@ FIRES = [
     ("FROM (SELECT max(id) FROM facts) UNION ALL (SELECT min(id) FROM facts)", "min(id)"),
 ]
 DECLINES = [
-    ("SELECT mode(id % 2 = 0 OR id > 9) FROM facts", "does not compute mode"),
+    ("SELECT len(list(id)) FROM facts", "does not compute list"),
     ("SELECT sum(big + id + id) FROM facts WHERE big + big < 0 AND big = 0", "overflow of BIGINT"),
     ("SELECT count(*) FROM shops a JOIN shops b ON a.region = b.region", "repeats on both sides"),
     ("SELECT count(*) FROM shops FULL JOIN regions ON region = regions.id", "FULL join"),

@@ -1,0 +1,116 @@
+"""Takes the grouping out from under a SELECT's windows, so that the scan can do it.
+
+    SELECT day, sum(sum(x)) OVER (ORDER BY day) FROM t GROUP BY day
+    SELECT c0, sum(c2) OVER (ORDER BY c3) FROM (SELECT day, NULL, sum(x), day FROM t GROUP BY day)
+
+The inner SELECT keeps the outputs' places and aliases, which GROUP BY and HAVING may refer to.
+"""
+
+import copy
+from contextlib import suppress
+from typing import Any
+
+from stylobate.query.rules.functions import deterministic_functions
+from stylobate.query.rules.reader import Names, read_select
+from stylobate.query.rules.terms import Select
+from stylobate.query.select.analysis import Node, nodes_of
+from stylobate.scan.run import Declined
+
+_GROUPING_PARTS = ("from_table", "where_clause", "group_expressions", "group_sets", "having")
+_OPAQUE = ("STAR", "SUBQUERY", "LAMBDA", "POSITIONAL_REFERENCE")
+_NULL = {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": "NULL_LITERAL"}}
+
+
+def split_windows(node: Node, names: Names, aliases: list[str]) -> tuple[Node, Select] | None:
+    """The SELECT without its FROM, in which the groups' columns are c0, c1 and so on; and those."""
+    outer = {key: part for key, part in node.items() if key not in _GROUPING_PARTS}
+    classes = {part.get("class") for part in nodes_of({**outer, "cte_map": {}})}
+    is_plain = node["aggregate_handling"] == "STANDARD_HANDLING" and "sample" not in node
+    if "WINDOW" not in classes or not classes.isdisjoint(_OPAQUE) or not is_plain:
+        return None
+    inner = {key: part for key, part in node.items() if key not in ("qualify", "modifiers")}
+    splitter = _Splitter(node["select_list"], aliases)
+    with suppress(Declined):
+        outer = splitter.outer(copy.deepcopy(outer))
+        groups = read_select({**inner, "select_list": splitter.hoisted}, names)
+        is_ambiguous = any(_is_column(name, inner, names) for name in splitter.late_aliases)
+        # A literal that is reached through its alias adapts its type, as a column would not.
+        has_literal = any(term.is_constant for term in groups.outputs[len(aliases) :])
+        if groups.keys is not None and not (is_ambiguous or has_literal):
+            return outer, groups
+    return None
+
+
+class _Splitter:
+    def __init__(self, outputs: list[Node], aliases: list[str]) -> None:
+        self.late_aliases: set[str] = set()  # Of the outputs that need the windows.
+        self.hoisted: list[Node] = []
+        self._aliases = aliases
+        for output in outputs:
+            is_late = self._is_late(output)
+            self.hoisted.append(_NULL if is_late else output)
+            if is_late and "alias" in output:
+                self.late_aliases.add(output["alias"].lower())
+
+    def outer(self, node: Node) -> Node:
+        if any(name.lower().rstrip("0123456789") == "c" != name.lower() for name in self._aliases):
+            raise Declined("an output is named like a column of the groups")
+        for place, (output, alias) in enumerate(
+            zip(node["select_list"], self._aliases, strict=True)
+        ):
+            is_early = self.hoisted[place] is not _NULL and not _is_constant(output)
+            reading = _column(f"c{place}") if is_early else self._lifted(output)
+            node["select_list"][place] = {**reading, "alias": alias}
+        if "qualify" in node:
+            node["qualify"] = self._lifted(node["qualify"])
+        for modifier in node.get("modifiers", ()):
+            if "distinct_on_targets" in modifier:
+                raise Declined("the scan has no DISTINCT ON")
+            for order in modifier.get("orders", ()):
+                if _bare_name(order["expression"]) not in [*map(str.lower, self._aliases)]:
+                    order["expression"] = self._lifted(order["expression"])
+        return node
+
+    def _lifted(self, part: Any) -> Any:
+        """With columns of the groups for its largest pieces that need no window."""
+        if isinstance(part, list):
+            return list(map(self._lifted, part))
+        if not isinstance(part, dict):
+            return part
+        if "class" not in part or self._is_late(part):
+            return {key: self._lifted(inner) for key, inner in part.items()}
+        if _is_constant(part):
+            return part
+        self.hoisted.append(part)
+        return _column(f"c{len(self.hoisted) - 1}")
+
+    def _is_late(self, expression: Node) -> bool:
+        return any(
+            part.get("class") == "WINDOW" or _bare_name(part) in self.late_aliases
+            for part in nodes_of(expression)
+        )
+
+
+def _is_constant(expression: Node) -> bool:
+    return all(
+        part.get("class") != "COLUMN_REF"
+        and ("function_name" not in part or part["function_name"] in deterministic_functions())
+        for part in nodes_of(expression)
+    )
+
+
+def _is_column(name: str, select: Node, names: Names) -> bool:
+    """Whether FROM has such a column, which would hide an alias."""
+    kept = {key: select[key] for key in ("type", "cte_map", "from_table", "aggregate_handling")}
+    with suppress(Declined):
+        return bool(read_select({**kept, "select_list": [_column(name)]}, names))
+    return False
+
+
+def _bare_name(node: Node) -> str | None:
+    parts = node.get("column_names", ())
+    return parts[0].lower() if len(parts) == 1 else None
+
+
+def _column(name: str) -> Node:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": [name]}
