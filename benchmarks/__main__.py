@@ -27,6 +27,7 @@ SUITES = (
     "encryption",
     "memory",
     "reads",
+    "constructs",
     "changes",
 )
 ON_REQUEST = ("spark",)  # It needs Java.
@@ -68,7 +69,9 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--systems", type=_names, default=tuple(SYSTEMS), metavar=",".join(SYSTEMS))
     add("--keep", action="store_true", help="reuse loaded databases, and time no loads of them")
     add("--runs", type=int, help="timed runs of each query, instead of the suite's number")
-    add("--clock", choices=("wall", "cpu"), default="wall", help="for reads and changes")
+    add(
+        "--clock", choices=("wall", "cpu"), default="wall", help="for reads, constructs and changes"
+    )
     add("--seed", type=int, default=random.randrange(10**6), help="repeats a run's literals")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
     options = parser.parse_args(arguments)

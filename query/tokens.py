@@ -5,6 +5,7 @@ We parse a statement's frame. Expressions and queries inside it stay the user's 
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from stylobate.query.errors import SqlError
@@ -58,6 +59,9 @@ class Token(NamedTuple):
         return escaped.encode("latin-1", "backslashreplace").decode("unicode_escape")
 
 
+_token = partial(tuple.__new__, Token)  # Half the time of a call of the class.
+
+
 def token_at(sql: str, position: int) -> Token:
     """The first token at or after `position`."""
     while True:
@@ -67,7 +71,7 @@ def token_at(sql: str, position: int) -> Token:
         if kind != "comment":
             text = match[kind]
             key = text.upper() if kind in ("word", "symbol") else ""
-            return Token(kind, text, key, match.start(kind), match.end())
+            return _token((kind, text, key, *match.span(kind)))
         position = _end_of_comment(sql, match.start(kind))
 
 
@@ -158,7 +162,7 @@ class Tokens:
         return True
 
     def accept(self, *keys: str) -> bool:
-        found = self.at(*keys)
+        found = self.next.key == keys[0] and self.at(*keys)
         if found:
             for _ in keys:
                 self.take()

@@ -22,7 +22,7 @@ Selection = tuple[int, slice | Ordinals]  # A source's index, and ascending posi
 Sources = Sequence[Source] | Mapping[int, Source]
 
 _POSITION_MASK = (1 << 32) - 1
-_PARALLEL_VALUES_MIN = 1 << 16
+_PARALLEL_VALUES_MIN = 1 << 18
 _CODED_TEXT = pa.dictionary(pa.int32(), VARCHAR)
 _ENTRIES_MAX = 1 << 13  # Whoever reads a batch converts its whole dictionary.
 

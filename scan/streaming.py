@@ -7,6 +7,7 @@ from itertools import groupby
 import pyarrow as pa
 
 from stylobate.format.leaves import BLOCK_ROWS, VECTOR_ROWS
+from stylobate.runtime.pool import WORKER_COUNT
 from stylobate.scan.appending import WAVE_ROWS_MAX, append_rows, run_whole
 from stylobate.scan.execution import waves
 from stylobate.scan.fetching import (
@@ -24,7 +25,7 @@ from stylobate.scan.rows import growing
 
 _BATCH_ROWS_MIN, _BATCH_ROWS_MAX = BLOCK_ROWS // 2, 4 * BLOCK_ROWS
 _BATCH_VALUES_MAX = 1 << 21
-_BATCHES_MIN = 8  # So that a reader's threads get even shares.
+_BATCHES_MIN = 2 * WORKER_COUNT  # So that a reader's threads get even shares.
 
 
 def stream_rows(

@@ -64,7 +64,7 @@ def measure(run: Run) -> None:
 
 
 def _queries() -> list[Case]:
-    case = partial(Case, setup=_orders)
+    case = partial(Case, setup=load_orders)
     large = partial(case, interfaces=_EVERY_INTERFACE)
     joined = "SELECT region, sum(quantity) FROM orders JOIN customers USING (customer) GROUP BY 1"
     return [
@@ -213,7 +213,7 @@ def _many_tables() -> list[Case]:
 
 
 def _starts() -> list[Case]:
-    case = partial(Case, setup=_orders, interfaces=["python"], is_warmed=False)
+    case = partial(Case, setup=load_orders, interfaces=["python"], is_warmed=False)
     return [
         case("cold point", _POINT, before=_restart_cold),
         case("cold grouped", _GROUPED, before=_restart_cold),
@@ -243,14 +243,14 @@ def _fill(name: str, path: Path, side: Side) -> None:
     )
 
 
-def _orders(side: Side) -> None:
+def load_orders(side: Side) -> None:
     for name in ("orders", "customers"):
         if not side.system.value(f"SELECT count(*) FROM pg_class WHERE relname = '{name}'"):
             _table(name, side)
 
 
 def _order_files(side: Side) -> None:
-    _orders(side)
+    load_orders(side)
     rows = "FROM '$folder/orders.parquet'"
     _written(side, "orders.csv", rows)
     _written(side, "orders.jsonl", rows, "(FORMAT json)")

@@ -62,6 +62,8 @@ class Calculator:
         if term.kind not in ("call", "cast"):
             return None
         types = [self._constants.type_of(arg) for arg in term.args]
+        if term.kind == "cast" and types == [type_]:
+            return self._value(term.args[0])
         if _TIMESTAMP in types or _DATE in types:
             return self._of_times(term, types, type_)
         if term.kind == "cast":
@@ -82,8 +84,6 @@ class Calculator:
         return None
 
     def _cast(self, term: Term, source: pa.DataType, type_: pa.DataType) -> Expression | None:
-        if source == type_ == pa.bool_():
-            return self._value(term)
         if source == DOUBLE and pa.types.is_signed_integer(type_):
             return Unary("integer", self._value(term), type_)
         if not (is_number(type_) and converts(source, type_)):

@@ -14,7 +14,7 @@ from stylobate.scan.evaluate import query_table
 _DEPTH_MAX = 60  # Arrow passes at most 64 levels to DuckDB, and a query may add some.
 _TEXT_NAMES = {"VARCHAR", "CHAR", "CHARACTER", "NVARCHAR", "NCHAR", "BPCHAR", "TEXT", "STRING"}
 # DuckDB's bare FLOAT has 24 bits, and its bare NUMERIC three decimals.
-_BARE_TYPES = {
+_BARE_TYPES = types.SCALAR_TYPES | {
     "FLOAT": pa.float64(),
     "NUMERIC": pa.decimal128(38, 9),
     "DECIMAL": pa.decimal128(38, 9),
@@ -37,7 +37,7 @@ class ColumnType(NamedTuple):
 def parse_column_type(tokens: Tokens, depth: int = 0) -> ColumnType:
     _check_depth(tokens, depth)
     parsed = _parse_base(tokens, depth)
-    while tokens.at("[") or tokens.at("ARRAY"):
+    while tokens.next.key in ("[", "ARRAY"):
         tokens.accept("ARRAY")
         if tokens.accept("[") and not tokens.accept("]"):
             raise tokens.error("arrays of a fixed length are not supported; write []", "0A000")
@@ -66,6 +66,8 @@ def _parse_base(tokens: Tokens, depth: int) -> ColumnType:
     def inner() -> pa.DataType:
         return _inner(tokens, parse_column_type(tokens, depth + 1))
 
+    if tokens.next.key not in ("ARRAY", "SET", "MAP", "STRUCT", "ROW"):
+        return _parse_scalar(tokens)
     if tokens.at("ARRAY", "[") or tokens.at("SET", "["):
         is_set = tokens.take().key == "SET"
         tokens.expect("[")
@@ -100,8 +102,8 @@ def _parse_scalar(tokens: Tokens) -> ColumnType:
     sizes = tokens.parenthesized(tokens.integer) if tokens.at("(") else ()
     if name in _TEXT_NAMES and len(sizes) < 2 and 0 not in sizes:
         return ColumnType(types.VARCHAR, sizes[0] if sizes else None)
-    has_zone = any(tokens.accept(word, "TIME", "ZONE") for word in ("WITH", "WITHOUT"))
-    if not sizes and not has_zone and (known := (types.SCALAR_TYPES | _BARE_TYPES).get(name)):
+    has_zone = tokens.accept("WITH", "TIME", "ZONE") or tokens.accept("WITHOUT", "TIME", "ZONE")
+    if not sizes and not has_zone and (known := _BARE_TYPES.get(name)):
         return ColumnType(known)
     text = tokens.sql[start : tokens.previous_end]
     try:
