@@ -67,7 +67,8 @@ def code_column(column: pa.Array | pa.ChunkedArray, hint: str = "AUTO") -> Codin
     """The coding that suits storage, or None for strings that are best left plain."""
     ordinals = _own_ordinals(column)
     if ordinals is None:
-        return None if hint == "ZSTD" else _string_coding(column, may_decline=hint == "AUTO")
+        strings = to_bytes(contiguous(column))
+        return None if hint == "ZSTD" else _string_coding(strings, may_decline=hint == "AUTO")
     valid = _valid_rows(column)
     present = ordinals if valid is None else ordinals[valid]
     if not len(present):
@@ -83,13 +84,13 @@ def code_column(column: pa.Array | pa.ChunkedArray, hint: str = "AUTO") -> Codin
     return _linear_coding(ordinals, valid, Linear(low, step), code_count)
 
 
-def _string_coding(column: pa.Array | pa.ChunkedArray, may_decline: bool) -> Coding | None:
+def _string_coding(strings: pa.Array, may_decline: bool) -> Coding | None:
     """Few strings are quicker to count than to sample."""
-    count = len(column) - column.null_count
+    count = len(strings) - strings.null_count
     is_sampled = count > _COUNTED_STRINGS_MAX
-    if may_decline and is_sampled and not _strings_repeat(column):
+    if may_decline and is_sampled and not _strings_repeat(strings):
         return None
-    numbers, distinct = number_strings(to_bytes(contiguous(column)))
+    numbers, distinct = number_strings(strings)
     is_counted = count > _SMALL_STRING_COUNT and not is_sampled
     if may_decline and is_counted and len(distinct) > count * _DICTIONARY_SHARE_MAX:
         return None
@@ -156,18 +157,13 @@ def _chunks(column: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
     return column.chunks if isinstance(column, pa.ChunkedArray) else [column]
 
 
-def _sample(column: pa.Array | pa.ChunkedArray, size: int = _SAMPLE_VALUES) -> pa.Array:
+def _sample(values: pa.Array, size: int = _SAMPLE_VALUES) -> pa.Array:
     """Random values that are not NULL. Evenly spaced ones would miss the repeats in short runs."""
-    count = len(column) - column.null_count
+    count, valid = len(values) - values.null_count, valid_mask(values)
     if count <= size:
-        return contiguous(column.drop_null() if column.null_count else column)
-    picks, chunks = _picks(count, size), _chunks(column)
-    firsts = np.cumsum([0, *(len(chunk) - chunk.null_count for chunk in chunks)])
-    cuts, pieces = picks.searchsorted(firsts), []
-    for index, chunk in enumerate(chunks):
-        rows, valid = picks[cuts[index] : cuts[index + 1]] - firsts[index], valid_mask(chunk)
-        pieces.append(chunk.take(rows if valid is None else np.flatnonzero(valid)[rows]))
-    return pa.concat_arrays(pieces)
+        return values if valid is None else values.drop_null()
+    picks = _picks(count, size)
+    return values.take(picks if valid is None else np.flatnonzero(valid)[picks])
 
 
 @lru_cache(16)
@@ -191,21 +187,21 @@ def _distinct_range(counts: NDArray[np.int64], row_count: int) -> tuple[float, f
     return float(len(counts) - unseen * math.expm1(-draws / unseen)), float(len(counts) + draws)
 
 
-def _strings_repeat(strings: pa.Array | pa.ChunkedArray) -> bool:
+def _strings_repeat(strings: pa.Array) -> bool:
     count = len(strings) - strings.null_count
     if _repeat_nearby(strings):
         return True
     size = min(_SAMPLE_VALUES, 8 * math.isqrt(count))  # Repeats in it grow with its square.
-    numbers, _ = number_strings(to_bytes(_sample(strings, size)))
+    numbers, _ = number_strings(_sample(strings, size))
     low, high = _distinct_range(np.bincount(numbers), count)
     return bool(math.sqrt(low * high) <= count * _DICTIONARY_SHARE_MAX)
 
 
-def _repeat_nearby(strings: pa.Array | pa.ChunkedArray) -> bool:
+def _repeat_nearby(strings: pa.Array) -> bool:
     """A quick test that spares most sampling: whether few values fill each of some windows."""
     seen = 0
     for start in range(0, len(strings), len(strings) // _WINDOW_COUNT):
-        window = to_bytes(contiguous(strings.slice(start, _SMALL_STRING_COUNT)))
+        window = strings.slice(start, _SMALL_STRING_COUNT)
         present = len(window) - window.null_count
         if 4 * len(window.unique()) > present > 0:
             return False

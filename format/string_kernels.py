@@ -179,6 +179,11 @@ def _count_shared(text: Bytes, start: int, other: int, most: int) -> int:
 
 
 @inlined
+def _are_alike(text: Bytes, start: int, other: int, size: int) -> bool:
+    return size <= 0 or _count_shared(text, start, other, size) == size
+
+
+@inlined
 def _precedes(offsets: Ordinals, text: Bytes, row: int, other_row: int) -> bool:
     (start, size), (other, other_size) = _span(offsets, row), _span(offsets, other_row)
     shared = _count_shared(text, start, other, min(size, other_size))
@@ -250,7 +255,7 @@ def _number(
             place = (place + uint64(1)) & last
         index[place] = entry + 1
     last_a = last_b = last_c = last_size = _NO_SIZE
-    last_number = 0
+    last_number = last_tail = 0
     # A table too large for the cache has its slots fetched ahead, and then their entries.
     looks_ahead, hashes = count > _CACHED_ENTRIES_MAX, np.zeros(2 * _AHEAD, np.uint64)
     for row in range(first_row, len(numbers)):
@@ -266,7 +271,9 @@ def _number(
         start, end = offsets[row], offsets[row + 1]
         a, b, c = _first_words(text, start, end)
         size = uint64(end - start)
-        if size == last_size and not (a ^ last_a) | (b ^ last_b) | (c ^ last_c):
+        tail, tail_size = start + 8 * _HEAD_WORDS, end - start - 8 * _HEAD_WORDS
+        starts_alike = size == last_size and not (a ^ last_a) | (b ^ last_b) | (c ^ last_c)
+        if starts_alike and _are_alike(text, tail, last_tail, tail_size):
             numbers[row] = last_number  # Sorted rows come in runs.
             continue
         is_hashed = looks_ahead and row >= first_row + _AHEAD
@@ -276,13 +283,12 @@ def _number(
             at = uint64((int64(index[place]) - 1) * _ENTRY_WORDS)
             differs = (entries[at] ^ a) | (entries[at + uint64(1)] ^ b)
             differs |= (entries[at + uint64(2)] ^ c) | (entries[at + uint64(3)] ^ size)
-            if size > 8 * _HEAD_WORDS and not differs:
-                shift = offsets[entries[at + uint64(4)]] - start
-                for position in range(start + 8 * _HEAD_WORDS, end, 8):
-                    differs |= word_at(text, position, end) ^ word_at(
-                        text, position + shift, end + shift
-                    )
-            if not differs:
+            if not differs and (
+                tail_size <= 0
+                or _are_alike(
+                    text, tail, offsets[entries[at + uint64(4)]] + 8 * _HEAD_WORDS, tail_size
+                )
+            ):
                 break
             place = (place + uint64(1)) & last
         if not index[place]:
@@ -295,6 +301,5 @@ def _number(
             count += 1
             index[place] = count
         numbers[row] = last_number = int64(index[place]) - 1
-        last_a, last_b, last_c = a, b, c
-        last_size = size if size <= 8 * _HEAD_WORDS else _NO_SIZE
+        last_a, last_b, last_c, last_size, last_tail = a, b, c, size, tail
     return len(numbers), count

@@ -16,7 +16,7 @@ from stylobate.format.encodings.pages import CodePages, write_strings
 from stylobate.format.encodings.relative import baseline, choose_anchors
 from stylobate.format.encodings.stream import PageWriter
 from stylobate.format.leaves import BLOCK_ROWS, BOUND_BYTES_MAX, block_statistics
-from stylobate.format.ordinals import contiguous, to_bytes
+from stylobate.format.ordinals import contiguous, has_ordinals, to_bytes
 from stylobate.format.shredding import shred_in_chunks
 from stylobate.format.string_kernels import bounding_candidates
 from stylobate.format.types import BLOB, type_to_json
@@ -25,7 +25,7 @@ from stylobate.runtime.pool import parallel_map
 ENCODING_HINTS = ("AUTO", "RLE", "DICTIONARY", "DELTA", "BITPACK", "ALP", "ZSTD")
 _OFFSET_BYTES = 8
 _THREAD_BYTES_MIN = 64 << 10
-_PAGE_BYTES_TARGET = 512 << 10  # A lookup inflates a whole page, but smaller ones compress worse.
+_PAGE_BYTES_TARGET = 1 << 20  # A lookup inflates a whole page, but each page costs a load time.
 
 Outcome = TypeVar("Outcome")
 _Anchor = tuple[int, pa.Array | pa.ChunkedArray]  # The id and rows of a column that is followed.
@@ -133,6 +133,7 @@ def _describe(used: set[str]) -> str:
 def _encode_leaf(
     array: pa.Array | pa.ChunkedArray, hint: str, anchor: _Anchor | None = None
 ) -> _EncodedLeaf:
+    array = array if has_ordinals(array.type) else contiguous(array)
     coding = code_column(array, hint)
     if coding is None:
         return _encode_plain(array)

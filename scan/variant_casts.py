@@ -3,11 +3,13 @@
 JSON null is NULL in every type but VARIANT and JSON. Objects and arrays are only ever text.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stylobate.format.ordinals import floats_to_ordinals
+from stylobate.format.ordinals import to_ordinals
 from stylobate.format.types import BLOB, HUGEINT, JSON, VARCHAR, VARIANT, conform, sql_name
 from stylobate.format.variant.buffers import from_buffers, valid_mask
 from stylobate.format.variant.tokeniser import (
@@ -63,7 +65,7 @@ def _order_keys(values: Values) -> pa.Array:
         _cast_part(values, kind, VARCHAR).view(BLOB) for kind in values.kinds & {STRING, BOOLEAN}
     ]
     for part in numbers:
-        ordinals = floats_to_ordinals(part.fill_null(0).to_numpy())
+        ordinals: Any = to_ordinals(part)
         digits = (ordinals.view(np.uint64) ^ np.uint64(1 << 63)).astype(">u8")
         parts.append(from_buffers(BLOB, valid_mask(part), np.arange(len(part) + 1) * 8, digits))
     return first_valid(parts, values.count, BLOB)

@@ -164,12 +164,18 @@ def recode(text: Any, position: int, end: int, as_json: bool, out: Any, at: int)
 
 
 @kernel(
-    "void(ro(uint8), ro(boolean), ro(int64), ro(int64), int64, boolean, uint8[::1], int64[::1])"
+    "Tuple((uint8[::1], int64))(ro(uint8), ro(boolean), ro(int64), ro(int64), int64, boolean,"
+    " int64[::1])"
 )
 def copy_spans(
-    text: Any, valid: Any, starts: Any, ends: Any, trim: int, decode: bool, out: Any, offsets: Any
-) -> None:
-    """Copy the valid spans, less `trim` bytes at each end."""
+    text: Any, valid: Any, starts: Any, ends: Any, trim: int, decode: bool, offsets: Any
+) -> tuple[Any, int]:
+    """Copy the valid spans, less `trim` bytes at each end. Gives the bytes and the spans' count."""
+    size = count = 0
+    for index in range(len(valid)):
+        size += (ends[index] - starts[index]) * valid[index]
+        count += valid[index]
+    out = np.empty(size, np.uint8)
     at = offsets[0] = 0
     for index in range(len(valid)):
         if valid[index]:
@@ -179,6 +185,7 @@ def copy_spans(
             else:
                 at = append_bytes(out, at, text, start, end - start)
         offsets[index + 1] = at
+    return out[:at], count
 
 
 @kernel(

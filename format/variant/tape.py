@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stylobate.errors import InputError, LimitError
+from stylobate.format.ordinals import from_buffers
 from stylobate.format.steps import Path, Step
 from stylobate.format.types import VARCHAR, conform
 from stylobate.format.variant import gather, tokeniser
@@ -224,10 +225,9 @@ def copy_spans(
 ) -> pa.Array:
     """The valid spans, less their quotes if `quoted`; `decode` undoes escapes."""
     valid = np.ones(len(starts), np.bool_) if valid is None else valid
-    out = np.empty(int(((ends - starts) * valid).sum()), np.uint8)
     offsets = np.empty(len(valid) + 1, np.int64)
-    gather.copy_spans(text, valid, starts, ends, int(quoted), decode, out, offsets)
-    return strings_from(out, offsets, valid)
+    out, count = gather.copy_spans(text, valid, starts, ends, int(quoted), decode, offsets)
+    return from_buffers(VARCHAR, len(valid), valid if count < len(valid) else None, offsets, out)
 
 
 def element_positions(offsets: Integers, index: int) -> tuple[Integers, Mask]:
