@@ -1,8 +1,7 @@
 """Reads a container: the footer at once, a column's metadata and pages when they are needed."""
 
 import operator
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -17,7 +16,7 @@ from stylobate.format.encodings.packed import Words
 from stylobate.format.encodings.pages import CodePages, read_strings
 from stylobate.format.encodings.relative import baseline
 from stylobate.format.encodings.stream import PageReader
-from stylobate.format.framing import ByteSource
+from stylobate.format.framing import ByteSource, naming_damage
 from stylobate.format.leaves import (
     BLOCK_ROWS,
     CodedLeaf,
@@ -115,7 +114,7 @@ class _StoredContainer(Container):
         self._metadata: dict[int, Any] = {}
         self._leaves: dict[tuple[int, int], Leaf] = {}
         self.flat_leaves: dict[int, Leaf] = {}
-        with _naming_damage(f"container {name}"):
+        with naming_damage(f"container {name}"):
             footer = framing.read_footer(source)
             self.row_count, self.properties = operator.index(footer["rows"]), footer["properties"]
             self._entries = {entry["id"]: entry for entry in footer["columns"]}
@@ -123,7 +122,7 @@ class _StoredContainer(Container):
 
     @cached_property
     def column_types(self) -> Mapping[int, pa.DataType]:  # type: ignore[override]
-        with _naming_damage(f"container {self.name}"):
+        with naming_damage(f"container {self.name}"):
             return {key: type_from_json(entry["type"]) for key, entry in self._entries.items()}
 
     def layout(self, column_id: int) -> Any:
@@ -132,7 +131,7 @@ class _StoredContainer(Container):
     def leaf(self, column_id: int, index: int = 0) -> Leaf:
         if (leaf := self._leaves.get((column_id, index))) is None:
             column, place = self._column(column_id), self._place(column_id)
-            with _naming_damage(place):
+            with naming_damage(place):
                 stored, anchor = column["leaves"][index], None
                 if "anchor" in stored:
                     followed = self._column(stored["anchor"])["leaves"][0]
@@ -160,10 +159,10 @@ class _StoredContainer(Container):
         return self._entries[column_id]["encoding"], self._entries[column_id]["bytes"]
 
     def verify(self) -> None:
-        with _naming_damage(f"container {self.name}"):
+        with naming_damage(f"container {self.name}"):
             framing.read_footer(self._source)
         for column_id, entry in self._entries.items():
-            with _naming_damage(self._place(column_id)):
+            with naming_damage(self._place(column_id)):
                 for leaf in framing.read_metadata(self._source, entry["metadata"])["leaves"]:
                     for extent in leaf["pages"] + leaf.get("dictionary", {}).get("pages", []):
                         framing.read_extent(self._source, extent)
@@ -171,7 +170,7 @@ class _StoredContainer(Container):
     def _column(self, column_id: int) -> Any:
         if column_id not in self._metadata:
             extent = self._entries[column_id]["metadata"]
-            with _naming_damage(self._place(column_id)):
+            with naming_damage(self._place(column_id)):
                 stored = framing.read_metadata(self._source, extent)
                 self._metadata[column_id] = {key: stored[key] for key in ("layout", "leaves")}
         return self._metadata[column_id]
@@ -204,7 +203,7 @@ def _open_leaf(
     if "page_bytes" in stored:
 
         def read_page(page: int) -> StringPage:
-            with _naming_damage(f"{place}, page {page}"):
+            with naming_damage(f"{place}, page {page}"):
                 return read_strings(*open_page(page), stored["page_bytes"][page])
 
         bounds = [(bytes.fromhex(low), bytes.fromhex(high), n) for low, high, n in stored["blocks"]]
@@ -220,7 +219,7 @@ def _open_leaf(
     codec = CodePages(type_, linear, code_count)
 
     def read_block(block: int) -> Words:
-        with _naming_damage(f"{place}, page {block}"):
+        with naming_damage(f"{place}, page {block}"):
             page, count = open_page(block)
             start, followed = block * BLOCK_ROWS, None
             if anchor is not None and linear is not None:
@@ -246,12 +245,3 @@ def _open_leaf(
 def _require(holds: bool, otherwise: str) -> None:
     if not holds:
         raise CorruptionError(otherwise)
-
-
-@contextmanager
-def _naming_damage(place: str) -> Iterator[None]:
-    """Say where the damage is. Metadata of the wrong shape counts as damage too."""
-    try:
-        yield
-    except (CorruptionError, LookupError, TypeError, ValueError, OverflowError) as error:
-        raise CorruptionError(f"{place} is damaged: {error}; run `stylobate check`") from error

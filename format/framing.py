@@ -3,6 +3,8 @@
 import json
 import struct
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
 from stylobate.errors import CorruptionError, UnsupportedError
@@ -16,7 +18,6 @@ _HEADER = struct.Struct("<8sHHI")  # Magic, version, required features, checksum
 _TRAILER = struct.Struct("<II8s")  # The footer's size and checksum, magic.
 _METADATA_BYTES_MAX = 1 << 30
 
-HEADER_BYTES = _HEADER.size
 Extent: TypeAlias = list[int]  # Offset, size in bytes, CRC-32.
 
 
@@ -29,16 +30,44 @@ class ByteSource(Protocol):
     def read(self, offset: int, size_bytes: int) -> bytes: ...
 
 
-def header() -> bytes:
-    start = _HEADER.pack(MAGIC, VERSION, 0, 0)[:-4]
-    return start + struct.pack("<I", zlib.crc32(start))
+class Output:
+    """A file in the making. Each column's pages are added, and then its metadata."""
+
+    def __init__(self) -> None:
+        start = _HEADER.pack(MAGIC, VERSION, 0, 0)[:-4]
+        self.entries: list[dict[str, Any]] = []
+        self._parts = [start + struct.pack("<I", zlib.crc32(start))]
+        self._size_bytes = self._column_start = _HEADER.size
+
+    def append(self, data: bytes, checksum: int) -> Extent:
+        self._parts.append(data)
+        self._size_bytes += len(data)
+        return [self._size_bytes - len(data), len(data), checksum]
+
+    def end_column(self, entry: dict[str, Any], metadata: Any) -> None:
+        dumped = _dump_metadata(metadata)
+        extent = self.append(dumped, zlib.crc32(dumped))
+        size_bytes, self._column_start = self._size_bytes - self._column_start, self._size_bytes
+        self.entries.append(entry | {"metadata": extent, "bytes": size_bytes})
+
+    def finish(self, row_count: int, properties: Mapping[str, Any]) -> list[bytes]:
+        """The file's parts, in order."""
+        footer = _dump_metadata(
+            {"rows": row_count, "properties": dict(properties), "columns": self.entries}
+        )
+        return [*self._parts, footer, _TRAILER.pack(len(footer), zlib.crc32(footer), MAGIC)]
 
 
-def trailer(footer: bytes) -> bytes:
-    return _TRAILER.pack(len(footer), zlib.crc32(footer), MAGIC)
+@contextmanager
+def naming_damage(place: str) -> Iterator[None]:
+    """Say where the damage is. Metadata of the wrong shape counts as damage too."""
+    try:
+        yield
+    except (CorruptionError, LookupError, TypeError, ValueError, OverflowError) as error:
+        raise CorruptionError(f"{place} is damaged: {error}; run `stylobate check`") from error
 
 
-def dump_metadata(value: Any) -> bytes:
+def _dump_metadata(value: Any) -> bytes:
     return compress(json.dumps(value, separators=(",", ":")).encode(), text=True)
 
 

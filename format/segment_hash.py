@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stylobate.format.ordinals import contiguous
+from stylobate.format.ordinals import contiguous, string_buffers
 from stylobate.runtime.kernels import kernel
 
 HASH_NAME = "stylobate-mix64"
@@ -52,11 +52,8 @@ def _words(column: pa.Array) -> NDArray[np.uint64]:
         return _words(column.view(pa.int32() if type_.bit_width == 32 else pa.int64()))
     if pa.types.is_integer(type_):
         return np.asarray(column.fill_null(0)).astype(np.uint64)
-    column = column.cast(pa.large_binary())
-    _, offsets, data = column.buffers()
     words = np.empty(len(column), np.uint64)
-    starts = np.frombuffer(offsets, np.int64)[column.offset :]
-    _hash_bytes(starts, np.frombuffer(data or b"", np.uint8), words)
+    _hash_bytes(*string_buffers(column.cast(pa.large_binary())), words)
     return words
 
 

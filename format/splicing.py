@@ -1,13 +1,10 @@
 """Makes a container from others' columns, as they are encoded, and some new ones."""
 
-import zlib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
-from stylobate.errors import CorruptionError
 from stylobate.format import framing
 from stylobate.format.container import ByteSource, Container
 from stylobate.format.types import type_to_json
@@ -46,14 +43,14 @@ class Splice:
     def __init__(self, row_count: int, columns: Mapping[int, pa.Array]) -> None:
         self._row_count = row_count
         self._to_encode = dict(columns)
-        self._output = _Output()
+        self._output = framing.Output()
 
     def copy(self, old: Container, source: ByteSource, column_ids: Collection[int]) -> None:
-        with _naming_damage(old):
+        with framing.naming_damage(f"container {old.name}"):
             for entry, metadata in _columns(source, column_ids):
                 anchors = (leaf.get("anchor", entry["id"]) for leaf in metadata["leaves"])
                 if all(anchor in column_ids for anchor in anchors):
-                    self._output.copy_column(source, entry, metadata)
+                    self._copy_column(source, entry, metadata)
                 else:  # Its pages hold differences from a column that is gone.
                     self._to_encode[entry["id"]] = old.read(entry["id"])
 
@@ -63,7 +60,7 @@ class Splice:
         """Copy a column under a type for which it has a `widening_factor`. Its codes stay."""
         factor = widening_factor(old.column_types[old_id], type_)
         assert factor is not None
-        with _naming_damage(old):
+        with framing.naming_damage(f"container {old.name}"):
             ((entry, metadata),) = _columns(source, [old_id])
             (leaf,), stored_type = metadata["leaves"], type_to_json(type_)
             if "anchor" in leaf:
@@ -73,21 +70,28 @@ class Splice:
                 self._to_encode[new_id] = values.cast(type_)
                 return
             metadata["leaves"] = [_scaled(leaf, factor) | {"type": stored_type}]
-            self._output.copy_column(source, entry | {"id": new_id, "type": stored_type}, metadata)
+            self._copy_column(source, entry | {"id": new_id, "type": stored_type}, metadata)
 
     def finish(self, properties: Mapping[str, Any], encodings: Mapping[int, str]) -> list[bytes]:
         """The file's parts, in order."""
-        output = self._output
-        if not output.entries:
+        if not self._output.entries:
             return encode_container(self._to_encode, properties=properties, encodings=encodings)
         if self._to_encode:
             fresh = _Bytes(b"".join(encode_container(self._to_encode, encodings=encodings)))
             for entry, metadata in _columns(fresh, self._to_encode):
-                output.copy_column(fresh, entry, metadata)
-        footer = framing.dump_metadata(
-            {"rows": self._row_count, "properties": dict(properties), "columns": output.entries}
-        )
-        return [*output.parts, footer, framing.trailer(footer)]
+                self._copy_column(fresh, entry, metadata)
+        return self._output.finish(self._row_count, properties)
+
+    def _copy_column(self, source: ByteSource, entry: dict[str, Any], metadata: Any) -> None:
+        leaves = [self._copy_leaf(source, leaf) for leaf in metadata["leaves"]]
+        self._output.end_column(entry, metadata | {"leaves": leaves})
+
+    def _copy_leaf(self, source: ByteSource, leaf: dict[str, Any]) -> dict[str, Any]:
+        append = self._output.append
+        pages = [append(framing.read_extent(source, at), at[2]) for at in leaf["pages"]]
+        if "dictionary" in leaf:
+            leaf = leaf | {"dictionary": self._copy_leaf(source, leaf["dictionary"])}
+        return leaf | {"pages": pages}
 
 
 def _columns(source: ByteSource, column_ids: Collection[int]) -> Iterator[tuple[Any, Any]]:
@@ -103,16 +107,6 @@ def _scaled(leaf: dict[str, Any], factor: int) -> dict[str, Any]:
     return leaf | {"linear": [number * factor for number in leaf["linear"]]}
 
 
-@contextmanager
-def _naming_damage(old: Container) -> Iterator[None]:
-    try:
-        yield
-    except CorruptionError as error:
-        raise CorruptionError(
-            f"container {old.name} is damaged: {error}; run `stylobate check`"
-        ) from error
-
-
 class _Bytes:
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -120,28 +114,3 @@ class _Bytes:
 
     def read(self, offset: int, size_bytes: int) -> bytes:
         return self._data[offset : offset + size_bytes]
-
-
-class _Output:
-    def __init__(self) -> None:
-        self.parts = [framing.header()]
-        self.entries: list[dict[str, Any]] = []
-        self._size_bytes = framing.HEADER_BYTES
-
-    def copy_column(self, source: ByteSource, entry: dict[str, Any], metadata: Any) -> None:
-        start = self._size_bytes
-        leaves = [self._copy_leaf(source, leaf) for leaf in metadata["leaves"]]
-        moved = framing.dump_metadata(metadata | {"leaves": leaves})
-        extent = self._append(moved, zlib.crc32(moved))
-        self.entries.append(entry | {"metadata": extent, "bytes": self._size_bytes - start})
-
-    def _copy_leaf(self, source: ByteSource, leaf: dict[str, Any]) -> dict[str, Any]:
-        pages = [self._append(framing.read_extent(source, at), at[2]) for at in leaf["pages"]]
-        if "dictionary" in leaf:
-            leaf = leaf | {"dictionary": self._copy_leaf(source, leaf["dictionary"])}
-        return leaf | {"pages": pages}
-
-    def _append(self, data: bytes, checksum: int) -> framing.Extent:
-        self.parts.append(data)
-        self._size_bytes += len(data)
-        return [self._size_bytes - len(data), len(data), checksum]

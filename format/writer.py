@@ -43,21 +43,10 @@ class _EncodedLeaf:
         self.pages.append((data, zlib.crc32(data)))
         self.used |= page.used
 
-
-class _Output:
-    def __init__(self) -> None:
-        self.parts = [framing.header()]
-        self.size_bytes = framing.HEADER_BYTES
-
-    def append(self, data: bytes, checksum: int) -> framing.Extent:
-        self.parts.append(data)
-        self.size_bytes += len(data)
-        return [self.size_bytes - len(data), len(data), checksum]
-
-    def append_leaf(self, leaf: _EncodedLeaf) -> dict[str, Any]:
-        metadata = leaf.metadata | {"pages": [self.append(*page) for page in leaf.pages]}
-        if leaf.dictionary is not None:
-            metadata["dictionary"] = self.append_leaf(leaf.dictionary)
+    def append_to(self, output: framing.Output) -> dict[str, Any]:
+        metadata = self.metadata | {"pages": [output.append(*page) for page in self.pages]}
+        if self.dictionary is not None:
+            metadata["dictionary"] = self.dictionary.append_to(output)
         return metadata
 
 
@@ -84,29 +73,15 @@ def encode_container(
         )
 
     encoded = dict(zip(columns, _largest_first(encode, columns), strict=True))
-    output = _Output()
-    entries = []
-    for column_id, column in columns.items():
-        layout, leaves = encoded[column_id]
-        start = output.size_bytes
-        metadata = framing.dump_metadata(
-            {"layout": layout, "leaves": [output.append_leaf(leaf) for leaf in leaves]}
-        )
-        extent = output.append(metadata, zlib.crc32(metadata))
+    output = framing.Output()
+    for column_id, (layout, leaves) in encoded.items():
         used = set().union(*(leaf.used for leaf in leaves))
-        entries.append(
-            {
-                "id": column_id,
-                "type": type_to_json(column.type),
-                "metadata": extent,
-                "bytes": output.size_bytes - start,
-                "encoding": _describe(used),
-            }
+        type_ = type_to_json(columns[column_id].type)
+        output.end_column(
+            {"id": column_id, "type": type_, "encoding": _describe(used)},
+            {"layout": layout, "leaves": [leaf.append_to(output) for leaf in leaves]},
         )
-    footer = framing.dump_metadata(
-        {"rows": row_count, "properties": dict(properties or {}), "columns": entries}
-    )
-    return [*output.parts, footer, framing.trailer(footer)]
+    return output.finish(row_count, properties or {})
 
 
 def _largest_first(work: Callable[[int], Outcome], arrays: Mapping[int, Any]) -> list[Outcome]:
