@@ -18,7 +18,7 @@ from stylobate.catalog.state import Catalog, Table
 from stylobate.catalog.summaries import ROW_COUNT, Operand, Summary, function_of
 from stylobate.format.ordering import sort_indices
 from stylobate.format.writer import encode_container
-from stylobate.projections.rows import key_values
+from stylobate.projections.key_columns import key_values
 from stylobate.projections.summary_rows import Summariser, read_columns
 from stylobate.runtime.cancel import CancelToken
 from stylobate.scan.request import ROW_ID

@@ -15,9 +15,10 @@ from stylobate.errors import ConflictError
 from stylobate.projections import metrics
 from stylobate.projections.constraints import KeyCheck, is_stricter
 from stylobate.projections.following import follow_deletes
+from stylobate.projections.gathering import gather
 from stylobate.projections.loading import direct_bytes_of, spill
 from stylobate.projections.pending import UNCOMMITTED, PendingTable, apply_removals
-from stylobate.projections.rows import gather, read_all
+from stylobate.projections.rows import read_all
 from stylobate.projections.secondary import derive
 from stylobate.projections.workspace import Workspace
 from stylobate.runtime.pool import parallel_map

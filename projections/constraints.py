@@ -14,8 +14,9 @@ from stylobate.catalog.wos import Wos
 from stylobate.errors import InputError
 from stylobate.format.ordering import sort_indices
 from stylobate.format.types import conform, sql_name
+from stylobate.projections.gathering import gather
 from stylobate.projections.identity import among, comparable, differs_from_previous
-from stylobate.projections.rows import gather, read_all, read_chunk, read_live, take_rows
+from stylobate.projections.rows import read_all, read_chunk, read_live, take_rows
 from stylobate.projections.workspace import Workspace
 from stylobate.scan.request import And, Compare, Constant, Predicate, ScanRequest
 from stylobate.scan.run import ScanContext, scan

@@ -4,8 +4,9 @@ from stylobate.catalog.definitions import TableDef
 from stylobate.catalog.relocation import merge_removals
 from stylobate.catalog.state import ContainerRef, Projection, Removals
 from stylobate.errors import InputError
+from stylobate.projections.key_columns import input_columns
 from stylobate.projections.matching import find_identical
-from stylobate.projections.rows import input_columns, read_positions
+from stylobate.projections.rows import read_positions
 from stylobate.projections.secondary import by_partition, derive
 from stylobate.projections.summary_deletes import replace_groups
 from stylobate.projections.summary_rows import (

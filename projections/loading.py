@@ -18,8 +18,10 @@ from stylobate.errors import LimitError
 from stylobate.format.shredding import check_storable
 from stylobate.format.types import VARIANT
 from stylobate.projections.constraints import KeyCheck, checked_rows
+from stylobate.projections.gathering import gather, overlapped
+from stylobate.projections.key_columns import with_keys
 from stylobate.projections.pending import OWN_WOS_ID, UNCOMMITTED, PendingTable, TableSnapshot
-from stylobate.projections.rows import gather, is_flat, overlapped, read_rows, with_keys
+from stylobate.projections.rows import is_flat, read_rows
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import (
     ORIGINS,

@@ -21,8 +21,10 @@ from stylobate.catalog.deletes import Mask, Positions
 from stylobate.catalog.relocation import merge_removals
 from stylobate.catalog.state import Projection, Removals
 from stylobate.errors import CorruptionError
+from stylobate.projections.gathering import gather
 from stylobate.projections.identity import among, row_codes
-from stylobate.projections.rows import gather, split_row_ids, with_keys
+from stylobate.projections.key_columns import with_keys
+from stylobate.projections.row_ids import removals_of
 from stylobate.projections.secondary import sort_keys_first, stored_column
 from stylobate.projections.workspace import Workspace
 from stylobate.scan.request import ROW_ID, Column, ScanRequest
@@ -54,8 +56,7 @@ def _find(workspace: Workspace, table: TableDef, other: Projection, victims: pa.
         row_ids.append(np.asarray(candidates["row_id"])[_paired(offered, wanted)])
         victims = victims.filter(~_paired(wanted, offered))
         if not len(victims):
-            found = split_row_ids(np.concatenate(row_ids))
-            return {other.live_refs[index].id: positions for index, positions in found}
+            return removals_of(other, np.concatenate(row_ids))
     raise CorruptionError(
         f'projection "{other.definition.name}" lacks {len(victims)} rows of table "{table.name}"; '
         "nothing was deleted. Run `stylobate check --repair`"

@@ -10,7 +10,8 @@ from stylobate.catalog.deletes import Mask
 from stylobate.format.ordering import sort_indices
 from stylobate.format.types import VARCHAR, sql_name
 from stylobate.projections.identity import differs_from_previous
-from stylobate.projections.rows import key_values, take_rows, with_keys
+from stylobate.projections.key_columns import key_values, with_keys
+from stylobate.projections.rows import take_rows
 from stylobate.scan.evaluate import evaluate
 
 

@@ -11,9 +11,11 @@ from stylobate.catalog.relocation import merge_removals
 from stylobate.catalog.state import WOS_ID, Removals
 from stylobate.catalog.wos import Wos
 from stylobate.errors import ConflictError, InputError
+from stylobate.projections.key_columns import input_columns, key_values, with_keys
 from stylobate.projections.partitions import label_partitions, lie_between
 from stylobate.projections.pending import OWN_WOS_ID, TableSnapshot
-from stylobate.projections.rows import input_columns, key_values, read_wos, split_row_ids, with_keys
+from stylobate.projections.row_ids import split_row_ids
+from stylobate.projections.rows import read_wos
 
 _LISTED_ROWS_MAX = 1024
 

@@ -11,12 +11,9 @@ from stylobate.catalog.definitions import (
     TableDef,
 )
 from stylobate.catalog.state import ContainerRef
-from stylobate.projections.rows import (
-    gather,
-    input_columns,
-    overlapped,
-    read_live,
-)
+from stylobate.projections.gathering import gather, overlapped
+from stylobate.projections.key_columns import input_columns
+from stylobate.projections.rows import read_live
 from stylobate.projections.summary_rows import open_summariser, write_summarised
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import ProjectionWriter

@@ -23,8 +23,9 @@ from stylobate.catalog.summaries import (
 )
 from stylobate.format.types import sql_name
 from stylobate.projections.identity import among
+from stylobate.projections.key_columns import key_values
 from stylobate.projections.matching import find_identical
-from stylobate.projections.rows import key_values, split_row_ids
+from stylobate.projections.row_ids import removals_of
 from stylobate.projections.summary_rows import (
     Summariser,
     folded_sql,
@@ -60,12 +61,11 @@ def replace_groups(
     keys = columns[: len(summary.keys)]
     touched = among(keys, victims.select(range(len(keys))))
     stored = read_columns([*columns, ROW_ID], target.sources, workspace.cancel, touched)
-    addresses = split_row_ids(np.asarray(stored[ROW_ID.name]))
     left = _subtract(summary, stored.drop_columns(ROW_ID.name), victims)
     exact = left.filter(left["is_exact"]).drop_columns("is_exact")
     inexact = left.filter(pc.invert(left["is_exact"])).drop_columns("is_exact")
     rows = [exact, _recompute(summariser, new, inexact)] if len(inexact) else [exact]
-    return {target.live_refs[index].id: positions for index, positions in addresses}, rows
+    return removals_of(target, np.asarray(stored[ROW_ID.name])), rows
 
 
 def _deleted(old: Projection, new: Projection) -> Iterator[Source]:

@@ -19,8 +19,8 @@ from stylobate.catalog.summaries import Summary, function_of
 from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR, sql_name
+from stylobate.projections.gathering import gather
 from stylobate.projections.pending import TableSnapshot
-from stylobate.projections.rows import gather
 from stylobate.projections.summary_scans import as_request
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import ProjectionWriter

@@ -30,8 +30,9 @@ from stylobate.format.segment_hash import HASH_NAME, segment_hash
 from stylobate.format.types import VARIANT
 from stylobate.format.variant.reordering import Documents
 from stylobate.format.writer import encode_container
+from stylobate.projections.key_columns import key_values, with_keys
 from stylobate.projections.partitions import split_by_partition
-from stylobate.projections.rows import is_flat, key_values, take_rows, with_keys
+from stylobate.projections.rows import is_flat, take_rows
 from stylobate.projections.sort_order import choose_sort_order
 from stylobate.projections.workspace import Workspace
 

@@ -12,7 +12,8 @@ from stylobate.catalog.files import ContainerFile, FileCopy
 from stylobate.catalog.state import Catalog, Projection, Table, files_of
 from stylobate.errors import CorruptionError, StorageError, UnsupportedError
 from stylobate.format.segment_hash import segment_hash
-from stylobate.projections.rows import input_columns, is_flat, key_values, read_live, with_keys
+from stylobate.projections.key_columns import input_columns, key_values, with_keys
+from stylobate.projections.rows import is_flat, read_live
 from stylobate.projections.secondary import stored_columns
 from stylobate.runtime.cancel import CancelToken
 from stylobate.tuple_mover import summaries

@@ -18,7 +18,9 @@ from stylobate.errors import ConflictError
 from stylobate.format.container import Container
 from stylobate.format.leaves import BLOCK_ROWS
 from stylobate.format.types import conform
-from stylobate.projections.rows import gather, overlapped, read_rows, with_keys
+from stylobate.projections.gathering import gather, overlapped
+from stylobate.projections.key_columns import with_keys
+from stylobate.projections.rows import read_rows
 from stylobate.projections.secondary import stored_columns
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import EPOCHS, ORIGINS, ProjectionWriter

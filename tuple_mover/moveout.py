@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from stylobate.catalog.relocation import Relocation
 from stylobate.catalog.state import WOS_ID, Projection, Table
-from stylobate.projections.rows import gather, read_all, read_rows
+from stylobate.projections.gathering import gather
+from stylobate.projections.rows import read_all, read_rows
 from stylobate.projections.secondary import derive
 from stylobate.projections.workspace import Workspace
 from stylobate.projections.writer import (

@@ -11,7 +11,8 @@ from stylobate.catalog.state import Catalog, ContainerRef, Projection, Table
 from stylobate.catalog.summaries import Summary, is_float_sum
 from stylobate.errors import ConflictError, InputError
 from stylobate.format.segment_hash import segment_hash
-from stylobate.projections.rows import key_values, read_live
+from stylobate.projections.key_columns import key_values
+from stylobate.projections.rows import read_live
 from stylobate.projections.secondary import stored_columns
 from stylobate.projections.summary_rows import (
     Summariser,

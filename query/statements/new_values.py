@@ -18,9 +18,11 @@ import pyarrow as pa
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.catalog.deletes import LATEST, Positions
 from stylobate.format.ordinals import contiguous
+from stylobate.projections.gathering import gather
 from stylobate.projections.patching import Patch, can_patch, is_patch_cheaper
 from stylobate.projections.removals import RowSet
-from stylobate.projections.rows import gather, split_row_ids, take_rows
+from stylobate.projections.row_ids import split_row_ids
+from stylobate.projections.rows import take_rows
 from stylobate.projections.view import Route, View
 from stylobate.query.semistructured.facts import is_flex
 from stylobate.query.statements.returning import Returning

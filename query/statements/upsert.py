@@ -14,8 +14,8 @@ from stylobate.catalog.deletes import Positions
 from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous
+from stylobate.projections.gathering import gather
 from stylobate.projections.identity import among, first_equal_rows
-from stylobate.projections.rows import gather
 from stylobate.query.relations import ArrowRelation, Relation
 from stylobate.query.select.binding import Query, bind
 from stylobate.query.select.run import run_plain
