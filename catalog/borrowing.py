@@ -1,10 +1,10 @@
 """Columns that an update left where they were, in the files of the rows that it replaced."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from stylobate.catalog.files import ContainerFile
+from stylobate.catalog.lazy import lazy
 from stylobate.format.container import Container
 from stylobate.format.patchwork import Patchwork
 
@@ -21,7 +21,7 @@ class Borrowing:
     own: ContainerFile
     loans: tuple[Loan, ...]
 
-    @cached_property
+    @lazy
     def container(self) -> Container:
         loans = ((loan.file.container, loan.column_ids) for loan in self.loans)
         return Patchwork(self.own.container, loans)

@@ -39,9 +39,8 @@ def connect(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     try:
         database.execute("PRAGMA synchronous = FULL")
-        database.execute(
-            "PRAGMA wal_autocheckpoint = 1000"
-        )  # Overwriting syncs quicker than growing.
+        # A short WAL is soon overwritten, which syncs quicker than growing it.
+        database.execute("PRAGMA wal_autocheckpoint = 1000")
         database.execute(f"PRAGMA journal_size_limit = {8 << 20}")
     except Exception:
         database.close()

@@ -128,7 +128,7 @@ class ProjectionDef:
         return tuple(dict.fromkeys((*self.columns, *sort_keys, *self.segment_by)))
 
     def reads_any(self, column_ids: Collection[int]) -> bool:
-        """Whether a projection other than the super one is made from any of these columns."""
+        """Whether its keys or operands read any. The super projection holds the others too."""
         if self.summary is not None:
             return any(each.column_id in column_ids for each in self.summary.operands_of(0))
         return any(id_ in column_ids for key in self.keys for id_ in key_inputs(key))

@@ -11,9 +11,9 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
+from stylobate.catalog.lazy import lazy
 from stylobate.catalog.options import StoreOptions
 from stylobate.errors import CorruptionError, InputError, StorageError
 from stylobate.format.cache import PageCache
@@ -88,7 +88,7 @@ class ContainerFile:
     def source(self) -> ByteSource:
         return self.copies[0] if self.stripe_sums is None else self
 
-    @cached_property
+    @lazy
     def container(self) -> Container:
         """Opened on first use, so that a damaged file troubles only its own readers."""
         return Container.open(self.source, str(self.path), self._cache)

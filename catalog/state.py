@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,6 +23,7 @@ from stylobate.catalog.definitions import (
 )
 from stylobate.catalog.deletes import LATEST, NO_DELETES, DeleteVector, Mask, Positions, either
 from stylobate.catalog.files import ContainerFile
+from stylobate.catalog.lazy import lazy
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange, ObjectMap
 from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
 from stylobate.errors import ConflictError, InputError
@@ -76,15 +76,15 @@ class ContainerRef:
         """With the borrowed columns."""
         return (self.borrowing or self.file).container
 
-    @cached_property
+    @lazy
     def live_count(self) -> int:
         return 0 if self.retired_epoch is not None else self.row_count - len(self.deletes)
 
-    @cached_property
+    @lazy
     def hidden(self) -> Mask | None:
         return self.deleted(LATEST)
 
-    @cached_property
+    @lazy
     def source(self) -> Source:
         """The live rows."""
         return Source(self.container, self.hidden)
@@ -146,16 +146,16 @@ class Projection:
     definition: ProjectionDef
     refs: tuple[ContainerRef, ...] = ()
 
-    @cached_property
+    @lazy
     def live_refs(self) -> list[ContainerRef]:
         return [ref for ref in self.refs if ref.retired_epoch is None]
 
-    @cached_property
+    @lazy
     def sources(self) -> list[Source]:
         """One for each of `live_refs`."""
         return [ref.source for ref in self.live_refs]
 
-    @cached_property
+    @lazy
     def live_count(self) -> int:
         return sum(ref.live_count for ref in self.refs)
 
@@ -278,7 +278,7 @@ class Catalog:
     objects: Mapping[str, ObjectMap]
     projected_ids: frozenset[int]  # Of the tables with more than their super projection.
 
-    @cached_property
+    @lazy
     def projected_tables(self) -> list[Table]:
         return [self.tables[table_id] for table_id in sorted(self.projected_ids)]
 

@@ -116,13 +116,16 @@ class Wos:
             chunks[-2:] = [_join([older, newer])]
         return tuple(chunks)
 
-    def deleting(self, positions: Positions | None, epoch: int) -> Wos:
-        """Delete those of the positions (None: all) that are still live."""
+    def live_among(self, positions: Positions | None) -> Positions:
         if positions is None:
             positions = np.arange(self.start, self.stop)
-        if (deleted := self.deletes.mask(self.start, self.stop)) is not None:
-            positions = positions[~deleted[positions - self.start]]
-        return replace(self, deletes=self.deletes + DeleteVector.at(positions, epoch))
+        deleted = self.deletes.mask(self.start, self.stop)
+        return positions if deleted is None else positions[~deleted[positions - self.start]]
+
+    def deleting(self, positions: Positions | None, epoch: int) -> Wos:
+        """Delete those of the positions (None: all) that are still live."""
+        dying = DeleteVector.at(self.live_among(positions), epoch)
+        return replace(self, deletes=self.deletes + dying)
 
     def starting_at(self, start: int) -> Wos:
         """What is left when the rows before `start` have moved out."""

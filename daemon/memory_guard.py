@@ -5,7 +5,6 @@ for what no budget counts, so this watches what the kernel counts. It takes the 
 works: hand freed memory back, shrink the page cache, and last of all stop a statement.
 """
 
-import ctypes
 import logging
 import threading
 import time
@@ -20,21 +19,21 @@ from stylobate.runtime.turns import Turn
 _PERIOD_SECONDS = 0.05
 _IDLE_PERIOD_SECONDS = 0.25
 _TRIM_SHARE = 0.8  # Of the limit. Below it, freed memory is left for the next statement.
+_REST_SECONDS = 30.0  # After so long without a statement, it is handed back all the same.
 _GRACE_ROUNDS = 3  # Over the limit, before a statement is stopped.
 
 _log = logging.getLogger(__name__)
 
 
 def _release_freed() -> None:
-    pa.default_memory_pool().release_unused()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it.
-        trim(0)
+    pa.system_memory_pool().release_unused()  # It trims malloc's heap, which numpy shares.
 
 
 class MemoryGuard:
     def __init__(self, engine: Engine, limit_bytes: int) -> None:
         self._engine = engine
         self._limit_bytes = limit_bytes
+        self._rested_at = time.monotonic()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="stylobate-memory", daemon=True)
         self._thread.start()
@@ -48,6 +47,7 @@ class MemoryGuard:
         while not self._stopping.wait(
             _PERIOD_SECONDS if self._engine.sessions else _IDLE_PERIOD_SECONDS
         ):
+            self._release_if_resting()
             used = used_bytes()
             if used > self._limit_bytes or used > max(
                 settled_bytes, self._limit_bytes * _TRIM_SHARE
@@ -58,6 +58,14 @@ class MemoryGuard:
             if rounds_over >= _GRACE_ROUNDS:
                 self._stop_a_statement()
                 rounds_over = -_GRACE_ROUNDS  # It needs time to let go.
+
+    def _release_if_resting(self) -> None:
+        """Again after each such rest, since the tuple mover frees memory too."""
+        now, sessions = time.monotonic(), self._engine.sessions
+        is_due = now - max(self._rested_at, self._engine.history.last_ended_at) > _REST_SECONDS
+        if is_due and not any(session.running() for session in list(sessions.values())):
+            _release_freed()
+            self._rested_at = now
 
     def _give_back(self) -> int:
         _release_freed()

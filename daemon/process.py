@@ -66,7 +66,7 @@ def _tune_process() -> None:
 def _keep_freed_memory() -> None:
     """A query's arrays then reuse the last one's pages. Fresh ones cost more than its kernels do.
 
-    The memory guard hands them back when the process nears its limit.
+    The memory guard hands them back when the process nears its limit, or rests.
     """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # Only glibc has it.
         for option, value in _MALLOC_OPTIONS.items():

@@ -158,6 +158,8 @@ class Protocol:
 
     def _parse(self, body: Body) -> None:
         name, self.sql, oids = body.text(), body.text(), body.integers(4)
+        if not name:
+            self._unnamed = None  # Even if this one fails, or a Bind would run the last one again.
         texts = self._session.split(self.sql)
         if len(texts) > 1:
             raise InputError("cannot insert multiple commands into a prepared statement", "42601")

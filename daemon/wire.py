@@ -73,8 +73,9 @@ class Wire:
         self.is_between_messages = self._position == len(self._received)
         tag, size_bytes = _HEADER.unpack(self._take(_HEADER.size))
         if not 4 <= size_bytes <= bytes_max:
-            limit = f"messages take at most {MESSAGE_BYTES_MAX >> 20} MB"
-            raise FatalError(f"a message claims {size_bytes} bytes; {limit}", "54000")
+            raise FatalError(
+                f"a message claims {size_bytes} bytes, of at most {bytes_max}", "54000"
+            )
         return tag, self._take(size_bytes - 4)
 
     def peek(self, size_bytes: int) -> bytes:

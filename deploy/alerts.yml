@@ -42,7 +42,7 @@ groups:
         annotations:
           summary: Files fail to load. See sys.loads.
       - alert: StylobateMemoryOverLimit
-        expr: process_resident_memory_bytes / stylobate_memory_limit_bytes > 1
+        expr: stylobate_memory_used_bytes / stylobate_memory_limit_bytes > 1
         for: 10m
         labels: {severity: warning}
         annotations:

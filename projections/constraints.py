@@ -105,11 +105,18 @@ def check_stored_rows(
             raise _null_error(new, column)
     for key in keys:
         check = KeyCheck(workspace, new, key)
-        for index, ref in enumerate(refs):
+        held: list[pa.Table] = []
+        held_bytes = checked_count = 0
+        for count, ref in enumerate(refs, start=1):
             for rows in read_live([ref], check.columns):
-                check.against(rows, refs[:index], [])
-        if in_memory := list(read_all(check.columns, [], woses)):
-            check.against(pa.concat_tables(in_memory), refs, [])
+                held.append(rows)
+                held_bytes += rows.nbytes
+            # Many at a time, since each check visits all the earlier containers.
+            if held_bytes >= workspace.storage.options.memory.run_bytes // 4:
+                check.against(pa.concat_tables(held), refs[:checked_count], [])
+                held, held_bytes, checked_count = [], 0, count
+        if held := [*held, *read_all(check.columns, [], woses)]:
+            check.against(pa.concat_tables(held), refs[:checked_count], [])
 
 
 class KeyCheck:

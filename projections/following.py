@@ -1,7 +1,7 @@
 """Makes the other projections follow a delete from the super projection, partition by partition."""
 
 from stylobate.catalog.definitions import TableDef
-from stylobate.catalog.relocation import merge_removals
+from stylobate.catalog.deletes import Positions
 from stylobate.catalog.state import ContainerRef, Projection, Removals
 from stylobate.errors import InputError
 from stylobate.projections.key_columns import input_columns
@@ -32,7 +32,7 @@ def follow_deletes(
     summariser = open_summariser(workspace, table, layout.summary) if layout.summary else None
     if layout.summary and summariser is None:
         return {}, []
-    lost: Removals = {}
+    lost: dict[int, Positions | None] = {}
     gained: list[ContainerRef] = []
     renewed: list[ContainerRef] = []
     targets, sources = by_partition(other.live_refs), by_partition(before.live_refs)
@@ -55,5 +55,5 @@ def follow_deletes(
                 gained += write_groups(workspace, table, layout, rows, partition)
             except InputError as error:
                 gained += write_failure(workspace, table, layout, error, partition)
-        lost = merge_removals(lost, found)
+        lost.update(found)
     return lost, gained + derive(workspace, table, layout, renewed)

@@ -117,7 +117,7 @@ def of_all_rows(snapshot: TableSnapshot) -> tuple[Removals, int]:
     if snapshot.epoch != LATEST:
         raise _conflict(snapshot)
     whole = dict.fromkeys(ref.id for ref in snapshot.state.super.live_refs)
-    in_memory = {id_: _live_positions(wos) for id_, wos in _woses(snapshot) if wos.live_count}
+    in_memory = {id_: wos.live_among(None) for id_, wos in _woses(snapshot) if wos.live_count}
     return merge_removals(whole, in_memory), snapshot.row_count()
 
 
@@ -128,12 +128,8 @@ def of_partitions(snapshot: TableSnapshot, low: str, high: str) -> tuple[Removal
         raise InputError(f'table "{table.name}" is not partitioned', "42809")
     if snapshot.epoch != LATEST:
         raise _conflict(snapshot)
-    bounds = (
-        table.key_type(key),
-        low,
-        high,
-        key.time_zone if isinstance(key, KeyExpression) else "UTC",
-    )
+    time_zone = key.time_zone if isinstance(key, KeyExpression) else "UTC"
+    bounds = (table.key_type(key), low, high, time_zone)
     refs = snapshot.state.super.live_refs
     # The extra NULL label has the bounds parsed even when the table is empty.
     inside = lie_between([*(ref.partition for ref in refs), None], *bounds)
@@ -145,16 +141,10 @@ def of_partitions(snapshot: TableSnapshot, low: str, high: str) -> tuple[Removal
                 read_wos(wos, input_columns([key], table.columns_by_id), LATEST)
             )
             labels = label_partitions(key_values(with_keys(rows, [key]), key))
-            in_memory[owner_id] = _live_positions(wos)[lie_between(labels, *bounds)]
+            in_memory[owner_id] = wos.live_among(None)[lie_between(labels, *bounds)]
     row_count = sum(ref.live_count for ref in dropped) + sum(map(len, in_memory.values()))
     return merge_removals(dict.fromkeys(ref.id for ref in dropped), in_memory), row_count
 
 
 def _woses(snapshot: TableSnapshot) -> list[tuple[int, Wos]]:
     return [(WOS_ID, snapshot.state.wos), (OWN_WOS_ID, snapshot.own_wos)]
-
-
-def _live_positions(wos: Wos) -> Positions:
-    positions = np.arange(wos.start, wos.stop)
-    deleted = wos.deletes.mask(wos.start, wos.stop)
-    return positions if deleted is None else positions[~deleted]

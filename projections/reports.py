@@ -11,16 +11,16 @@ from stylobate.projections.runs import group_runs
 from stylobate.projections.view import View
 
 
-def _projections(view: View) -> Iterator[tuple[TableDef, Projection, dict[str, Any]]]:
+def _projections(view: View) -> Iterator[tuple[TableDef, Projection]]:
     for table in view.tables():
         for projection in view.snapshot(table).state.projections_for(table):
-            yield table, projection, {"schema_name": table.schema, "table_name": table.name}
+            yield table, projection
 
 
 def projection_rows(view: View) -> list[dict[str, Any]]:
     """`used_bytes` includes containers that are kept only for history."""
     rows = []
-    for table, projection, names in _projections(view):
+    for table, projection in _projections(view):
         layout, snapshot = projection.definition, view.snapshot(table)
         columns = table.columns_by_id if layout.kind == "super" else layout.columns
         facts = {
@@ -36,14 +36,14 @@ def projection_rows(view: View) -> list[dict[str, Any]]:
             "container_count": len(projection.refs),
             "wos_rows": sum(wos.live_count for wos in snapshot.woses),
         }
-        rows.append(names | facts)
+        rows.append({"table_name": table.name, **facts})
     return rows
 
 
 def container_rows(view: View) -> list[dict[str, Any]]:
     """`segment` is the hash prefix in binary followed by `*`; `*` alone is the whole range."""
     rows = []
-    for table, projection, names in _projections(view):
+    for table, projection in _projections(view):
         for run in group_runs(projection.refs):
             for ref in run.refs:
                 bits, prefix = ref.segment
@@ -57,14 +57,14 @@ def container_rows(view: View) -> list[dict[str, Any]]:
                     "deleted_rows": ref.row_count - ref.live_count,
                     "used_bytes": size_of([ref]),
                 }
-                rows.append(names | facts)
+                rows.append({"table_name": table.name, **facts})
     return rows
 
 
 def column_storage_rows(view: View) -> list[dict[str, Any]]:
     """A column's `encoding` is the one that holds most of its rows."""
     rows = []
-    for table, projection, names in _projections(view):
+    for table, projection in _projections(view):
         layout = projection.definition
         keys = (*table.columns_by_id, *layout.keys) if layout.kind == "super" else layout.keys
         labels = {key_id(key): table.label(key) for key in keys}
@@ -78,7 +78,7 @@ def column_storage_rows(view: View) -> list[dict[str, Any]]:
                 "encoding": next((name for name, _ in encodings[column_id].most_common(1)), "none"),
                 "used_bytes": sizes[column_id],
             }
-            rows.append(names | facts)
+            rows.append({"table_name": table.name, **facts})
     return rows
 
 

@@ -45,9 +45,8 @@ def choose(
     # The planner picks summaries, since it takes a query's meaning to match one.
     others = others and [other for other in others if other.definition.summary is None]
     if not others:
-        return main, "the only projection" + " with all the rows" * (
-            len(snapshot.state.projections) > 1
-        )
+        is_alone = len(snapshot.state.projections) == 1
+        return main, "the only projection" if is_alone else "the only projection with all the rows"
     if snapshot.has_own_writes:
         return main, "the transaction's own writes are read from the super projection"
     if snapshot.epoch != LATEST:

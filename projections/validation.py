@@ -35,14 +35,20 @@ def validate_table(table: TableDef) -> None:
         expired(table, table.retention, time.time())
 
 
+def column_users(table: TableDef) -> dict[int, str]:
+    """By column id, a part of the table's definition that depends on the column."""
+    users = {id_: f'constraint "{key.name}"' for key in table.unique_keys for id_ in key.column_ids}
+    if table.partition_by is not None:
+        users |= dict.fromkeys(key_inputs(table.partition_by), "the partition key")
+    if table.retention is not None:
+        users[table.retention.column_id] = "the retention rule"
+    return users
+
+
 def validate_change(old: TableDef, new: TableDef) -> None:
     if (old.partition_by, old.ksafe) != (new.partition_by, new.ksafe):
         raise UnsupportedError("a table's PARTITION BY and KSAFE cannot be changed")
-    users = {id_: f'constraint "{key.name}"' for key in new.unique_keys for id_ in key.column_ids}
-    if new.partition_by is not None:
-        users |= dict.fromkeys(key_inputs(new.partition_by), "the partition key")
-    if new.retention is not None:
-        users[new.retention.column_id] = "the retention rule"
+    users = column_users(new)
     for column in old.columns:
         kept = new.columns_by_id.get(column.id)
         if kept is None and column.id in users:

@@ -45,6 +45,7 @@ class History:
     def __init__(self) -> None:
         self._records: deque[QueryRecord] = deque(maxlen=_RECORDS_MAX)
         self._ids = itertools.count(1)
+        self.last_ended_at = 0.0  # By the monotonic clock.
 
     def add(
         self,
@@ -56,6 +57,7 @@ class History:
         usage: Usage,
         row_count: int,
     ) -> None:
+        self.last_ended_at = time.monotonic()
         started_at = int((time.time() - seconds) * 1e6)
         message = None if error is None else str(error)
         head = (next(self._ids), sql[:_SQL_LENGTH_MAX], user, started_at, seconds * 1e3, message)

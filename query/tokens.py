@@ -26,6 +26,8 @@ _TOKEN = re.compile(
     | (?P<end>\Z))""",
     re.VERBOSE | re.DOTALL,
 )
+_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))|''", re.DOTALL)
+_CONTROLS = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _PLAIN_RUN = re.compile(
     rf"""(?:[\s\d,().+*=]++|(?![eE]'){_WORD}|'[^']*+'|-(?!-))*+""",
@@ -55,8 +57,17 @@ class Token(NamedTuple):
             return self.text[edge:-edge]
         if self.text[0] == "'":
             return self.text[1:-1].replace("''", "'")
-        escaped = re.sub(r"\\.|''", lambda m: "'" if m[0] == "''" else m[0], self.text[2:-1])
-        return escaped.encode("latin-1", "backslashreplace").decode("unicode_escape")
+        try:
+            return _ESCAPE.sub(_escaped_byte, self.text[2:-1].encode()).decode()
+        except UnicodeError:
+            raise SqlError(f"the string {self.text[:40]} is not UTF-8", "22021") from None
+
+
+def _escaped_byte(escape: re.Match[bytes]) -> bytes:
+    octal, hexadecimal, other = escape.groups(b"")
+    if octal or hexadecimal:
+        return bytes([int(octal or hexadecimal, 8 if octal else 16) & 0xFF])
+    return _CONTROLS.get(other, other or b"'")
 
 
 _token = partial(tuple.__new__, Token)  # Half the time of a call of the class.
@@ -209,7 +220,7 @@ class Tokens:
         return self.take().value
 
     def integer(self) -> int:
-        if not self.next.text.isdecimal():
+        if not self.next.text.isdecimal() or len(self.next.text) > 38:
             raise self.unexpected("a whole number")
         return int(self.take().text)
 

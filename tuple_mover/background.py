@@ -143,7 +143,7 @@ class Background:
                     ("refresh", table_id), partial(self._refresh, table_id)
                 ):
                     refreshed_as_of[table_id] = state
-        self._refreshed_as_of = dict(refreshed_as_of)
+        self._refreshed_as_of = refreshed_as_of
 
     def _refresh(self, table_id: int) -> bool:
         started = time.monotonic()

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from stylobate.catalog.files import ContainerFile
 from stylobate.catalog.state import Table
 from stylobate.catalog.storage import Storage
+from stylobate.errors import CancelledError, ConflictError
 from stylobate.projections.workspace import Workspace
 from stylobate.runtime.cancel import CancelToken
 from stylobate.tuple_mover import metrics
@@ -48,7 +49,8 @@ class Journal:
             row_count = work(workspace) or 0
         except Exception as error:
             record.state, record.error = "failed", str(error)
-            metrics.TASKS.labels(task, "failed").inc()
+            is_abandoned = isinstance(error, CancelledError | ConflictError)  # Not worth an alert.
+            metrics.TASKS.labels(task, "abandoned" if is_abandoned else "failed").inc()
             raise
         else:
             size_bytes = sum(file.size_bytes for file in workspace.written)

@@ -5,7 +5,7 @@ is rewritten about log4(n) times, and each partition and segment keeps at most t
 each stratum.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -127,10 +127,6 @@ def write_delay_seconds(projection: Projection) -> float:
     """How long each commit should wait, when mergeout has fallen behind."""
     if len(projection.refs) <= _RUNS_TOLERATED:
         return 0.0
-    crowds = (
-        sum(run.stratum == stratum for run in runs)
-        for _, runs in _groups(projection)
-        for stratum in {run.stratum for run in runs}
-    )
+    crowds = (max(Counter(run.stratum for run in runs).values()) for _, runs in _groups(projection))
     excess = max(crowds, default=0) - _RUNS_TOLERATED
     return min(max(0, excess) * _DELAY_SECONDS_PER_RUN, _DELAY_SECONDS_MAX)

@@ -37,9 +37,8 @@ if TYPE_CHECKING:
     from stylobate.query.execution import Execution
 
 _CLAUSE_ENDS = {"WHEN", "RETURNING"}
-_Values = dict[
-    int, dict[int, str]
-]  # SQL by a clause's index and the id of a column that it writes.
+# SQL, by a clause's index and the id of a column that it writes.
+_Values = dict[int, dict[int, str]]
 
 
 @dataclass(frozen=True, slots=True)

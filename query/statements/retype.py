@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from stylobate.catalog.definitions import ColumnDef, Key, TableDef, key_inputs
+from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.catalog.deletes import LATEST
 from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError, UnsupportedError
 from stylobate.format.splicing import widening_factor
 from stylobate.projections.patching import Widening, can_patch
+from stylobate.projections.validation import column_users
 from stylobate.projections.view import Route
 from stylobate.query.select.binding import bind
 from stylobate.query.select.run import run, select
@@ -112,26 +113,20 @@ def _queried_values(
 
 def _refuse_if_used(execution: Execution, table: TableDef, column: ColumnDef) -> None:
     """What the daemon chose by itself may lose the column; what a user declared may not."""
-    users: dict[str, tuple[Key, ...]] = {
-        f'constraint "{key.name}"': key.column_ids for key in table.unique_keys
-    }
-    if table.partition_by is not None:
-        users["the partition key"] = (table.partition_by,)
-    if table.retention is not None:
-        users["the retention rule"] = (table.retention.column_id,)
+    users = column_users(table)
     for layout in execution.view.projections(table):
-        if layout.origin == "user" and layout.summary is None:
-            declared = replace(layout, sort_order=()) if layout.is_order_automatic else layout
-            users[f'projection "{table.name_of(layout)}"'] = declared.keys
+        declared = replace(layout, sort_order=()) if layout.is_order_automatic else layout
+        if layout.origin == "user" and layout.summary is None and declared.reads_any([column.id]):
+            users.setdefault(column.id, f'projection "{table.name_of(layout)}"')
     for owner, layout in execution.view.summaries():
         if layout.origin == "user" and (summary := layout.summary):
             ids = [owner.id, *(joined.table_id for joined in summary.dimensions)]
-            used = (each.column_id for each in summary.operands if ids[each.table] == table.id)
-            users[f'projection "{layout.name}"'] = tuple(used)
-    for user, keys in users.items():
-        if any(column.id in key_inputs(key) for key in keys):
-            raise InputError(
-                f'the type of "{column.name}" cannot change while {user} uses it; '
-                "drop that first, or copy the rows to a new table",
-                "2BP01",
-            )
+            for operand in summary.operands:
+                if ids[operand.table] == table.id:
+                    users.setdefault(operand.column_id, f'projection "{layout.name}"')
+    if user := users.get(column.id):
+        raise InputError(
+            f'the type of "{column.name}" cannot change while {user} uses it; '
+            "drop that first, or copy the rows to a new table",
+            "2BP01",
+        )

@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -158,3 +159,26 @@ def test_thousands_of_small_inserts_are_a_few_chunks(rig):
         wos = wos.appended(wos.tail[0].rows, epoch, 1)
         assert len(wos.sealed) <= 3
     assert sum(source.container.row_count for source in wos.sources()) == 3001
+
+
+def test_a_slow_file_holds_up_no_other_table(rig, monkeypatch):
+    for name in ("t", "slow"):
+        rig.create(name)
+        rig.insert(sample(range(30)), name)
+    rig.restart()
+    slow_path, read_file = rig.refs(name="slow")[0].file.path, rig.store.disk.read
+    is_reading, may_finish = threading.Event(), threading.Event()
+
+    def read_slowly(path, *part):
+        if path == slow_path:
+            is_reading.set()
+            assert may_finish.wait(10)
+        return read_file(path, *part)
+
+    monkeypatch.setattr(rig.store.disk, "read", read_slowly)
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(rig.rows, "slow")
+        assert is_reading.wait(10)
+        rows = rig.rows()
+        may_finish.set()
+        assert slow.result() == rows == ordered(sample(range(30)))

@@ -1,9 +1,12 @@
 import re
+import time
+from contextlib import closing
 
 import psycopg
 import pytest
 
-from tests.support.daemon import Daemon
+from stylobate.daemon import memory_guard
+from tests.support.daemon import Daemon, wait_until
 
 ROW_COUNT = 600_000
 
@@ -21,3 +24,15 @@ def test_a_statement_past_the_limit_fails_and_the_daemon_goes_on(tmp_path):
                 connection.execute(sql)
             assert connection.execute("SELECT count(*) FROM t").fetchone() == (ROW_COUNT,)
         assert re.search(r"stylobate_memory_stops_total [1-9]", daemon.fetch("/metrics")[1])
+
+
+def test_freed_memory_goes_back_only_while_no_statement_runs(database, monkeypatch):
+    releases = []
+    monkeypatch.setattr(memory_guard, "_REST_SECONDS", 0.01)
+    monkeypatch.setattr(memory_guard, "_release_freed", lambda: releases.append(None))
+    running = database.session.execute("FROM range(1e15::BIGINT)")
+    with closing(memory_guard.MemoryGuard(database.engine, 1 << 50)):
+        time.sleep(0.2)
+        assert not releases
+        running.close()
+        wait_until(lambda: releases)

@@ -135,3 +135,11 @@ def test_a_vanished_client_leaves_nothing_behind(daemon, last_words):
 def test_fuzzing_leaves_the_daemon_serving(daemon):
     _, sqlstates = fuzz.run(daemon, range(200))
     assert {"08P01", "22P03", "22P04", "26000"} <= sqlstates
+
+
+def test_a_failed_parse_does_not_leave_the_last_statement_to_run_again(client):
+    client.exchange(query("CREATE TABLE once (a INTEGER)"))
+    client.exchange(parse("INSERT INTO once VALUES (1)"), bind(), execute(), SYNC)
+    assert sqlstate(client.exchange(parse("SELEKT"), SYNC)) == "42601"
+    assert tags(client.exchange(bind(), execute(), SYNC)) == "EZ"
+    assert tags(client.exchange(query("FROM once"))) == "TDCZ"

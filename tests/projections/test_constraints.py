@@ -6,6 +6,7 @@ import pytest
 from stylobate.catalog.definitions import ColumnDef, UniqueKey
 from stylobate.errors import ConflictError, InputError
 from stylobate.projections import constraints
+from stylobate.runtime.memory import MemoryBudget
 from tests.support.stores import GROUP, ID, NOTE, batch_of, delete, insert, ordered, sample
 
 PRIMARY = (UniqueKey("t_pkey", (ID,), is_primary=True),)
@@ -100,3 +101,19 @@ def test_a_new_constraint_is_checked_against_stored_and_concurrent_rows(rig):
         straggler.commit()
     with refused("2BP01"):
         rig.alter(lambda table: table.without_column("id"))
+
+
+@pytest.mark.parametrize("memory_bytes", [64 << 10, 1 << 30])
+@pytest.mark.parametrize("twin", [0, 399, 799])
+def test_a_new_key_is_checked_in_few_passes(open_rig, monkeypatch, memory_bytes, twin):
+    rig = open_rig(memory=MemoryBudget(memory_bytes), direct_rows=1)
+    rig.create()
+    rig.insert(sample(range(800)))
+    rig.insert([(twin, 9, "twin")])
+    with refused("23505"):
+        rig.alter(lambda table: replace(table, unique_keys=PRIMARY))
+    rig.delete("grp", "=", 9)
+    scans, scan = [], constraints.scan
+    monkeypatch.setattr(constraints, "scan", lambda *given: scans.append(given) or scan(*given))
+    rig.alter(lambda table: replace(table, unique_keys=PRIMARY))
+    assert len(scans) <= 800 * 8 // (rig.options.memory.run_bytes // 4) < len(rig.refs())

@@ -52,6 +52,8 @@ CASES = [
     ("ALTER TABLE sales SET RETENTION '1 day' ON id", "42804", "date or timestamp", None),
     ("MERGE INTO sales USING range(2) ON true WHEN MATCHED THEN DELETE", "21000", "twice", None),
     ("BEGIN ISOLATION LEVEL SERIALIZABLE", "0A000", "REPEATABLE READ", "SERIALIZABLE"),
+    (r"SET application_name = E'\xe9'", "22021", "not UTF-8", None),
+    (f"CREATE TABLE t (a VARCHAR({'9' * 5000}))", "42601", "a whole number", None),
     ("SET pushdwn = off", "42704", 'did you mean "pushdown"', None),
     ("SELECT do_tm_task('move_out')", "22023", 'did you mean "moveout"', None),
     ("SELECT purge_table('slaes')", "42P01", 'did you mean "sales"', None),

@@ -182,6 +182,12 @@ def test_settings(database):
     assert sqlstate_of(database.session, "SET TimeZone = 'Mars'") == "22023"
 
 
+def test_an_escaped_string_means_in_a_clause_what_it_means_in_a_query(database):
+    text = r"E'\x \u12 \N \d \€ \a\v\b\f\t \101\x41\x4 \xc3\xa9 it''s \' \\'"
+    database.run(f"SET application_name = {text}")
+    assert database.value("SHOW application_name") == database.value(f"SELECT {text}")
+
+
 def test_results_stream_and_several_may_be_open(database):
     session = database.session
     endless = session.execute("SELECT i, a FROM range(1e15::BIGINT) r(i), t")
