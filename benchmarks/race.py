@@ -94,7 +94,7 @@ def _time_query(system: System, query: Query, rounds: Sequence[Literals]) -> Lap
 
 
 def judge(report: Report, query: Query, laps: Mapping[str, Laps]) -> dict[str, float]:
-    """Give the times of the systems that answered rightly, and say what the others did."""
+    """Give the figures of the systems that answered rightly, and say what the others did."""
     reference = next((n for n in _MOST_TRUSTED_FIRST if n in laps and not laps[n].error), None)
     times = {}
     for name, lap in laps.items():

@@ -81,6 +81,7 @@ def sweep(run: Run, cases: Sequence[Case]) -> None:
 
 
 def _chosen(run: Run, names: Sequence[str], kind: Sequence[str]) -> list[str]:
+    """Those that `--only` names, or all if it names none of their kind."""
     is_narrowed = any(name in run.only for name in kind)
     return [name for name in names if name in run.only or not is_narrowed]
 

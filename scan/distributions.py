@@ -51,7 +51,7 @@ def aggregate_with_distributions(
 def _require_repeats(scan: PreparedScan, values: list[Expression]) -> None:
     count_max = max(_VALUES_FREE, scan.row_count // _ROWS_PER_VALUE_MIN)
     if scan.row_count > _VALUES_FREE and math.prod(map(scan.distinct_bound, values)) > count_max:
-        raise Declined("a quantile or variance is of values that seldom repeat")
+        raise Declined("a quantile, mode or variance is of values that seldom repeat")
 
 
 def _sorted(relation: Relation, key_count: int) -> Relation:

@@ -142,27 +142,19 @@ def _shapes() -> list[Case]:
     wide = partial(Case, setup=_wide, tiny=2, usual=200)  # The size counts columns.
     long = partial(Case, setup=partial(_table, "essays"), tiny=1000, usual=100_000)  # Bytes each.
     nested = partial(Case, setup=partial(_table, "baskets"), usual=30_000)
-    dropped = "DROP TABLE IF EXISTS loaded"
-    counted = "SELECT count(*) FROM loaded"
+    create = partial(
+        Case,
+        before="DROP TABLE IF EXISTS loaded",
+        check="SELECT count(*) FROM loaded",
+        interfaces=["python"],
+    )
     return [
-        wide("wide create", _create_wide, before=dropped, check=counted, interfaces=["python"]),
-        wide(
-            "wide load",
-            partial(_load, "loaded", "$folder/wide.parquet"),
-            before=dropped,
-            check=counted,
-            interfaces=["python"],
-        ),
+        create("wide create", _create_wide, **wide.keywords),
+        create("wide load", partial(_load, "loaded", "$folder/wide.parquet"), **wide.keywords),
         wide("wide one column", "SELECT sum(c0) FROM wide", interfaces=_DRIVERS),
         wide("wide one row", "FROM wide WHERE c0 = 7", interfaces=_DRIVERS),
         wide("wide all", "FROM wide"),
-        long(
-            "long load",
-            partial(_load, "loaded", "$folder/essays.parquet"),
-            before=dropped,
-            check=counted,
-            interfaces=["python"],
-        ),
+        create("long load", partial(_load, "loaded", "$folder/essays.parquet"), **long.keywords),
         long("long one", "SELECT body FROM essays WHERE id = 7", interfaces=_DRIVERS),
         long("long all", "FROM essays"),
         long(

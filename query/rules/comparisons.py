@@ -17,7 +17,7 @@ from stylobate.scan.request import And, Compare, Comparison, Constant, Expressio
 
 _DAY_MICROSECONDS = 86_400_000_000
 _DAYS_MAX = (1 << 31) - 2  # The next day is infinity.
-_DIGITS_EXACT_IN_DOUBLE = 10**15
+_SHORT_NUMBER_LENGTH_MAX = 16  # Python and DuckDB round such a literal to the same DOUBLE.
 
 
 def compare_with_constant(
@@ -44,7 +44,7 @@ def in_type_of(term: Term, constant: Term, constants: Constants) -> pa.Scalar | 
         )
     if pa.types.is_float64(type_) and settled.kind == "number":
         number = constants.exact(constant)
-        if number is not None and len(settled.name) <= len(str(_DIGITS_EXACT_IN_DOUBLE)):
+        if number is not None and len(settled.name) <= _SHORT_NUMBER_LENGTH_MAX:
             return pa.scalar(float(number))
     if constants.type_of(constant) == type_:
         return constants.value(constant)

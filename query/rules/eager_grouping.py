@@ -8,7 +8,15 @@ groups `b` by `k` first. That makes its key unique, so the join is a lookup.
 from dataclasses import replace
 
 from stylobate.query.rules.subqueries import looked_up
-from stylobate.query.rules.terms import Input, Select, Term, aggregate, aggregates_in, operator
+from stylobate.query.rules.terms import (
+    ZERO,
+    Input,
+    Select,
+    Term,
+    aggregate,
+    aggregates_in,
+    operator,
+)
 
 
 def group_below_joins(select: Select) -> Select:
@@ -38,7 +46,7 @@ def group_below_joins(select: Select) -> Select:
         partial = looked_up(joined, rebased(term))
         if term.name[0] != "count":
             return aggregate(term.name[0], partial)
-        total = operator("coalesce", aggregate("sum", partial), Term("number", "0"))
+        total = operator("coalesce", aggregate("sum", partial), ZERO)
         return Term("cast", ("CAST", "BIGINT"), total)
 
     return replace(

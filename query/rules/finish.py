@@ -101,8 +101,8 @@ class Finish:
     def _stage(self, terms: Sequence[Term]) -> Stage:
         operands = self._operands(terms)
         relation = Relation(self._row_count, [self._vectors[term] for term in operands])
-        tables = self._row_count >= _LOOKUP_TABLE_ROWS_MIN
-        return Stage(Derived(relation, self._context), operands, self._constants, tables)
+        is_large = self._row_count >= _LOOKUP_TABLE_ROWS_MIN
+        return Stage(Derived(relation, self._context), operands, self._constants, is_large)
 
     def _evaluate(self, terms: Sequence[Term]) -> list[Vector]:
         names = {term: f"c{position}" for position, term in enumerate(self._operands(terms))}

@@ -11,7 +11,7 @@ from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import Term
 
 UTC_ZONES = ("UTC", "Etc/UTC")
-_DAY = 86_400
+_DAY_SECONDS = 86_400
 _ZONE_STEP = 900  # Today's zones are offset by quarters of an hour; the scan checks the others.
 # The coarsest unit within which each part of a time stays the same.
 _UNIT_OF_PART = {
@@ -71,7 +71,7 @@ def _seconds(term: Term, moment: Term, constants: Constants) -> int | None:
     if term == moment:
         return None
     if (found := unit_of(term)) and term.args[found[0]] == moment:
-        return min(UNIT_SECONDS[found[1]], _DAY)
+        return min(UNIT_SECONDS[found[1]], _DAY_SECONDS)
     if term.kind == "call" and term.name == "time_bucket" and term.args[1:] == (moment,):
         return _bucket_seconds(term.args[0], constants)
     parts = [_seconds(arg, moment, constants) for arg in term.args]
@@ -81,6 +81,8 @@ def _seconds(term: Term, moment: Term, constants: Constants) -> int | None:
 def _bucket_seconds(width: Term, constants: Constants) -> int | None:
     """Buckets are counted from some midnight, and one of months is whole days."""
     if (span := constants.microseconds(width)) is not None:
-        return None if span % 10**6 else math.gcd(span // 10**6, _DAY)
+        return None if span % 10**6 else math.gcd(span // 10**6, _DAY_SECONDS)
     is_known = width.is_constant and constants.type_of(width) == INTERVAL
-    return _DAY if is_known and getattr(constants.value(width).as_py(), "months", 0) else None
+    return (
+        _DAY_SECONDS if is_known and getattr(constants.value(width).as_py(), "months", 0) else None
+    )

@@ -48,12 +48,12 @@ class Lowering:
         self,
         known: Callable[[Term], Expression | None],
         constants: Constants,
-        tables: bool = True,
+        may_use_tables: bool = True,
         computed: Collection[Term] = (),
     ) -> None:
         self._known, self._computed = known, computed
         self._constants = constants
-        self._may_use_tables = tables
+        self._may_use_tables = may_use_tables
 
     def value(self, term: Term) -> Expression:
         if (known := self._known(term)) is not None:

@@ -90,6 +90,11 @@ def read_joins(node: Node, names: Names) -> tuple[Select, dict[Input, Node]]:
     return read_select(joins, names), names.table_nodes
 
 
+def output_name(output: Node) -> str:
+    """Empty for one that is named after its text."""
+    return str(output.get("alias") or output.get("column_names", [""])[-1])
+
+
 class _SelectReader:
     def __init__(self, names: Names, outer: Scope | None) -> None:
         self._names = names
@@ -234,7 +239,7 @@ class _SelectReader:
             outputs = self._scope.star(node.get("relation_name"))
         else:
             term = self._expressions.read(node)
-            outputs = [(node.get("alias") or node.get("column_names", [""])[-1], term)]
+            outputs = [(output_name(node), term)]
             if "alias" in node and self._aliases.setdefault(node["alias"].lower(), term) != term:
                 raise Declined(f"the alias {node['alias']} is given twice")
         self._select.names += (name for name, _ in outputs)

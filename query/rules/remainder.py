@@ -146,14 +146,10 @@ class _Finder:
         return False
 
     def _group_under_windows(self, node: Node, names: Names) -> bool:
-        if not any(part.get("class") == "WINDOW" for part in nodes_of(node)):
-            return False
-        outputs = node.get("select_list", ())
-        aliases = [each.get("alias") or each.get("column_names", [""])[-1] for each in outputs]
-        if not outputs or (split := split_windows(node, names, aliases)) is None:
+        if (split := split_windows(node, names)) is None:
             return False
         outer, groups = split
-        for output, original in zip(outer["select_list"], outputs, strict=True):
+        for output, original in zip(outer["select_list"], node["select_list"], strict=True):
             if not output["alias"] and node is not self._root:
                 output["alias"] = self._name_of(original)
         name = self.new_name("scan")

@@ -58,7 +58,7 @@ class Stage:
         source: Scannable,
         terms: Input | Sequence[Term],
         constants: Constants,
-        tables: bool = True,
+        may_use_tables: bool = True,
     ) -> None:
         """`terms` says what the source's columns are: an input's own, or these, in order."""
         self.source = source
@@ -68,7 +68,7 @@ class Stage:
         # Not a method: a reference cycle would hold the scans' large arrays past the statement.
         self._find = partial(_find, source.columns, terms, self.known)
         self._constants = constants
-        self.lowering = Lowering(self._find, constants, tables, self.known)
+        self.lowering = Lowering(self._find, constants, may_use_tables, self.known)
         self._filters: list[tuple[float, Predicate]] = []
 
     def filter(self, predicate: Predicate, rank: float) -> None:

@@ -2,6 +2,7 @@
 
 from stylobate.query.rules.terms import (
     COMPARISONS,
+    ZERO,
     Input,
     JoinKind,
     Select,
@@ -13,7 +14,6 @@ from stylobate.query.rules.terms import (
 from stylobate.scan.run import Declined
 
 _Link = tuple[str, Term, Term]  # A comparison, its inner side, and its outer side.
-_ZERO = Term("number", "0")
 
 
 def scalar(select: Select, inner: Select) -> Term:
@@ -33,7 +33,7 @@ def looked_up(joined: Input, measure: Term) -> Term:
     """An aggregate of a left-joined grouping, which is that of no rows where nothing matches."""
     assert isinstance(joined.source, Select)
     column = joined.column(joined.source.outputs.index(measure))
-    return operator("coalesce", column, _ZERO) if measure.name[0] == "count" else column
+    return operator("coalesce", column, ZERO) if measure.name[0] == "count" else column
 
 
 def exists(select: Select, inner: Select, negated: bool) -> None:

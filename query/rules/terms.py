@@ -141,6 +141,7 @@ def _operator_sql(name: str, args: list[str]) -> str:
 
 TRUE = Term("literal", "true")
 NULL = Term("literal", "NULL")
+ZERO = Term("number", "0")
 
 
 def operator(name: str, *args: Term) -> Term:

@@ -7,11 +7,12 @@ The inner SELECT keeps the outputs' places and aliases, which GROUP BY and HAVIN
 """
 
 import copy
+import re
 from contextlib import suppress
 from typing import Any
 
 from stylobate.query.rules.functions import deterministic_functions
-from stylobate.query.rules.reader import Names, read_select
+from stylobate.query.rules.reader import Names, output_name, read_select
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.scan.run import Declined
@@ -21,31 +22,33 @@ _OPAQUE = ("STAR", "SUBQUERY", "LAMBDA", "POSITIONAL_REFERENCE")
 _NULL = {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": "NULL_LITERAL"}}
 
 
-def split_windows(node: Node, names: Names, aliases: list[str]) -> tuple[Node, Select] | None:
+def split_windows(node: Node, names: Names) -> tuple[Node, Select] | None:
     """The SELECT without its FROM, in which the groups' columns are c0, c1 and so on; and those."""
+    if node["type"] != "SELECT_NODE":
+        return None
     outer = {key: part for key, part in node.items() if key not in _GROUPING_PARTS}
     classes = {part.get("class") for part in nodes_of({**outer, "cte_map": {}})}
     is_plain = node["aggregate_handling"] == "STANDARD_HANDLING" and "sample" not in node
     if "WINDOW" not in classes or not classes.isdisjoint(_OPAQUE) or not is_plain:
         return None
     inner = {key: part for key, part in node.items() if key not in ("qualify", "modifiers")}
-    splitter = _Splitter(node["select_list"], aliases)
+    splitter = _Splitter(outputs := node["select_list"])
     with suppress(Declined):
         outer = splitter.outer(copy.deepcopy(outer))
         groups = read_select({**inner, "select_list": splitter.hoisted}, names)
         is_ambiguous = any(_is_column(name, inner, names) for name in splitter.late_aliases)
         # A literal that is reached through its alias adapts its type, as a column would not.
-        has_literal = any(term.is_constant for term in groups.outputs[len(aliases) :])
+        has_literal = any(term.is_constant for term in groups.outputs[len(outputs) :])
         if groups.keys is not None and not (is_ambiguous or has_literal):
             return outer, groups
     return None
 
 
 class _Splitter:
-    def __init__(self, outputs: list[Node], aliases: list[str]) -> None:
+    def __init__(self, outputs: list[Node]) -> None:
         self.late_aliases: set[str] = set()  # Of the outputs that need the windows.
         self.hoisted: list[Node] = []
-        self._aliases = aliases
+        self._aliases = list(map(output_name, outputs))
         for output in outputs:
             is_late = self._is_late(output)
             self.hoisted.append(_NULL if is_late else output)
@@ -53,32 +56,39 @@ class _Splitter:
                 self.late_aliases.add(output["alias"].lower())
 
     def outer(self, node: Node) -> Node:
-        if any(name.lower().rstrip("0123456789") == "c" != name.lower() for name in self._aliases):
+        if any(re.fullmatch(r"[cC]\d+", name) for name in self._aliases):
             raise Declined("an output is named like a column of the groups")
         for place, (output, alias) in enumerate(
             zip(node["select_list"], self._aliases, strict=True)
         ):
             is_early = self.hoisted[place] is not _NULL and not _is_constant(output)
-            reading = _column(f"c{place}") if is_early else self._lifted(output)
+            reading = _column(f"c{place}") if is_early else self._over_groups(output)
             node["select_list"][place] = {**reading, "alias": alias}
         if "qualify" in node:
-            node["qualify"] = self._lifted(node["qualify"])
+            node["qualify"] = self._over_groups(node["qualify"])
         for modifier in node.get("modifiers", ()):
             if "distinct_on_targets" in modifier:
                 raise Declined("the scan has no DISTINCT ON")
             for order in modifier.get("orders", ()):
-                if _bare_name(order["expression"]) not in [*map(str.lower, self._aliases)]:
-                    order["expression"] = self._lifted(order["expression"])
+                order["expression"] = self._sort_key(order["expression"])
+        if any(map(_goes_by_names, nodes_of({**node, "cte_map": {}}))):
+            raise Declined("a function would see that the columns are renamed")
         return node
 
-    def _lifted(self, part: Any) -> Any:
+    def _sort_key(self, key: Node) -> Any:
+        named_count = sum(alias.lower() == _bare_name(key) for alias in self._aliases)
+        if named_count > 1:  # A given alias comes first, and afterwards all are given.
+            raise Declined("a sort key names several outputs")
+        return key if named_count else self._over_groups(key)
+
+    def _over_groups(self, part: Any) -> Any:
         """With columns of the groups for its largest pieces that need no window."""
         if isinstance(part, list):
-            return list(map(self._lifted, part))
+            return list(map(self._over_groups, part))
         if not isinstance(part, dict):
             return part
         if "class" not in part or self._is_late(part):
-            return {key: self._lifted(inner) for key, inner in part.items()}
+            return {key: self._over_groups(inner) for key, inner in part.items()}
         if _is_constant(part):
             return part
         self.hoisted.append(part)
@@ -89,6 +99,13 @@ class _Splitter:
             part.get("class") == "WINDOW" or _bare_name(part) in self.late_aliases
             for part in nodes_of(expression)
         )
+
+
+def _goes_by_names(part: Node) -> bool:
+    """As `struct_pack(x)` does, and `x.upper()`, whose `x` is parsed as a schema."""
+    is_call = part.get("class") == "FUNCTION"
+    is_unknown = is_call and part["function_name"].lower() not in deterministic_functions()
+    return is_unknown or part.get("schema", "main") != "main"
 
 
 def _is_constant(expression: Node) -> bool:

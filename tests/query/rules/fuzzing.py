@@ -64,11 +64,24 @@ _FUNCTIONS = {
     ],
     "decimal": ["round({})", "{} * (1 - 0.25)", "coalesce({}, 0)", "{}::DECIMAL(18,4)"],
     "float": ["{} * 2", "{} / 4", "coalesce({}, 1)", "floor({})"],
-    "text": ["upper({})", "left({}, 1)", "coalesce({}, 'none')", "{} || '!'"],
+    "text": [
+        "lower({})",
+        "{}::VARCHAR",
+        "upper({})",
+        "left({}, 1)",
+        "coalesce({}, 'none')",
+        "{} || '!'",
+    ],
     # DuckDB 2.0.1 compares date_trunc('hour', a DATE) with a TIMESTAMP wrongly.
     "time": ["date_trunc('hour', {} + INTERVAL 0 DAY)", "{}::DATE", "date_trunc('month', {})"],
     "bool": ["NOT {}"],
 }
+_PATTERNS = ["a%", "%b", "%1%", "%e 1%f 2%", "_b", "%", "shop 1%", "A_", "É%", "N_TE %1_", "_"]
+_WINDOWS = [
+    "rank() OVER (ORDER BY count(*), max(f.qty) DESC)",
+    "sum(count(*)) OVER (PARTITION BY count(*) > 3)",
+    "count(m0) OVER (ORDER BY min(f.id)) + count(f.tag)",
+]
 _AND_OR = ["AND", "OR", "OR"]
 _JOINS = {
     "s": "shops s ON f.shop = s.id",
@@ -121,6 +134,7 @@ class QueryMaker:
             sql = f"SELECT {'DISTINCT ' * (shape == 'distinct')}{outputs} FROM {source}{where}"
             return self._ordered(sql, max(1, len(keys)))
         measures = [f"{self._aggregate()} AS m{n}" for n in range(self.pick([1, 2, 4]))]
+        measures += [f"{self.pick(_WINDOWS)} AS w"] * (self.random.random() < 0.15)
         sql = f"SELECT {', '.join([*keys, *measures])} FROM {source}{where}"
         listed = ", ".join(str(n + 1) for n in range(len(keys)))
         is_rolled_up = bool(keys) and self.random.random() < 0.15
@@ -193,7 +207,7 @@ class QueryMaker:
         if form < 0.32:
             return f"{sql} {negation}BETWEEN {self.pick(constants)} AND {self.pick(constants)}"
         if form < 0.6 and kind == "text":
-            pattern = self.pick(["a%", "%b", "%1%", "%e 1%f 2%", "_b", "%", "shop 1%"])
+            pattern = self.pick(_PATTERNS)
             return f"{sql} {negation}{self.pick(['LIKE', 'LIKE', 'ILIKE'])} '{pattern}'"
         other = self._value([kind], aliases)[0] if form > 0.85 else self.pick(constants)
         return f"{sql} {self.pick(['=', '<>', '<', '<=', '>', '>='])} {other}"
@@ -227,6 +241,8 @@ class QueryMaker:
                 [
                     f"quantile_disc({self._key()}, 0.3)",
                     "median(f.price)",
+                    f"sum(length({self._value(['text'])[0]}))",
+                    f"sum(date_diff('{self.pick(['month', 'year'])}', f.day, f.ts))",
                     f"{self.pick(['bool_or', 'bool_and', 'count_if'])}({self._comparison()})",
                     "arg_max({0}, {0})".format(self._key()),
                 ]

@@ -27,6 +27,11 @@ WHOLE = [
     "SELECT 1 AS one, max(max(qty)) OVER () + one FROM facts GROUP BY tag",
     "SELECT rank() OVER (ORDER BY count(*)) shop FROM facts GROUP BY facts.shop QUALIFY shop < 9",
     "SELECT shop AS c1, rank() OVER (ORDER BY count(*)) AS c2 FROM facts GROUP BY 1 QUALIFY c2 < 9",
+    "SELECT to_json(struct_pack(tag, r := rank() OVER (ORDER BY tag))) FROM facts GROUP BY tag",
+    "SELECT lower(tag) AS tag, tag.concat(rank() OVER (ORDER BY count(*))) FROM facts"
+    " GROUP BY facts.tag",
+    "SELECT max(qty) AS shop, shop, rank() OVER (ORDER BY shop) AS r FROM facts"
+    " GROUP BY facts.shop ORDER BY shop, r LIMIT 3",
     "SELECT shop, sum(len(list(id))) OVER () FROM facts GROUP BY 1",
     "SELECT id, sum(qty) OVER (ORDER BY id) FROM facts",
     "SELECT DISTINCT ON (flag) flag, max(count(*)) OVER () FROM facts GROUP BY flag, tag",
