@@ -4,7 +4,8 @@ Each container's entries, or plain rows, get their own stretch of one lookup tab
 filters so far leave few rows, the table has only those.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
 from functools import partial
 
 import numpy as np
@@ -23,8 +24,8 @@ from stylobate.scan.lookups import gather
 from stylobate.scan.opcodes import Op
 from stylobate.scan.parts import Loader, Part
 from stylobate.scan.program import Program, Register, Value
-from stylobate.scan.request import Apply, Column, Expression
-from stylobate.scan.vectors import Vector
+from stylobate.scan.request import Apply, Column, Constant, Expression
+from stylobate.scan.vectors import Relation, Vector
 
 _ENTRIES_MIN = 1 << 16
 _ROWS_PER_ENTRY_MAX = 4
@@ -38,9 +39,24 @@ def is_mostly_unique(operand: Expression, parts: Sequence[Part]) -> bool:
     return entries >= _ENTRIES_MIN and entries * _ROWS_PER_ENTRY_MAX > row_count
 
 
+def unmerged_in(nodes: Iterable[object], parts: Sequence[Part]) -> Iterator[Apply]:
+    """What `apply_unmerged` would be given, of these expressions and predicates."""
+    for node in nodes:
+        match node:
+            case Column() | Constant() | Relation():
+                pass
+            case Apply(others=()) if is_mostly_unique(node.operand, parts):
+                yield node
+            case tuple():
+                yield from unmerged_in(node, parts)
+            case _ if is_dataclass(node):
+                yield from unmerged_in((getattr(node, each.name) for each in fields(node)), parts)
+
+
 def apply_unmerged(
     program: Program, row_id: Register, apply: Apply, parts: Sequence[Part], context: ScanContext
 ) -> Value:
+    """The program so far is run to find the rows, so it must not write to a table yet."""
     column = apply.operand
     assert isinstance(column, Column)
     entries = entry_count(column, parts)
