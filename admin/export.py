@@ -36,7 +36,7 @@ def export(
         ),
     ] = None,
     format: Annotated[
-        Literal["parquet", "csv", "json", "arrow"] | None,
+        Literal["parquet", "csv", "tsv", "json", "arrow"] | None,
         typer.Option(help="By default, what the file's name says."),
     ] = None,
 ) -> None:

@@ -16,7 +16,8 @@ def _option(*names: str, help: str, metavar: str | None = None) -> Any:
 
 def sql_options(
     format: Annotated[
-        str | None, _option(help="csv, json, parquet, orc, avro, xml or arrow.", metavar="NAME")
+        str | None,
+        _option(help="csv, tsv, json, parquet, orc, avro, xml or arrow.", metavar="NAME"),
     ] = None,
     delimiter: Annotated[str | None, _option(help="One character, or tab.", metavar="C")] = None,
     quote: Annotated[str | None, _option(help="The quote, or '' for none.", metavar="C")] = None,
@@ -46,7 +47,7 @@ def sql_options(
 ) -> list[str]:
     texts = {
         "FORMAT": format,
-        "DELIMITER": delimiter or ("tab" if format == "tsv" else None),
+        "DELIMITER": delimiter,
         "QUOTE": quote,
         "NULL": null,
         "ENCODING": encoding,

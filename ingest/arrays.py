@@ -1,6 +1,6 @@
 """Small steps on Arrow arrays that the conversions share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -38,16 +38,3 @@ def table_of(columns: Sequence[pa.Array], fields: pa.Schema, row_count: int) -> 
     if not columns:
         return pa.table({"": pa.nulls(row_count)}).select([])
     return pa.Table.from_arrays(columns, schema=fields)
-
-
-def runs(batches: Iterable[pa.RecordBatch], size_bytes: int) -> Iterator[list[pa.RecordBatch]]:
-    """The batches in groups that just reach a size."""
-    run, run_bytes = [], 0
-    for batch in batches:
-        run.append(batch)
-        run_bytes += batch.nbytes
-        if run_bytes >= size_bytes:
-            yield run
-            run, run_bytes = [], 0
-    if run:
-        yield run

@@ -1,11 +1,12 @@
 """Reads Arrow IPC, as a file (Feather) or as a stream."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import pyarrow as pa
 
-from stylobate.ingest.arrays import runs
+from stylobate.ingest.cached import cached_property
+from stylobate.ingest.pipeline import runs
 from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, Predicate

@@ -2,10 +2,10 @@
 
 import io
 import lzma
+import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, BinaryIO
 
 import cramjam
@@ -13,8 +13,9 @@ import fastavro
 import pyarrow as pa
 
 from stylobate.errors import InputError
-from stylobate.format.types import BLOB, TIMESTAMPTZ, UUID, VARCHAR, VARIANT
+from stylobate.format.types import BLOB, INTERVAL, TIMESTAMPTZ, UUID, VARCHAR, VARIANT
 from stylobate.ingest.arrays import table_of
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.python_values import array_from_python
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready
 from stylobate.scan.request import TRUE, Predicate
@@ -45,13 +46,21 @@ _LOGICAL = {
     ("long", "local-timestamp-nanos"): pa.timestamp("ns"),
     ("string", "uuid"): UUID,
     ("fixed", "uuid"): UUID,
-    ("fixed", "duration"): pa.duration("us"),
+    ("fixed", "duration"): INTERVAL,
 }
 # What fastavro lets through when a file is damaged.
 _DAMAGE = (
     EOFError, LookupError, OverflowError, ValueError, zlib.error, lzma.LZMAError,
-    cramjam.DecompressionError, fastavro.schema.SchemaParseException,
+    struct.error, cramjam.DecompressionError, fastavro.schema.SchemaParseException,
 )  # fmt: skip
+
+
+def _read_duration(data: bytes, *_schemas: Any) -> pa.MonthDayNano:
+    months, days, milliseconds = struct.unpack("<III", data)
+    return pa.MonthDayNano((months, days, milliseconds * 10**6))
+
+
+fastavro.read.LOGICAL_READERS["fixed-duration"] = _read_duration  # Its own makes a month 30 days.
 
 
 class AvroReader(Reader):

@@ -23,7 +23,7 @@ from stylobate.ingest.python_values import array_from_python
 from stylobate.ingest.text_values import Converted, Reading, TextRules, read_text
 
 NOTED_TYPE = b"stylobate.type"
-_DECIMAL_DIGITS = 38
+DECIMAL_DIGITS = 38
 
 
 def written_type(field: pa.Field) -> pa.DataType:
@@ -34,8 +34,8 @@ def written_type(field: pa.Field) -> pa.DataType:
 
 def storable_type(type_: pa.DataType) -> pa.DataType:
     """The type that a new column gets. Decimals narrow to 38 digits, and unions are VARIANT."""
-    if pa.types.is_decimal(type_) and type_.precision > _DECIMAL_DIGITS >= type_.scale >= 0:
-        return pa.decimal128(_DECIMAL_DIGITS, type_.scale)
+    if pa.types.is_decimal(type_) and type_.precision > DECIMAL_DIGITS >= type_.scale >= 0:
+        return pa.decimal128(DECIMAL_DIGITS, type_.scale)
     return VARIANT if _holds_union(type_) else canonical_type(type_)
 
 
@@ -51,7 +51,7 @@ def cast_exactly(values: pa.Array, type_: pa.DataType, rules: TextRules) -> Conv
         values = array_from_python(values.to_pylist(), VARIANT)
     if values.null_count == len(values):
         return Converted(pa.nulls(len(values), type_))
-    if pa.types.is_timestamp(values.type) and values.type.unit == "ns" == _unit(type_):
+    if _is_nanoseconds(values.type) and _is_nanoseconds(type_):
         return Converted(values.cast(type_))
     if pa.types.is_duration(values.type):
         values = computed("x", values.cast(pa.duration("us")))
@@ -64,8 +64,8 @@ def cast_exactly(values: pa.Array, type_: pa.DataType, rules: TextRules) -> Conv
     return Converted(converted.values, pc.or_(own.bad, converted.bad or False))
 
 
-def _unit(type_: pa.DataType) -> str | None:
-    return type_.unit if pa.types.is_timestamp(type_) else None
+def _is_nanoseconds(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(type_) and type_.unit == "ns")
 
 
 def _conformed(values: pa.Array, type_: pa.DataType) -> Converted:

@@ -112,9 +112,11 @@ def _split(lines: list[bytes], skip: int, layout: Layout, keeps_blank: bool) -> 
         quoting=csv.QUOTE_MINIMAL if layout.quote else csv.QUOTE_NONE,
         escapechar=layout.escape,
     )
-    rows = []
+    rows: list[_Row] = []
     line = skip
-    for cells in islice(reader, _SAMPLE_ROWS):
+    for cells in reader:
+        if len(rows) == _SAMPLE_ROWS:
+            break
         if keeps_blank or "".join(cells).strip():
             rows.append(_Row(cells or [""], line, skip + reader.line_num))
         line = skip + reader.line_num
@@ -128,9 +130,11 @@ def _usual_width(rows: Sequence[_Row]) -> int:
 
 def _regularity(rows: Sequence[_Row]) -> tuple[bool, float, int]:
     """How well a delimiter explains the rows."""
+    if not rows:  # It shows them all to be empty.
+        return True, 1.0, 0
     width = _usual_width(rows)
     if width < 2:
-        return False, 0.0, len(rows[0].cells) if rows else 0
+        return False, 0.0, len(rows[0].cells)
     first_fits = len(rows[_title_count(rows)].cells) > 1
     return first_fits, sum(len(row.cells) == width for row in rows) / len(rows), width
 

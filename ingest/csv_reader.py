@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stylobate.errors import LimitError
 from stylobate.format.ordinals import Mask, from_buffers
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.arrays import only_where
-from stylobate.ingest.csv_blocks import Block, cut_blocks
+from stylobate.ingest.cached import cached_property
+from stylobate.ingest.csv_blocks import RECORD_BYTES_MAX, Block, cut_blocks
 from stylobate.ingest.csv_fields import split_fields
 from stylobate.ingest.csv_layout import NOT_UTF8, Layout, find_layout
 from stylobate.ingest.file_names import options_in_name
@@ -22,8 +24,9 @@ from stylobate.ingest.spelling import Spelling, possible_spellings
 from stylobate.scan.request import TRUE, Predicate
 
 _HEAD_BYTES = 64 << 10
-_HEAD_BYTES_MAX = 16 << 20
 _HEAD_LINES = 20
+_SAMPLE_BYTES_MAX = 16 << 20
+_EMPTY_LINES_MAX = 100_000
 _BLOCK_BYTES = 4 << 20
 _ASCII_MAX = 127
 _MISQUOTED = "text follows a closing quote; if quotes are just text in this file, give --quote ''"
@@ -31,18 +34,22 @@ _MISQUOTED = "text follows a closing quote; if quotes are just text in this file
 
 class CsvReader(Reader):
     @cached_property
-    def _encoding(self) -> str | None:
-        return self.source.text_encoding(self.options.encoding)
-
-    @cached_property
     def _layout(self) -> Layout:
-        size = _HEAD_BYTES
-        lines_wanted = _HEAD_LINES + (self.options.skip or 0)
-        while len(head := self.source.head(size, self._encoding)) == size < _HEAD_BYTES_MAX:
-            if head.count(b"\n") + head.count(b"\r") > lines_wanted * 2:
-                break
+        """From a head that grows until it has a sample of lines, and a whole record among them."""
+        size, skip = _HEAD_BYTES, self.options.skip or 0
+        while len(head := self.source.head(size, self._encoding)) == size:
+            line_count = (head.count(b"\n") + head.count(b"\r")) // 2 - skip  # At the least.
+            has_sample = line_count > _HEAD_LINES or size >= _SAMPLE_BYTES_MAX
+            if has_sample and (layout := self._layout_of(head, is_whole=False)).width:
+                return layout
+            if line_count > _EMPTY_LINES_MAX:
+                raise LimitError(f"it starts with more than {_EMPTY_LINES_MAX:,} empty rows")
+            if size >= RECORD_BYTES_MAX:
+                raise LimitError(f"its first record does not end within {size >> 20} MB")
             size *= 4
-        is_whole = len(head) < size and not self.request.growing
+        return self._layout_of(head, is_whole=not self.request.growing)
+
+    def _layout_of(self, head: bytes, is_whole: bool) -> Layout:
         if not is_whole:
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
         table, options = self.request.table, self.options

@@ -4,7 +4,7 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from stylobate.errors import InputError, suggest_nearest
 
@@ -15,6 +15,8 @@ _ALIASES = {
     "jsonl": "json", "ndjson": "json", "geojson": "json",
     "pq": "parquet",
 }  # fmt: skip
+DELIMITERS = {"tsv": "\t", "tab": "\t", "psv": "|"}  # That these names for csv promise.
+_COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
 _TEMPORARY_ENDINGS = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", "~")
 # What compression and log rotation add to a name: events.csv.2.gz, events.csv-20260301.
 _ADDED_SUFFIXES = re.compile(r"([.\-_]\d+)*(\.(gz|gzip|zst|zstd))?$", re.IGNORECASE)
@@ -39,9 +41,14 @@ def base_name(file_name: str) -> str:
 
 
 def format_by_extension(file_name: str) -> str | None:
-    _, dot, extension = base_name(file_name).lower().rpartition(".")
+    extension = _extension(base_name(file_name))
     known = _ALIASES.get(extension, extension)
-    return known if dot and known in FORMATS else None
+    return known if known in FORMATS else None
+
+
+def _extension(file_name: str) -> str:
+    _, dot, extension = file_name.rpartition(".")
+    return extension.lower() if dot else ""
 
 
 def is_hidden(name: str) -> bool:
@@ -61,9 +68,9 @@ def is_watched(relative_path: str, pattern: str | None, has_format: bool) -> boo
     return any(fnmatch.fnmatch(n, p) for n in (name, base_name(name)) for p in patterns)
 
 
-def files_under(folder: str) -> Iterator[str]:
+def files_under(folder: str, on_error: Callable[[OSError], None] | None = None) -> Iterator[str]:
     """Every file in the folder and the folders below it, hidden ones aside."""
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = [name for name in folders if not is_hidden(name)]
         yield from (os.path.join(parent, name) for name in names if not is_hidden(name))
 
@@ -71,7 +78,8 @@ def files_under(folder: str) -> Iterator[str]:
 def expand(pattern: str, any_extension: bool = False) -> list[str]:
     """The files that a path, a folder or a glob stands for, in order. There is at least one."""
     if os.path.isdir(pattern):
-        paths = [p for p in files_under(pattern) if any_extension or format_by_extension(p)]
+        found = files_under(pattern, _refuse_folder)
+        paths = [p for p in found if any_extension or format_by_extension(p)]
     elif os.path.lexists(pattern) or glob.escape(pattern) == pattern:
         return [pattern]
     else:
@@ -81,6 +89,10 @@ def expand(pattern: str, any_extension: bool = False) -> list[str]:
     return sorted(paths)
 
 
+def _refuse_folder(error: OSError) -> None:
+    raise InputError(f"cannot read {printable(error.filename)}: {error.strerror}", "58P01")
+
+
 def printable(path: str) -> str:
     """A path whose bytes may not be UTF-8, as text that can be sent and stored."""
     return os.fsencode(path).decode(errors="backslashreplace")
@@ -88,12 +100,9 @@ def printable(path: str) -> str:
 
 def options_in_name(path: str) -> dict[str, str]:
     """The format, delimiter and compression that a file's name stands for."""
-    extension = os.path.splitext(base_name(path))[1].lower()
     options = {
         "format": format_by_extension(path),
-        "delimiter": {".tsv": "\t", ".tab": "\t", ".psv": "|"}.get(extension),
-        "compression": {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}.get(
-            os.path.splitext(path)[1]
-        ),
+        "delimiter": DELIMITERS.get(_extension(base_name(path))),
+        "compression": _COMPRESSIONS.get(_extension(path)),
     }
     return {name: value for name, value in options.items() if value is not None}

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 
 from stylobate.errors import InputError
 from stylobate.format.types import TIMESTAMPTZ, VARCHAR
+from stylobate.ingest.casting import DECIMAL_DIGITS
 from stylobate.ingest.spelling import PLAIN, Spelling
 from stylobate.ingest.text_numbers import is_number, scale_needed
 from stylobate.ingest.text_values import Reading, TextRules, present, read_text
 
 _WITNESS_COUNT = 32
-_DECIMAL_DIGITS = 38
-_ANY_DECIMAL = pa.decimal128(_DECIMAL_DIGITS, 0)
+_ANY_DECIMAL = pa.decimal128(DECIMAL_DIGITS, 0)
 _NUMBERS = (pa.int64(), pa.float64(), _ANY_DECIMAL)
 _DATES = (pa.date32(), pa.timestamp("us"), pa.timestamp("ns"), TIMESTAMPTZ)
 _TYPES = (*_NUMBERS, *_DATES, pa.bool_(), pa.time64("us"))
@@ -144,7 +144,7 @@ class TextColumn:
                     continue
                 both = present(pa.concat_arrays([sample, texts]), self._rules)
                 scale = max(scale_needed(both, reading.spelling), is_decimal and reading.type.scale)
-                type_ = pa.decimal128(_DECIMAL_DIGITS, min(scale, _DECIMAL_DIGITS))
+                type_ = pa.decimal128(DECIMAL_DIGITS, min(scale, DECIMAL_DIGITS))
             yield replace(reading, type=type_)
 
     def _fittest(self, readings: list[Reading], sample: pa.Array, texts: pa.Array) -> list[Reading]:

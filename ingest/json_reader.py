@@ -7,7 +7,7 @@ import codecs
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from operator import attrgetter
 from typing import NoReturn, TypeVar
 
@@ -22,6 +22,7 @@ from stylobate.format.variant.parsed import Parsed
 from stylobate.format.variant.tape import Tape, parse
 from stylobate.format.variant.tokeniser import ARRAY, OBJECT
 from stylobate.format.variant.values import Profile
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.json_keys import check_key_count, key_columns, key_profiles
 from stylobate.ingest.json_spans import Spans, Splitter, is_whole_container
 from stylobate.ingest.pipeline import run_jobs
@@ -42,7 +43,7 @@ class _Parsed(Chunk):
     tape: Tape | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Documents:
     """One for each root of the tape. A root of 0 stands for a line that is blank or has a fault."""
 
@@ -51,7 +52,6 @@ class _Documents:
     lines: Integers
     faults: Sequence[Fault] = ()
 
-    @cached_property
     def canonical(self) -> Tape:
         return self.tape if self.tape.is_canonical else parse(self.tape.canonical_text())
 
@@ -87,10 +87,6 @@ class JsonReader(Reader):
         return self._jobs(partial(self._as_documents, name), packed=True)
 
     @cached_property
-    def _encoding(self) -> str | None:
-        return self.source.text_encoding(self.options.encoding)
-
-    @cached_property
     def _records(self) -> Path:
         path = parse_path((self.options.records or "").removeprefix("$"))
         if path is None:
@@ -105,7 +101,7 @@ class JsonReader(Reader):
             return DOCUMENT_COLUMN
         if len(table) != 1 or table.types[0] not in (VARIANT, JSON):
             return None
-        tapes = (job() for job in self._jobs(attrgetter("canonical")))
+        tapes = (job() for job in self._jobs(_Documents.canonical))
         keys = next((Parsed(tape, tape.roots).keys() for tape in tapes), [])
         name: str = table.names[0]
         return None if [key.lower() for key in keys] == [name.lower()] else name
@@ -114,7 +110,7 @@ class JsonReader(Reader):
     def _keys(self) -> dict[str, Profile]:
         """Every top-level key, from a first pass over the whole file."""
         profiles: dict[str, Profile] = {}
-        jobs = self._jobs(lambda documents: key_profiles(documents.canonical))
+        jobs = self._jobs(lambda documents: key_profiles(documents.canonical()))
         with closing(jobs), closing(run_jobs(jobs, self.source.size_bytes)) as outcomes:
             for found in outcomes:
                 for key, profile in found.items():
@@ -159,7 +155,7 @@ class JsonReader(Reader):
         return self._records_in(documents) if self._records else documents
 
     def _records_in(self, documents: _Documents) -> _Documents:
-        tape, lines = documents.canonical, documents.lines
+        tape, lines = documents.canonical(), documents.lines
         arrays = tape.follow(tape.roots, self._records)
         lacking = lines[(tape.kinds(arrays) != ARRAY) & (tape.roots > 0)]
         faults = _with_faults(
@@ -178,7 +174,7 @@ class JsonReader(Reader):
         return _Parsed(rows, lines, documents.faults, spans.end, self._progress(spans), tape)
 
     def _as_columns(self, fields: pa.Schema, documents: _Documents) -> Chunk:
-        spans, tape, lines = documents.spans, documents.canonical, documents.lines
+        spans, tape, lines = documents.spans, documents.canonical(), documents.lines
         is_object = tape.kinds(tape.roots) == OBJECT
         reason = "the document is not an object, so it has no keys to match with columns"
         faults = _with_faults(documents, lines[~is_object & (tape.roots > 0)], reason)

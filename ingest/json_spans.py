@@ -8,7 +8,6 @@ import codecs
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +30,7 @@ from stylobate.format.variant.tokeniser import (
     OPEN_BRACKET,
     QUOTE,
 )
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.reader import Position
 from stylobate.runtime.kernels import inlined, kernel
 

@@ -1,11 +1,11 @@
 """Reads ORC."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import pyarrow as pa
 from pyarrow import orc
 
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader, ready
 from stylobate.ingest.source import Source
 from stylobate.scan.request import TRUE, Predicate

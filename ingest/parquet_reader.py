@@ -1,7 +1,7 @@
 """Reads Parquet, one row group to a core, and skips the groups that statistics rule out."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import VARCHAR
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.casting import storable_type
 from stylobate.ingest.reader import CODED_TEXT, Chunk, Piece, ReadRequest, SeekingReader, ready
 from stylobate.ingest.source import Source

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.source import Source
 from stylobate.ingest.spelling import Spelling, possible_spellings
@@ -97,6 +98,10 @@ class Reader(ABC):
         self.source = source
         self.request = request
         self.options = request.options
+
+    @cached_property
+    def _encoding(self) -> str | None:
+        return self.source.text_encoding(self.options.encoding)
 
     @property
     def resumes(self) -> bool:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+from stylobate.ingest.pipeline import runs
 from stylobate.runtime.pool import background_threads
 
 _STRETCH_BYTES = 4 << 20
@@ -40,7 +41,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 
 
 def write_behind(file: BinaryIO, chunks: Iterable[Any]) -> None:
-    """Write on another thread while the next chunks are made, unless there are only a few bytes."""
+    """Write on another thread while the next chunks are made."""
 
     def write(stretch: list[Any]) -> None:
         file.writelines(stretch)
@@ -49,16 +50,10 @@ def write_behind(file: BinaryIO, chunks: Iterable[Any]) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     waiting: deque[Future[None]] = deque()
-    stretch, size_bytes = [], 0
     with background_threads(1, "export") as writer:
-        for chunk in chunks:
-            stretch.append(chunk)
-            size_bytes += len(chunk)
-            if size_bytes >= _STRETCH_BYTES:
-                waiting.append(writer.submit(write, stretch))
-                stretch, size_bytes = [], 0
-                if len(waiting) > _STRETCHES_WAITING_MAX:
-                    waiting.popleft().result()
+        for stretch in runs(chunks, _STRETCH_BYTES, len):
+            waiting.append(writer.submit(write, stretch))
+            if len(waiting) > _STRETCHES_WAITING_MAX:
+                waiting.popleft().result()
     for writing in waiting:
         writing.result()
-    file.writelines(stretch)

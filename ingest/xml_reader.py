@@ -5,7 +5,6 @@ shapes and, if there are nested values, a second infers their types.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeAlias
 from xml.parsers import expat
@@ -16,6 +15,7 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.arrays import table_of
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.inference import TextColumn
 from stylobate.ingest.names import distinct_names
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready, untyped_field

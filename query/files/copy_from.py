@@ -38,7 +38,8 @@ class CopyFrom(Statement):
     kind = "copy"
 
     def run(self, execution: Execution) -> Result:
-        if self._report_schema() is None:
+        is_report = self._report_schema() is not None
+        if not is_report:
             execution.session.block.for_writing()  # Refuses before the upload, if read-only.
         table = self._find_table(execution)
         options = self._load_options(table)
@@ -47,16 +48,12 @@ class CopyFrom(Statement):
         table = self._find_table(execution)
         try:
             load = open_load(execution, files, options, self._columns(table), table)
-            if self._report_schema() is not None:
+            if is_report:
                 return self._report(execution, load, table)
             progress = self.options.get("progress", False)
             outcome = Loader(execution, self.name, table, options, progress).run(load)
         except StylobateError as error:
-            if (
-                self._has_files
-                and not self._report_schema()
-                and not isinstance(error, CancelledError)
-            ):
+            if self._has_files and not is_report and not isinstance(error, CancelledError):
                 load_history.record_failure(execution, self.name.name, files, error)
             raise
         if self._has_files:

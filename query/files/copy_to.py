@@ -45,7 +45,9 @@ class CopyTo(Statement):
         options = self._complete_options()
         path = None if self.path is None else _writable_path(execution, self.path)
         rows = select(execution, self._sql(execution, options["format"]))
-        schema = self._with_stored_types(execution, rows.schema)
+        schema = rows.schema
+        if options["dialect"] == "file":
+            schema = self._with_stored_types(execution, schema)
         result = Result("COPY")
 
         def counted() -> Iterator[pa.RecordBatch]:
@@ -92,7 +94,7 @@ class CopyTo(Statement):
     def _with_stored_types(self, execution: Execution, schema: pa.Schema) -> pa.Schema:
         """A query gives a VARIANT as JSON, but a file should bring the table back as it is."""
         table = None if isinstance(self.source, str) else execution.find_table(self.source)
-        if table is None or self._complete_options()["dialect"] != "file":
+        if table is None:
             return schema
         columns = map(table.find_column, schema.names)
         return pa.schema(

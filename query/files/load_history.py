@@ -74,16 +74,9 @@ def _rows(execution: Execution) -> Iterator[tuple[object, ...]]:
     for load in [*execution.view.objects(_LOAD_KIND).values(), *_failed_loads(execution).copy()]:
         if session.is_superuser or load["user"] == session.user:
             error, at = load.get("error"), int(load["at"] * 1e6)
+            state = "failed" if error else "loaded"
             for name, row_count in load["files"]:
-                yield (
-                    name,
-                    load["table"],
-                    "failed" if error else "loaded",
-                    row_count,
-                    error,
-                    at,
-                    None,
-                )
+                yield name, load["table"], state, row_count, error, at, None
     for stored in execution.view.objects(MARK_KIND).values() if session.is_superuser else ():
         mark, at = stored["mark"], int(stored["mark"]["seen_at"] * 1e6)
         outcome = mark["state"], mark["row_count"], mark["error"]

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any, TypeAlias
 
 from stylobate.errors import InputError, suggest_nearest
-from stylobate.ingest.file_names import format_named
+from stylobate.ingest.file_names import DELIMITERS, format_named
 from stylobate.ingest.options import LoadOptions
 from stylobate.query.tokens import Tokens
 
@@ -43,6 +43,8 @@ def parse_options(tokens: Tokens, allowed: Collection[str]) -> Options:
         if name not in allowed:
             hint = suggest_nearest(name, allowed)
             raise tokens.error(f'there is no option "{name}" here{hint}')
+        if name == "format" and (delimiter := DELIMITERS.get(tokens.next.value.lower())):
+            options.setdefault("delimiter", delimiter)
         options[name] = _VALUES[name](tokens)
 
     tokens.accept("WITH")

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARCHAR
+from stylobate.ingest.cached import cached_property
 from stylobate.ingest.csv_reader import CsvReader
 from stylobate.ingest.names import name_key
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready, untyped_field
@@ -39,14 +40,17 @@ class _RowReader(Reader):
         assert self.request.table is not None
         return list(self.request.table.types)
 
+    @property
+    def _skipped_lines(self) -> int:
+        return (self.options.skip or 0) + bool(self.options.header)
+
     def _bytes(self) -> Iterator[bytes]:
         with self.source.open(encoding=self.options.encoding) as stream:
-            skips_line = bool(self.options.header)
+            left = self._skipped_lines
             while content := stream.read(_READ_BYTES):
-                if skips_line:
-                    _, line_end, content = content.partition(b"\n")
-                    skips_line = not line_end
-                yield content
+                *skipped, content = content.split(b"\n", left)
+                if not (left := left - len(skipped)):
+                    yield content
 
 
 class PostgresTextReader(_RowReader):
@@ -61,7 +65,7 @@ class PostgresTextReader(_RowReader):
 
         def read(line_count: int, block: bytes) -> Chunk:
             rows = copy_text.decode(block, line_count, self._types, delimiter, null)
-            first_line = line_count + 1 + bool(options.header)
+            first_line = line_count + 1 + self._skipped_lines
             return Chunk(rows.select(columns), np.arange(first_line, first_line + len(rows)))
 
         return (partial(read, *numbered) for numbered in copy_text.blocks(self._bytes()))

@@ -7,7 +7,7 @@ import pyarrow as pa
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.errors import InputError
 from stylobate.format.types import VARIANT
-from stylobate.ingest.arrays import runs
+from stylobate.ingest.pipeline import runs
 from stylobate.ingest.reader import DOCUMENT_COLUMN
 from stylobate.query.execution import Execution
 from stylobate.query.statements.changes import Changes

@@ -15,6 +15,7 @@ from stylobate.client.quoting import quote_text
 from stylobate.errors import CancelledError, ConflictError, InputError, StylobateError
 from stylobate.ingest import metrics
 from stylobate.ingest.file_names import files_under
+from stylobate.ingest.pipeline import runs
 from stylobate.ingest.watch.events import HEARD, EventCollector
 from stylobate.ingest.watch.steps import Step
 from stylobate.ingest.watch.tracker import Patience, Tracker
@@ -200,19 +201,9 @@ class FolderWatcher:
 
 def _by_size(steps: Sequence[Step]) -> Iterator[list[Step]]:
     """Groups to commit together. A file that has already failed goes alone."""
-    group: list[Step] = []
-    size_bytes = 0
-    for step in steps:
-        if step.failure is not None:
-            yield [step]
-            continue
-        group.append(step)
-        size_bytes += step.mark.stamp.size_bytes - step.mark.offset
-        if size_bytes >= _COMMIT_BYTES_MAX:
-            yield group
-            group, size_bytes = [], 0
-    if group:
-        yield group
+    yield from ([step] for step in steps if step.failure is not None)
+    sound = (step for step in steps if step.failure is None)
+    yield from runs(sound, _COMMIT_BYTES_MAX, lambda s: s.mark.stamp.size_bytes - s.mark.offset)
 
 
 def _lost_a_race(error: Exception) -> bool:

@@ -1,6 +1,5 @@
 """Rows as the bytes of each format that can be written."""
 
-import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from stylobate.client.arrow import ChunkSink
 from stylobate.format.types import (
     HUGEINT,
     INTERVAL,
@@ -22,9 +22,10 @@ from stylobate.format.types import (
     sql_name,
     type_to_json,
 )
-from stylobate.ingest.arrays import computed, runs
+from stylobate.ingest.arrays import computed
 from stylobate.ingest.casting import NOTED_TYPE
 from stylobate.ingest.names import distinct_names
+from stylobate.ingest.pipeline import runs
 from stylobate.query.files.options import Options
 from stylobate.query.files.text_writers import csv_lines, header, json_lines
 from stylobate.query.postgres import arrow_stream, copy_binary, copy_text
@@ -52,31 +53,23 @@ class Output:
     time_zone: str
 
 
-class _Sink(io.RawIOBase):
-    """Collects what a library writes, for a generator to hand on."""
-
-    def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, content: Any) -> int:
-        self._chunks.append(bytes(content))
-        return len(self._chunks[-1])
-
-    def take(self) -> list[bytes]:
-        chunks, self._chunks = self._chunks, []
-        return chunks
+class _Sink(ChunkSink):
+    def close(self) -> None:
+        """A compressor closes what it writes to."""
 
 
-def compressed(chunks: Iterable[Any], codec: str) -> Iterator[bytes]:
+def _streamed(open_writer: Callable[[_Sink], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """The bytes that one of Arrow's writers makes of the items, as they come."""
     sink = _Sink()
-    with pa.CompressedOutputStream(sink, codec) as stream:
-        for chunk in chunks:
-            stream.write(chunk)
-            yield from sink.take()
-    yield from sink.take()
+    with open_writer(sink) as writer:
+        for item in items:
+            writer.write(item)
+            yield from sink.drain()
+    yield from sink.drain()
+
+
+def compressed(chunks: Iterable[Any], codec: str) -> Iterator[Any]:
+    return _streamed(lambda sink: pa.CompressedOutputStream(sink, codec), chunks)
 
 
 def _text(output: Output) -> Iterator[Rows]:
@@ -89,17 +82,11 @@ def _text(output: Output) -> Iterator[Rows]:
 def _arrow(output: Output) -> Iterator[Any]:
     """The wire has DuckDB's usual types in a stream. A file keeps ours, and can be sought in."""
     if output.options["dialect"] == "postgres":
-        yield from arrow_stream.encode(output.schema, output.batches, output.time_zone)
-        return
-    sink = _Sink()
-    with pa.ipc.new_file(sink, output.schema) as writer:
-        for batch in output.batches:
-            writer.write(batch)
-            yield from sink.take()
-    yield from sink.take()
+        return arrow_stream.encode(output.schema, output.batches, output.time_zone)
+    return _streamed(lambda sink: pa.ipc.new_file(sink, output.schema), output.batches)
 
 
-def _parquet(output: Output) -> Iterator[bytes]:
+def _parquet(output: Output) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
     names = distinct_names(output.schema.names)
@@ -116,8 +103,8 @@ def _parquet(output: Output) -> Iterator[bytes]:
                 pa.record_batch(list(map(_written, b.columns, schema.types)), schema) for b in run
             ]
             writer.write_table(pa.Table.from_batches(batches, schema), _ROW_GROUP_ROWS)
-            yield from sink.take()
-    yield from sink.take()
+            yield from sink.drain()
+    yield from sink.drain()
 
 
 def _parquet_field(name: str, type_: pa.DataType) -> pa.Field:

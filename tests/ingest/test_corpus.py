@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from xml.etree import ElementTree
 
 import fastavro
@@ -47,8 +47,6 @@ def same(found, expected):
         return found.keys() == expected.keys() and all(same(found[k], expected[k]) for k in found)
     if isinstance(expected, list | tuple):
         return len(found) == len(expected) and all(map(same, found, expected))
-    if isinstance(expected, timedelta):
-        return timedelta(found.days, microseconds=found.nanoseconds // 1000) == expected
     if isinstance(found, datetime) and isinstance(expected, int):
         return found.replace(tzinfo=UTC).timestamp() * 1e9 == expected
     if isinstance(found, str) and found != expected:

@@ -34,6 +34,7 @@ VARIATIONS = {
     "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": "\n" + CLEAN.replace("\n2", "\n\n,,,\n  \n2") + ",,,\n\n",
+    "many empty rows": ",,,\n" * 20_000 + CLEAN,
     "title": "Sales report\n\n" + CLEAN,
     "padded title": "Sales report,,,\n,,,\n" + CLEAN,
     "comments": "# made on Monday, by hand\n# version 2\n" + CLEAN,
@@ -178,3 +179,13 @@ def test_a_quote_inside_a_field_is_text(files, tiny_blocks):
 def test_a_malformed_row_names_its_line(files, tiny_blocks, bad, message):
     assert message in refusal(files.load, 'n,v\n1,"two\nlines"\n\n' + "2,b\n" * 19 + bad)
     assert files.database.engine.store.view().find_table(files.table) is None
+
+
+def test_the_first_record_may_end_beyond_the_sample(files, monkeypatch):
+    monkeypatch.setattr(csv_reader, "_SAMPLE_BYTES_MAX", 1)
+    long = "x" * 100_000
+    assert files.load(f"{long},1\nb,2\n", "(HEADER false)") == [(long, 1), ("b", 2)]
+    assert files.load(f"{long}\n{CLEAN}", "(SKIP 1)") == ROWS
+    assert "empty rows" in refusal(files.load, "\n" * 300_000 + CLEAN)
+    monkeypatch.setattr(csv_reader, "RECORD_BYTES_MAX", 1)
+    assert "first record does not end" in refusal(files.load, f"{long},1\n")

@@ -1,5 +1,7 @@
 import gzip
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -7,7 +9,8 @@ import pytest
 from stylobate.errors import InputError, LimitError
 from stylobate.format.types import VARCHAR, VARIANT
 from stylobate.format.variant import tokeniser
-from stylobate.ingest import json_spans
+from stylobate.ingest import json_reader, json_spans
+from stylobate.ingest.json_keys import key_profiles
 from stylobate.ingest.json_reader import JsonReader
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.reader import ReadRequest
@@ -134,3 +137,16 @@ def test_a_lone_variant_column_takes_documents_unless_it_is_their_key():
     table = pa.schema([("v", VARIANT)])
     assert texts(read('{"v":1,"w":2}', table=table)) == ['{"v":1,"w":2}']
     assert texts(read('{"v":[1]}', table=table)) == ["[1]"]
+
+
+def test_a_pass_over_one_file_holds_up_no_other(monkeypatch):
+    meeting = threading.Barrier(2, timeout=10)
+
+    def profiles(tape):
+        meeting.wait()
+        return key_profiles(tape)
+
+    monkeypatch.setattr(json_reader, "key_profiles", profiles)
+    with ThreadPoolExecutor(2) as pool:
+        reads = [pool.submit(read, '{"a":1}', table=pa.schema([])) for _ in range(2)]
+        assert [texts(each.result()) for each in reads] == [[1], [1]]

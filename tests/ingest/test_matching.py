@@ -1,7 +1,10 @@
 import io
+import os
+import struct
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -144,3 +147,23 @@ def test_a_glob_is_one_load_with_one_set_of_types(files):
 def test_a_damaged_file_is_named(files, extension):
     name = f"broken.{extension}"
     assert name in refusal(files.load, b"\x1f\x8b\x08" * ("gz" in name) + b"\xfejunk" * 9, "", name)
+
+
+def test_an_avro_duration_keeps_its_months(files):
+    duration = {"type": "fixed", "name": "d", "size": 12, "logicalType": "duration"}
+    file = io.BytesIO()
+    fastavro.writer(file, duration, [struct.pack("<III", 1, 2, 3)])
+    assert files.load(file.getvalue(), "", "f.avro") == [((1, 2, 3_000_000),)]
+
+
+def test_a_folder_that_cannot_be_listed_fails_the_load(files, monkeypatch):
+    folder, scandir = files.write("id\n1\n").parent, os.scandir
+    (folder / "closed").mkdir()
+
+    def refusing(path):  # Modes do not stop root.
+        if str(path).endswith("closed"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert "closed: Permission denied" in refusal(files.load, folder)

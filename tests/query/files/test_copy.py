@@ -59,3 +59,18 @@ def test_a_damaged_arrow_stream_is_refused(files):
 )
 def test_a_wrong_statement_names_its_fault(files, clauses, message):
     assert message in refusal(files.database.run, f"COPY t {clauses}")
+
+
+@pytest.mark.parametrize(
+    ("clauses", "top"),
+    [
+        ("SKIP 1", b"a\tb\n"),
+        ("SKIP 2 HEADER", b"x" * (3 << 19) + b"\n\na\tb\n"),
+        ("(FORMAT tsv)", b""),
+    ],
+    ids=["skip", "skip and header", "tsv"],
+)
+def test_options_hold_for_standard_input(files, clauses, top):
+    files.create("a VARCHAR, b VARCHAR")
+    copy_in(files.database, f"COPY {files.table} FROM STDIN {clauses}", top + b"1,5\tx\n")
+    assert files.rows() == [("1,5", "x")]

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from tests.support.engine import sqlstate_of
@@ -52,6 +54,13 @@ def test_export_then_load_gives_the_same_table(files, original, name):
         files.append(path)
     assert files.types() == types
     assert texts(files, files.table) == texts(files, table)
+
+
+@pytest.mark.parametrize("name", ["out.txt.GZ", "out.txt.gzip"])
+def test_the_format_and_the_name_are_followed(files, name):
+    path = files.write("", name)
+    files.database.run(f"COPY (SELECT 1 AS a, 2 AS b) TO '{path}' (FORMAT tsv)")
+    assert gzip.decompress(path.read_bytes()) == b"a\tb\n1\t2\n"
 
 
 def test_a_failed_export_leaves_the_old_file(files):

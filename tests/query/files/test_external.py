@@ -67,17 +67,14 @@ def test_json_keys_are_columns(files):
     assert files.database.rows(f"SELECT * FROM '{path}'") == [(1, None), (2, "x")]
 
 
-def select(files, sql):
-    return [tuple(row.values()) for row in files.database.session.run(sql).to_pylist()]
-
-
 def test_reading_some_columns_of_a_csv_file_gives_the_rows_that_reading_all_does(files):
     path = files.write('a,b,c\n1,,x\n,,\n,2,"y\nz"\n3,4,\n', "some.csv")
-    whole = select(files, f"SELECT a, b, c FROM '{path}'")
+    whole = files.database.rows(f"SELECT a, b, c FROM '{path}'")
     assert whole == [(1, None, "x"), (None, 2, "y\nz"), (3, 4, None)]
-    assert select(files, f"SELECT c, a FROM '{path}'") == [(c, a) for a, _, c in whole]
+    assert files.database.rows(f"SELECT c, a FROM '{path}'") == [(c, a) for a, _, c in whole]
+    assert files.database.value(f"SELECT count(*) FROM '{path}'") == 3
     path = files.write('a,b,c\n1,,x\n2,2,"y\nz"\n', "full.csv")
-    assert select(files, f"SELECT c, b FROM '{path}'") == [("x", None), ("y\nz", 2)]
+    assert files.database.rows(f"SELECT c, b FROM '{path}'") == [("x", None), ("y\nz", 2)]
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -96,7 +93,7 @@ def test_parquet_text_may_be_coded_in_only_some_row_groups(files, order, conditi
         store_schema=False,
     )
     sql = f"SELECT s, count(*) FROM '{path}' WHERE {condition} GROUP BY 1 ORDER BY 1"
-    assert select(files, sql) == duckdb.sql(sql).fetchall()
+    assert files.database.rows(sql) == duckdb.sql(sql).fetchall()
 
 
 def test_json_keys_are_found_once_and_typed_by_every_value(files, monkeypatch):
@@ -108,10 +105,3 @@ def test_json_keys_are_found_once_and_typed_by_every_value(files, monkeypatch):
     assert dict(types)["a"] == "DOUBLE" != dict(types)["b"]
     monkeypatch.delattr("stylobate.ingest.json_reader.key_profiles")
     assert files.database.rows(f"SELECT sum(a), count(late) FROM '{path}'") == [(40495500.5, 1)]
-
-
-def test_some_columns_of_a_csv_file_keep_their_nulls_but_not_its_empty_rows(files):
-    for name, first in (("full.csv", "1,,x"), ("gaps.csv", ",,x\n,,")):
-        path = files.write(f"a,b,c\n{first}\n2,5,é\n", name)
-        assert files.database.rows(f"SELECT b FROM '{path}'") == [(None,), (5,)]
-        assert files.database.value(f"SELECT count(*) FROM '{path}'") == 2
