@@ -10,8 +10,8 @@ import pyarrow as pa
 from stylobate.format.types import VARCHAR
 from stylobate.query.rules.constants import Constants, reads_varying
 from stylobate.query.rules.join_tree import JoinNode
-from stylobate.query.rules.stages import Stage, as_condition
-from stylobate.query.rules.terms import Input, Select, Term, columns_in
+from stylobate.query.rules.stages import Stage
+from stylobate.query.rules.terms import Input, Select, Term, as_condition, columns_in
 from stylobate.scan.numbers import is_exact_number
 from stylobate.scan.request import PICKING, UNMERGEABLE, Aggregate, Column, Expression, ScanRequest
 from stylobate.scan.run import Declined

@@ -17,8 +17,16 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous, floats_to_ordinals, ordinals_to_floats, to_keys
 from stylobate.query.rules.constants import Constants
-from stylobate.query.rules.stages import Derived, Stage, as_condition
-from stylobate.query.rules.terms import Ordering, Select, Term, aggregates_in, operator, parts_of
+from stylobate.query.rules.stages import Derived, Stage
+from stylobate.query.rules.terms import (
+    Ordering,
+    Select,
+    Term,
+    aggregates_in,
+    as_condition,
+    operator,
+    parts_of,
+)
 from stylobate.scan import ordering
 from stylobate.scan.evaluate import evaluate
 from stylobate.scan.numbers import scale_of

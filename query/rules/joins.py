@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from stylobate.query.rules.join_tree import JoinNode
-from stylobate.query.rules.stages import Stage, as_condition, parts_within
-from stylobate.query.rules.terms import Term, columns_in
+from stylobate.query.rules.stages import Stage, parts_within
+from stylobate.query.rules.terms import Term, as_condition, columns_in
 from stylobate.scan.lookups import require_unique
 from stylobate.scan.request import FALSE, Attribute, IsNull, Lookup, Matches
 from stylobate.scan.vectors import Relation

@@ -13,7 +13,7 @@ from stylobate.query.rules.comparisons import between_operands, compare_with_con
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of, truncates_to_grain
 from stylobate.query.rules.searches import as_like
-from stylobate.query.rules.terms import COMPARISONS, NULL, PREDICATES, Term, operator
+from stylobate.query.rules.terms import COMPARISONS, NULL, PREDICATES, Term, as_condition, operator
 from stylobate.query.rules.terms import TRUE as TRUE_TERM
 from stylobate.scan.request import (
     FALSE,
@@ -78,7 +78,7 @@ class Lowering:
 
     def predicate(self, term: Term) -> Predicate:
         """Where the term is true. Unlike `_exact`, it is not fit for negation."""
-        if self._computed and (known := self._known(Term("holds", None, term))) is not None:
+        if self._computed and (known := self._known(as_condition(term))) is not None:
             return Compare("=", known, _YES)
         if term.is_operator("and", "or"):
             return (And if term.name == "and" else Or)(tuple(map(self.predicate, term.args)))

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.lowering import Lowering
-from stylobate.query.rules.terms import Input, Term
+from stylobate.query.rules.terms import Input, Term, as_condition
 from stylobate.scan import run
 from stylobate.scan.request import ROW_ID, And, Column, Expression, Predicate, ScanRequest, Top
 from stylobate.scan.run import ScanContext
@@ -113,11 +113,6 @@ def _find(
     if term.kind == "column" and term.name[0] is own:
         return columns[term.name[1]]  # type: ignore[no-any-return]
     return known.get(term) if known else None
-
-
-def as_condition(term: Term) -> Term:
-    """Marks a term of which only the truth is needed."""
-    return Term("holds", None, term)
 
 
 def parts_within(terms: Iterable[Term], inputs: frozenset[Input]) -> list[Term]:

@@ -9,6 +9,7 @@ from stylobate.query.rules.terms import (
     Term,
     aggregate,
     aggregates_in,
+    as_condition,
     operator,
 )
 from stylobate.scan.run import Declined
@@ -52,7 +53,7 @@ def exists(select: Select, inner: Select, negated: bool) -> None:
     joined = _join(select, inner, "left", keys, [aggregate(name, value) for name in functions])
     bounds = [joined.column(len(keys) + offset) for offset in range(len(functions))]
     found = operator("or", *(operator(comparison, bound, outer) for bound in bounds))
-    select.where.append(operator("not", Term("holds", None, found)) if negated else found)
+    select.where.append(operator("not", as_condition(found)) if negated else found)
 
 
 def member(select: Select, value: Term, inner: Select, negated: bool) -> None:

@@ -148,6 +148,11 @@ def operator(name: str, *args: Term) -> Term:
     return args[0] if name in ("and", "or") and len(args) == 1 else Term("operator", name, *args)
 
 
+def as_condition(term: Term) -> Term:
+    """Marks a term of which only the truth is needed."""
+    return Term("holds", None, term)
+
+
 def aggregate(function: str, *operand: Term, filter: Term = TRUE) -> Term:
     return Term("aggregate", (function, False), filter, *operand)
 
