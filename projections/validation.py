@@ -13,6 +13,7 @@ from stylobate.projections.rows import is_flat
 from stylobate.scan.run import can_filter
 
 COLUMN_COUNT_MAX = 10_000
+ROW_ID_NAME = "__row_id__"  # By which a writing statement's query names the rows to change.
 
 
 def validate_table(table: TableDef) -> None:
@@ -23,6 +24,8 @@ def validate_table(table: TableDef) -> None:
     ((name, count),) = Counter(column.name.lower() for column in table.columns).most_common(1)
     if count > 1:
         raise InputError(f'table "{table.name}" already has a column "{name}"', "42701")
+    if table.find_column(ROW_ID_NAME):
+        raise InputError(f"the column name {ROW_ID_NAME} is reserved", "42939")
     if table.ksafe not in (0, 1):
         raise UnsupportedError(f"KSAFE {table.ksafe} is not supported; use 0 or 1")
     if sum(key.is_primary for key in table.unique_keys) > 1:

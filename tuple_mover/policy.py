@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from stylobate.catalog.definitions import ProjectionDef
 from stylobate.catalog.options import StoreOptions
 from stylobate.catalog.state import ContainerRef, Projection, Segment
 from stylobate.catalog.wos import Wos
@@ -39,12 +40,15 @@ def is_moveout_due(wos: Wos, age_seconds: float, total_bytes: int, options: Stor
     return wos.row_count > 0 and (is_pressed or is_ripe)
 
 
-def plan_mergeout(
+def plan_mergeouts(
     projection: Projection, options: StoreOptions, merges_all: bool = False
-) -> MergePlan | None:
-    """The cheapest merge that is due; with `merges_all`, any that leaves fewer runs or splits."""
+) -> list[MergePlan]:
+    """The merges that are due, cheapest first. No two share a run.
+
+    With `merges_all`, any is due that leaves fewer runs or splits a segment.
+    """
     if merges_all and not all(ref.is_in(projection.definition) for ref in projection.live_refs):
-        return None  # Or each container, once sorted, would be merged with all before it.
+        return []  # Or each container, once sorted, would be merged with all before it.
     plans = []
     for segment, runs in _groups(projection):
         for tier in [runs] if merges_all else _full_strata(runs, options):
@@ -54,7 +58,7 @@ def plan_mergeout(
             is_enough = len(chosen) >= (2 if merges_all else STRATUM_RATIO)
             if is_enough or (merges_all and bits > segment.bits):
                 plans.append((row_count, MergePlan(chosen, bits)))
-    return min(plans, key=lambda plan: plan[0])[1] if plans else None
+    return [plan for _, plan in sorted(plans, key=lambda pair: pair[0])]
 
 
 def _groups(projection: Projection) -> Iterator[tuple[Segment, list[Run]]]:
@@ -100,22 +104,16 @@ def _smallest(runs: list[Run], options: StoreOptions, merges_all: bool) -> tuple
     return tuple(sorted(chosen, key=lambda run: run.refs[0].run))
 
 
-def plan_rewrite(
-    projection: Projection, horizon: int, purges_all: bool = False
-) -> ContainerRef | None:
-    """A container to write again alone: to sort it, or to purge what no reader can see."""
-    for ref in projection.live_refs:
-        purgeable_count = ref.deletes.count_by(horizon)
-        if (
-            not ref.is_in(projection.definition)
-            or purgeable_count >= PURGE_FRACTION * ref.row_count
-        ):
-            return ref
-        # A lender still holds the values that the update replaced.
-        has_history = ref.epoch_min < ref.epoch_max or ref.loans
-        if purges_all and (purgeable_count or (has_history and ref.epoch_max <= horizon)):
-            return ref
-    return None
+def is_rewrite_due(
+    ref: ContainerRef, layout: ProjectionDef, horizon: int, purges_all: bool
+) -> bool:
+    """Whether to write a container again alone: to sort it, or to purge what no reader can see."""
+    purgeable_count = ref.deletes.count_by(horizon)
+    if not ref.is_in(layout) or purgeable_count >= PURGE_FRACTION * ref.row_count:
+        return True
+    # A lender still holds the values that the update replaced.
+    has_history = ref.epoch_min < ref.epoch_max or bool(ref.loans)
+    return purges_all and (purgeable_count > 0 or (has_history and ref.epoch_max <= horizon))
 
 
 def expired_refs(projection: Projection, horizon: int) -> list[ContainerRef]:

@@ -6,10 +6,11 @@ waits for the other, or for any transaction.
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Literal, NamedTuple, get_args
 
 from stylobate.catalog.definitions import ProjectionDef, TableDef
@@ -31,6 +32,7 @@ from stylobate.tuple_mover.mergeout import (
 from stylobate.tuple_mover.moveout import move_out, settle_order
 from stylobate.tuple_mover.publish import publish
 
+_TASKS_PER_STEP_MAX = 128
 Turn = Literal["moveout", "containers", "refresh"]
 
 
@@ -76,7 +78,7 @@ class Upkeep:
             self.journal.run("moveout", table, cancel, work)
 
     def tidy(self, table_id: int, cancel: CancelToken) -> bool:
-        """Run the table's most pressing purge or merge. Says whether there was one."""
+        """Run the table's most pressing purges or merges. Says whether there were any."""
         with self._turn(table_id, "containers", cancel):
             return self._step(table_id, cancel, None)
 
@@ -137,27 +139,40 @@ class Upkeep:
         if sweep is not None:
             refs = (ref for ref in projection.refs if ref.file in sweep.files)
             projection = Projection(projection.definition, tuple(refs))
+        # Planning visits every container, so one plan serves many tasks if they are small.
+        tasks = self._tasks(table, projection, horizon, sweep)
+        input_bytes = task_count = 0
+        for name, inputs, work in islice(tasks, _TASKS_PER_STEP_MAX):
+            written = self.journal.run(name, table, cancel, work)
+            if sweep is not None:
+                sweep.files.update(written)
+            task_count += 1
+            input_bytes += sum(ref.raw_bytes for ref in inputs)
+            if input_bytes >= self.store.options.memory.run_bytes // 8:
+                break
+        return task_count > 0
+
+    def _tasks(
+        self, table: Table, projection: Projection, horizon: int, sweep: _Sweep | None
+    ) -> Iterator[tuple[str, list[ContainerRef], Callable[[Workspace], int]]]:
+        """The merges that are due, or else the containers to write again: name, inputs and work."""
+        options, layout = self.store.options, projection.definition
         rewrite = partial(Rewrite, table=table, projection=projection, horizon=horizon)
-        merges_all = sweep is not None and sweep.merges_all
-        if (plan := policy.plan_mergeout(projection, self.store.options, merges_all)) is not None:
+
+        def merge(plan: policy.MergePlan, inputs: list[ContainerRef], workspace: Workspace) -> int:
+            if summaries.can_fold(projection, inputs, options.memory.run_bytes):
+                return summaries.fold_containers(workspace, table, layout, inputs)
+            return rewrite(workspace, inputs).merge(plan)
+
+        def renew(ref: ContainerRef, workspace: Workspace) -> int:
+            return rewrite(workspace, [ref]).renew()
+
+        plans = policy.plan_mergeouts(projection, options, sweep is not None and sweep.merges_all)
+        for plan in plans:
             inputs = [ref for run in plan.runs for ref in run.refs]
-
-            def merge(workspace: Workspace) -> int:
-                if summaries.can_fold(projection, inputs, self.store.options.memory.run_bytes):
-                    return summaries.fold_containers(
-                        workspace, table, projection.definition, inputs
-                    )
-                return rewrite(workspace, inputs).merge(plan)
-
-            written = self.journal.run("mergeout", table, cancel, merge)
-        elif (stale := _stale_ref(table, projection, horizon, sweep is not None)) is not None:
-            task = "purge" if stale.is_in(projection.definition) else "sort"
-            written = self.journal.run(task, table, cancel, lambda at: rewrite(at, [stale]).renew())
-        else:
-            return False
-        if sweep is not None:
-            sweep.files.update(written)
-        return True
+            yield "mergeout", inputs, partial(merge, plan, inputs)
+        for ref in () if plans else _stale_refs(table, projection, horizon, sweep is not None):
+            yield "purge" if ref.is_in(layout) else "sort", [ref], partial(renew, ref)
 
     def fill(
         self,
@@ -222,16 +237,14 @@ class Upkeep:
                     files.damaged.pop(file.name, None)
 
 
-def _stale_ref(
+def _stale_refs(
     table: Table, projection: Projection, horizon: int, purges_all: bool
-) -> ContainerRef | None:
-    """What the policy names; or, to purge all, a container that still holds a dropped column."""
-    stale = policy.plan_rewrite(projection, horizon, purges_all)
-    if stale is not None or not purges_all:
-        return stale
+) -> Iterator[ContainerRef]:
+    """What the policy names; and, to purge all, the containers that hold a dropped column."""
     layout = projection.definition
     kept = set(table.remembered_columns if layout.kind == "super" else layout.keys)
     for ref in projection.live_refs:
-        if any(id_ >= 0 and id_ not in kept for id_ in ref.container.column_types):
-            return ref
-    return None
+        if policy.is_rewrite_due(ref, layout, horizon, purges_all) or (
+            purges_all and any(id_ >= 0 and id_ not in kept for id_ in ref.container.column_types)
+        ):
+            yield ref

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pyarrow as pa
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
+from stylobate.projections.validation import ROW_ID_NAME
 from stylobate.projections.view import Route
 from stylobate.query.access.rights import Guarded
 from stylobate.query.access.views import open_view
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
 
 # The table that DELETE, UPDATE or MERGE changes is read as `__target__.name`, with row ids.
 TARGET_SCHEMA = "__target__"
-ROW_ID_NAME = "__row_id__"
 
 Output = TypeVar("Output")
 

@@ -13,7 +13,6 @@ from stylobate.errors import InputError
 from stylobate.format.types import conform
 from stylobate.format.writer import ENCODING_HINTS
 from stylobate.query.select.run import select
-from stylobate.query.select.tables import ROW_ID_NAME
 from stylobate.query.statements.column_types import parse_column_type
 from stylobate.query.statements.keys import check_self_contained
 from stylobate.query.tokens import Tokens
@@ -76,8 +75,6 @@ class Elements:
         self.keys.append(KeyClause(name, names, is_primary))
 
     def parse_column(self, tokens: Tokens) -> None:
-        if tokens.next.value.lower() == ROW_ID_NAME:
-            raise tokens.error(f"the column name {ROW_ID_NAME} is reserved", "42939")
         name = tokens.name()
         _refuse_unenforced(tokens)
         type_, max_length, is_set = parse_column_type(tokens)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, ColumnDef, ProjectionDef, TableDef
 from stylobate.errors import InputError
 from stylobate.format.types import VARIANT, canonical_type, engine_type
+from stylobate.projections.rows import is_flat
 from stylobate.query.access.ownership import take_ownership
 from stylobate.query.errors import SqlError
 from stylobate.query.result import Description, Result
@@ -173,7 +174,7 @@ def _final_order(sql: str, columns: list[ColumnDef]) -> tuple[tuple[str, bool], 
         layout.parse(tokens)
     except SqlError:
         return ()
-    names = {column.name.lower() for column in columns if not pa.types.is_nested(column.type)}
+    names = {column.name.lower() for column in columns if is_flat(column.type)}
     is_plain = all((bare_name(text) or "").lower() in names for text, _ in layout.order_by)
     return layout.order_by if is_plain else ()
 

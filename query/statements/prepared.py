@@ -5,8 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from stylobate.errors import InputError
+from stylobate.format.ordinals import contiguous
 from stylobate.query.parsing import Prepared, prepare
+from stylobate.query.postgres.binary_values import to_binary
+from stylobate.query.postgres.parse_values import parse_binary
+from stylobate.query.postgres.types import pg_type_of
 from stylobate.query.result import Description, Result
 from stylobate.query.select.run import select
 from stylobate.query.statement import Statement, StatementParser
@@ -62,8 +68,20 @@ class Execute(Statement):
             values[index] = f"CAST(({values[index]}) AS {type_name})"
         if values:
             row = select(execution, f"SELECT {', '.join(values)}").read_all()
-            execution.parameters = [column[0].as_py() for column in row.columns]
+            execution.parameters = [_parameter(contiguous(column)) for column in row.columns]
         return named.prepared.statement
+
+
+def _parameter(array: pa.Array) -> object:
+    """As if a driver had sent it. Arrow's own Python value for a HUGEINT is its bytes."""
+    if not array[0].is_valid:
+        return None
+    if pa.types.is_struct(array.type):
+        return dict(zip(array.type.names, map(_parameter, array.flatten()), strict=True))
+    if pa.types.is_list(array.type) and pa.types.is_nested(array.type.value_type):
+        items = array.flatten()  # A driver would send these as JSON.
+        return [_parameter(items[at : at + 1]) for at in range(len(items))]
+    return parse_binary(to_binary(array, "UTC")[0].as_py(), pg_type_of(array.type))
 
 
 def _missing(name: str) -> InputError:

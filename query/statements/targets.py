@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.client.quoting import quote_name
-from stylobate.query.select.tables import ROW_ID_NAME, TARGET_SCHEMA
+from stylobate.projections.validation import ROW_ID_NAME
+from stylobate.query.select.tables import TARGET_SCHEMA
 from stylobate.query.tokens import TableName, Tokens
 from stylobate.query.writing import cast_sql, target_columns
 

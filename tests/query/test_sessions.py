@@ -126,6 +126,20 @@ def test_parameters_are_cast_as_duckdb_casts_them(database, oracle, zone):
         oracle.assert_same(database.run("FROM c"), "FROM c", note=type_)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("5::HUGEINT", "1::UHUGEINT << 127", "INTERVAL '14 months 1 day'", "'infinity'::DATE"),
+        *("DATE '0044-03-15 (BC)'", "TIME '24:00:00'", "0.1::FLOAT", "1.50", "[2::HUGEINT, NULL]"),
+        *("{'a': 3::HUGEINT, 'b': 'x'}", "'\\x00'::BLOB", "[[1], [2, 3]]", "NULL::INT"),
+    ],
+)
+def test_an_argument_of_execute_keeps_its_value(database, value):
+    database.run(f"CREATE TABLE v AS SELECT {value} AS x; PREPARE put AS INSERT INTO v VALUES ($1)")
+    database.run(f"EXECUTE put({value})")
+    assert database.rows("SELECT count(*) FROM v GROUP BY x") == [(2,)]
+
+
 def test_parameters_stay_values(database):
     text = "'); DROP TABLE t; -- $1 ?"
     database.run("INSERT INTO t VALUES ($2 + 1, $1)", text, 1)

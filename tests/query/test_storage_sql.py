@@ -215,3 +215,8 @@ def test_a_schema_reaches_the_table_behind_a_cte(database, schema):
 def test_a_default_may_spell_its_type_as_a_column_does(database):
     database.run("CREATE TABLE d (k INT, a INT[] DEFAULT [1]::ARRAY[INT])")
     assert database.rows("INSERT INTO d (k) VALUES (0) RETURNING a") == [([1],)]
+
+
+def test_a_querys_order_by_a_document_is_not_taken_for_the_sort_order(database):
+    database.run("CREATE TABLE d (doc VARIANT); INSERT INTO d VALUES ('1')")
+    assert database.rows("CREATE TABLE e AS FROM d ORDER BY doc; FROM e") == [("1",)]

@@ -26,10 +26,10 @@ def run_of(id_, row_count, partition=None):
 
 
 def planned(refs, merges_all=False):
-    plan = policy.plan_mergeout(
+    plans = policy.plan_mergeouts(
         Projection(ProjectionDef(), tuple(refs)), StoreOptions(), merges_all
     )
-    return [ref for run in plan.runs for ref in run.refs] if plan else []
+    return [ref for run in plans[0].runs for ref in run.refs] if plans else []
 
 
 @pytest.mark.parametrize(
@@ -56,8 +56,8 @@ def test_a_full_merge_of_too_many_runs_rewrites_few_rows_twice():
 def test_a_full_merge_waits_until_every_container_is_sorted():
     layout, unsorted = ProjectionDef(sort_order=(SortKey(1),)), run_of(9, 10)
     refs = tuple(replace(run_of(id_, 10), order=layout.order) for id_ in range(4))
-    assert policy.plan_mergeout(Projection(layout, refs), StoreOptions(), True)
-    assert not policy.plan_mergeout(Projection(layout, (*refs, unsorted)), StoreOptions(), True)
+    assert policy.plan_mergeouts(Projection(layout, refs), StoreOptions(), True)
+    assert not policy.plan_mergeouts(Projection(layout, (*refs, unsorted)), StoreOptions(), True)
 
 
 def test_partitions_are_never_merged_together():
@@ -216,3 +216,14 @@ def test_a_full_mergeout_ends_while_writes_go_on(rig, monkeypatch):
     monkeypatch.setattr(rig.mover.upkeep.journal, "run", run_and_write)
     rig.mover.mergeout()
     assert tasks == ["mergeout", "mergeout"]
+
+
+def test_small_merges_of_many_partitions_share_a_plan(rig, monkeypatch):
+    rig.create(partition_by=ID)
+    for _ in range(2):
+        rig.insert(sample(range(20)))
+    plan, calls = policy.plan_mergeouts, []
+    monkeypatch.setattr(policy, "plan_mergeouts", lambda *given: calls.append(0) or plan(*given))
+    rig.mover.mergeout()
+    assert (len(rig.refs()), len(calls)) == (20, 2)
+    assert rig.rows() == ordered(sample(range(20)) * 2)
