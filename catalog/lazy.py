@@ -1,7 +1,7 @@
 """A cached property for slow work, such as opening a container."""
 
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 Value = TypeVar("Value")
 
@@ -12,8 +12,9 @@ class lazy(cached_property[Value]):
     Threads that race may each do the work, but all get the same value.
     """
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:  # type: ignore[override]
-        if instance is None:
-            return super().__get__(instance, owner)
-        value: Value = vars(instance).setdefault(self.attrname, self.func(instance))
-        return value
+    if not TYPE_CHECKING:  # The inherited signatures hold.
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))

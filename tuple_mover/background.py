@@ -134,7 +134,8 @@ class Background:
 
     def _refresh_summaries(self) -> None:
         """Only a change to one of its tables can put a summary out of use, or mend it."""
-        tables, refreshed_as_of = self._store.log.current.tables, {}
+        tables = self._store.log.current.tables
+        refreshed_as_of: dict[int, object] = {}
         for table_id, table in tables.items():
             if held := [p.definition.summary for p in table.projections if p.definition.summary]:
                 joined = (tables.get(each.table_id) for one in held for each in one.dimensions)
