@@ -13,7 +13,9 @@ _KEY = "[A-Za-z0-9+/]{43}="
 _SALT = "(?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _VERIFIER = re.compile(rf"{MECHANISM}\$(\d{{4,7}}):({_SALT})\$({_KEY}):({_KEY})")
 _PASSWORD_CLAUSE = re.compile(
-    r"(\b(?:CREATE|ALTER)\s+(?:USER|ROLE)\b.{0,4096}?\bPASSWORD\b).*", re.IGNORECASE | re.DOTALL
+    r"""(\b(?:CREATE|ALTER) (?> \s*(?:(?:--|/\*).{0,4096}?)? \b(?:USER|ROLE)\b )  # Past comments.
+        .{0,4096}? \bPASSWORD\b).*""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
 
 
@@ -51,5 +53,7 @@ def without_password(sql: str) -> str:
 
     >>> without_password("alter user ann password 'it''s'")
     'alter user ann password ...'
+    >>> without_password("CREATE /* new */ USER ann PASSWORD 'x'")
+    'CREATE /* new */ USER ann PASSWORD ...'
     """
     return _PASSWORD_CLAUSE.sub(r"\1 ...", sql)

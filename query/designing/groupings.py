@@ -13,7 +13,7 @@ from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import COMPARISONS, TRUE, Input, Select, Term
 from stylobate.query.summaries import times
 from stylobate.query.summaries.defining import Definer, Star
-from stylobate.query.summaries.matching import Match
+from stylobate.query.summaries.matching import Restater
 from stylobate.scan.run import Declined
 
 _TESTS = ("and", "or", "not", "is null", "in", "between", *COMPARISONS)
@@ -29,7 +29,7 @@ def groupings_of(runner: Runner, select: Select, fact: Input) -> Iterator[Groupi
     for star in [alone, joined] if joined.links else [alone]:
         with suppress(Declined):
             for grouping in _Deriver(select, star, runner.constants).groupings():
-                Match(select, fact, grouping.summary, runner.tables, runner.constants)
+                Restater(select, fact, grouping.summary, runner.tables, runner.constants).match()
                 yield grouping
 
 

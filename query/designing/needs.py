@@ -20,6 +20,7 @@ from stylobate.query.execution import Execution
 from stylobate.query.rules.reader import read_select
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Input, Select
+from stylobate.query.rules.windows import split_windows
 from stylobate.query.select.analysis import analyse, nodes_of, parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.plan import plan
@@ -121,11 +122,14 @@ def _needs(execution: Execution, seen: Seen, table_id: int, first_row_count: int
 
 def _grouped_selects(execution: Execution, query: Query) -> Iterator[Select]:
     root = parse(execution.engine.database, query.sql)[0]["node"]
-    names = names_in(execution, query)
+    names = replace(names_in(execution, query), is_local=True)  # As the planner reads it.
     for node in nodes_of(root):
         if node.get("type") == "SELECT_NODE":
+            visible = names if node is root else names.within(root)
+            aliases = [output.get("alias", "") for output in node["select_list"]]
             with suppress(Declined):
-                select = read_select(node, names if node is root else names.within(root))
+                split = split_windows(node, visible, aliases)
+                select = split[1] if split else read_select(node, visible)
                 if select.keys is not None:
                     yield select
 

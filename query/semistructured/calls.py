@@ -9,6 +9,7 @@ from stylobate.query.semistructured.terms import Plain, Term, Variant
 from stylobate.query.semistructured.tree import (
     arguments,
     expression,
+    expression_text,
     function_name,
     with_arguments,
 )
@@ -32,6 +33,13 @@ def lower_call(call: Node, terms: Sequence[Term]) -> Term:
     nodes = [contexts.as_argument(name, terms, position) for position in range(len(terms))]
     if name in _CHOOSE_BY_ORDER and len(terms) > 1:
         nodes[1] = contexts.as_order_key(terms[1])
+    if first and name == "array_agg" and _is_sorted_set(call, first):
+        nodes[0] = expression("{'key': variant_order($1), 'value': $1}", first.sql())
+        present = "[e['value'] FOR e IN $1 IF e['value'] IS NOT NULL]"
+        collected = with_arguments(_ordered_by(call, nodes[0]), nodes)
+        return document(expression(f"variant_array(coalesce({present}, []))", collected))
+    if first and name in contexts.TAKES_TEXT and _is_sorted_set(call, first):
+        call = _ordered_by(call, nodes[0])
     if first and (name == "array_agg" or name in _CHOOSE):
         nodes[0] = first.sql()
         if name in ("lag", "lead") and len(terms) == 3:
@@ -40,6 +48,18 @@ def lower_call(call: Node, terms: Sequence[Term]) -> Term:
         present = "variant_array(list_filter(coalesce($1, []), lambda e: e IS NOT NULL))"
         return document(expression(present, node) if name == "array_agg" else node)
     return Plain(with_arguments(_with_field_names(call) if name == "struct_pack" else call, nodes))
+
+
+def _is_sorted_set(call: Node, variant: Variant) -> bool:
+    """`f(DISTINCT v ORDER BY v)`, where DuckDB wants both lowered to the very same expression."""
+    orders = call.get("order_bys", {}).get("orders", ()) if call.get("distinct") else ()
+    keys = [expression_text(order["expression"]) for order in orders]
+    return bool(keys) and keys == [expression_text(contexts.as_order_key(variant))]
+
+
+def _ordered_by(call: Node, key: Node) -> Node:
+    [order] = call["order_bys"]["orders"]
+    return call | {"order_bys": call["order_bys"] | {"orders": [order | {"expression": key}]}}
 
 
 def _extreme(call: Node, variant: Variant) -> Term:

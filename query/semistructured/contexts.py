@@ -9,6 +9,7 @@ from stylobate.format.types import HUGEINT, UHUGEINT, VARCHAR, sql_name
 from stylobate.format.variant.tokeniser import ARRAY, BIG, BOOLEAN, INTEGER, NULL, OBJECT
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured.facts import Facts
+from stylobate.query.semistructured.macros import MACROS
 from stylobate.query.semistructured.terms import Term, Variant
 from stylobate.query.semistructured.tree import ask, expression, function_name, sample_value
 
@@ -17,8 +18,14 @@ _HUGEINT_MAX = 2**127 - 1
 _WIDE_INTEGERS = (pa.int64(), pa.uint64())
 _TIMESTAMP = pa.timestamp("us")
 # For functions that take any type, but mean little on JSON text.
-_TAKES_TEXT = {"||", "concat", "concat_ws", "format", "printf", "string_agg", "listagg"}
-_TAKES_NUMBERS = {"greatest", "least", "median", "quantile", "quantile_cont", "quantile_disc"}
+TAKES_TEXT = {
+    "||", "concat", "concat_ws", "format", "group_concat", "listagg", "printf", "quote_ident",
+    "string_agg",
+}  # fmt: skip
+_TAKES_NUMBERS = {
+    "approx_percentile", "greatest", "least", "median", "quantile", "quantile_cont",
+    "quantile_disc",
+}  # fmt: skip
 
 
 def read_as(term: Term, type_: pa.DataType) -> Node:
@@ -110,8 +117,12 @@ def as_argument(function: str, terms: Sequence[Term], position: int) -> Node:
     variant = terms[position]
     if not isinstance(variant, Variant):
         return variant.sql()
-    if function in _TAKES_TEXT:
+    if function in TAKES_TEXT or (function in MACROS and position < 2):  # Subject and pattern.
         return variant.read(VARCHAR)
+    if function in MACROS:
+        return variant.read(variant.scalar_type() or VARCHAR)
+    if (function, position) == ("strftime", 0):  # It also takes its format first.
+        return variant.read(_TIMESTAMP)
     if function in ("+", "-") and any(_is_temporal(other.type()) for other in typed_terms(terms)):
         return variant.read(_TIMESTAMP)
     taken = _parameter_types().get((function, position), set())

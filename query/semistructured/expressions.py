@@ -15,6 +15,7 @@ from stylobate.query.semistructured import contexts, tree
 from stylobate.query.semistructured.calls import lower_call
 from stylobate.query.semistructured.facts import Facts
 from stylobate.query.semistructured.functions import (
+    CONSTRUCTORS,
     FUNCTIONS,
     document,
     get,
@@ -23,7 +24,13 @@ from stylobate.query.semistructured.functions import (
     stored_contains,
 )
 from stylobate.query.semistructured.scopes import NeedsWholeRows, Scope
-from stylobate.query.semistructured.sources import LoweredQuery, Output, QuerySource, Source
+from stylobate.query.semistructured.sources import (
+    LoweredQuery,
+    Output,
+    QuerySource,
+    Source,
+    shown_by_star,
+)
 from stylobate.query.semistructured.syntax import KEY_FUNCTION
 from stylobate.query.semistructured.terms import (
     Carried,
@@ -207,7 +214,11 @@ class Expressions:
 
     def _function(self, node: Node) -> Term:
         name = tree.function_name(node)
-        terms = [self.term(argument) for argument in tree.arguments(node)]
+        operands = tree.arguments(node)
+        if name in CONSTRUCTORS and [each["class"] for each in operands] == ["STAR"]:
+            terms = self._spread(name, operands[0])
+        else:
+            terms = [self.term(operand) for operand in operands]
         if name in FUNCTIONS and (term := FUNCTIONS[name](name, terms)) is not None:
             return term
         if name == "struct_extract" and len(terms) == 2 and isinstance(terms[0], StoredValue):
@@ -219,6 +230,19 @@ class Expressions:
         return lower_call(self._clauses(node), terms)
 
     _window = _function
+
+    def _spread(self, function: str, star: Node) -> list[Term]:
+        """The columns of `*` or `t.*` as arguments; for an object, each after its name."""
+        qualifier = star.get("relation_name")
+        sources = self.scope.starred(qualifier)
+        is_plain = not any(key.endswith(("_list", "expr")) for key in star)
+        if not (sources and is_plain) or any(source.is_open for source in sources):
+            raise UnsupportedError(f"{function} cannot take this *; list the columns")
+        return [
+            term
+            for name, value in shown_by_star(sources, qualifier)
+            for term in ([Plain(tree.constant(name)), value] if "object" in function else [value])
+        ]
 
     def _clauses(self, call: Node) -> Node:
         """The call with all but its arguments lowered."""

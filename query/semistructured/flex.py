@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from stylobate.catalog.definitions import ColumnDef, TableDef
 from stylobate.errors import InputError
+from stylobate.format.container import Container
 from stylobate.format.steps import Mark, Path, path_text
 from stylobate.format.types import VARCHAR, VARIANT, sql_name
 from stylobate.format.variant.tokeniser import BIG, DOUBLE, INTEGER
@@ -37,6 +38,7 @@ from stylobate.query.statements.delete_update import Matching, Update
 from stylobate.query.statements.targets import Target
 from stylobate.query.tokens import TableName, Tokens
 from stylobate.query.writing import insert_rows
+from stylobate.scan.request import TRUE
 from stylobate.scan.survey import census_of, profile_at
 from stylobate.scan.variant_casts import natural_type
 
@@ -82,7 +84,7 @@ def _flex_table(execution: Execution, name: str | None) -> TableDef:
     return table
 
 
-def _census(execution: Execution, table: TableDef, column: ColumnDef) -> Census:
+def _stored_census(execution: Execution, table: TableDef, column: ColumnDef) -> Census:
     total: Census = Counter()
     for container in whole_containers(TableRelation(execution, table)):
         execution.cancel.check()
@@ -90,16 +92,24 @@ def _census(execution: Execution, table: TableDef, column: ColumnDef) -> Census:
     return total
 
 
+def _live_census(relation: TableRelation, column: ColumnDef) -> Census:
+    """Without the deleted rows, which containers still hold."""
+    census: Census = Counter()
+    for batch in relation.read((column.scan_column,), TRUE):
+        census.update(census_of(Container.in_memory({column.id: batch[0]}), column.id))
+    return census
+
+
 def _key_types(execution: Execution, table: TableDef) -> list[tuple[Path, int, pa.DataType]]:
     """Each path outside arrays, how many documents have it, and its type; the commonest first."""
-    documents = table.column(DOCUMENT_COLUMN)
+    relation, documents = TableRelation(execution, table), table.column(DOCUMENT_COLUMN)
     counts: Counter[Path] = Counter()
     kinds: dict[Path, frozenset[int]] = {}
-    for (path, kind, _), count in _census(execution, table, documents).items():
+    for (path, kind, _), count in _live_census(relation, documents).items():
         if path and Mark.EACH not in path:
             counts[path] += count
             kinds[path] = kinds.get(path, frozenset()) | {kind}
-    containers = whole_containers(TableRelation(execution, table))
+    containers = whole_containers(relation)
 
     def type_of(path: Path) -> pa.DataType:
         if BIG in kinds[path] or {INTEGER, DOUBLE} <= kinds[path]:  # Then their size matters.
@@ -148,7 +158,7 @@ def materialize_columns(execution: Execution, name: str | None, limit: str | Non
 def _path_rows(execution: Execution) -> Iterator[tuple[object, ...]]:
     for table in filter(partial(execution.allows, "SELECT"), execution.view.tables()):
         for column in (column for column in table.columns if column.type == VARIANT):
-            census = _census(execution, table, column)
+            census = _stored_census(execution, table, column)
             for path, kind in dict.fromkeys(entry[:2] for entry in census):
                 shredded = census[path, kind, True]
                 count = shredded + census[path, kind, False]

@@ -56,8 +56,7 @@ class FromClause:
 
     def _pivot(self, node: Node) -> Node:
         """It takes all of its source's columns, which are out of scope after it."""
-        everything = tree.parse_select("SELECT * FROM t") | {"from_table": node["source"]}
-        inner = FromClause(self._queries, everything, Scope(self._scope))
+        inner = FromClause(self._queries, tree.select_all(node["source"]), Scope(self._scope))
         node = node | {"source": inner._reference(node["source"])}
         inner._expressions.take_whole_rows()
         return lower_pivot(node, inner._expressions)
@@ -107,8 +106,7 @@ class FromClause:
             self._queries.tables.append((node, source))
         elif isinstance(found, Shape) and found.has_paths:
             bare = {key: part for key, part in node.items() if key != "column_name_alias"}
-            everything = tree.parse_select("SELECT * FROM t") | {"from_table": bare}
-            return self._subquery(tree.subquery_reference(everything, alias, renames))
+            return self._subquery(tree.subquery_reference(tree.select_all(bare), alias, renames))
         elif isinstance(found, Shape):
             names = [*renames, *found.names[len(renames) :]]
             columns = zip(names, found.columns, strict=False)

@@ -83,13 +83,17 @@ def get(variant: Variant, step: Term) -> Variant:
     return document(expression("variant_get($1, variant_step($2))", *nodes))
 
 
+def steps_of(text: str) -> tuple[str | int, ...]:
+    if (steps := parse_path(text)) is None:
+        raise InputError(f"'{text}' is not a path such as a.b[0]", "22023")
+    return steps
+
+
 def get_path(variant: Variant, path: Term) -> Variant:
     text = None if path.is_variant else constant_value(path.sql())
     if not isinstance(text, str):
         return document(expression("variant_get($1, $2)", variant.sql(), _argument(path, "t")))
-    if (steps := parse_path(text)) is None:
-        raise InputError(f"'{text}' is not a path such as a.b[0]", "22023")
-    for step in steps:
+    for step in steps_of(text):
         variant = variant.step(step)
     return variant
 
@@ -121,11 +125,14 @@ def _contains(name: str, terms: Sequence[Term]) -> Term | None:
     first, second = terms
     if not (first.is_variant or second.is_variant):
         return stored_contains(name, first, second)
-    if name in ("contains", "map_contains") or _is_list(first):
+    is_scalar = not isinstance(first, Variant) or first.scalar_type() is not None
+    if name == "map_contains" or _is_list(first) or (name == "contains" and is_scalar):
         return None
     # Snowflake's ARRAY_CONTAINS has the array second, and DuckDB's has it first.
     is_array_second = second.is_variant and name == "array_contains"
     template = "list_contains([variant_order(e) FOR e IN variant_elements($1)], variant_order($2))"
+    if name == "contains":  # And IN: an array has elements, and anything else has text.
+        template = f"coalesce({template}, contains(variant_text($1), variant_text($2)))"
     return _Mapped("vv", template, pa.bool_())(name, terms[::-1] if is_array_second else terms)
 
 
@@ -193,11 +200,14 @@ def _map_size(name: str, terms: Sequence[Term]) -> Term:
 
 
 def _apply(name: str, terms: Sequence[Term]) -> Term:
-    """APPLY_MIN and the like. The elements of a VARIANT are taken as numbers."""
+    """APPLY_MIN and the like. A VARIANT's elements are numbers, unless all are stored strings."""
     check_count(name, terms, 1, 1)
     aggregate, node = name.removeprefix("apply_"), terms[0].sql()
-    if terms[0].is_variant:
-        value = "nullif(e::VARCHAR, 'null')" if aggregate == "count" else "TRY_CAST(e AS DOUBLE)"
+    if isinstance(terms[0], Variant):
+        value = "variant_text(e)"
+        is_text = aggregate in ("min", "max") and terms[0].step(Mark.EACH).scalar_type() == VARCHAR
+        if aggregate != "count" and not is_text:
+            value = f"TRY_CAST({value} AS DOUBLE)"
         node = expression(f"[{value} FOR e IN variant_elements($1)]", node)
     return Plain(expression(f"list_{aggregate}($1)", node))
 
@@ -262,6 +272,10 @@ SHARED_FUNCTIONS: dict[str, Function] = {
     "array_slice": _for_variants(_Mapped("vii", f"variant_slice({_ELEMENTS}, $2, $3)")),
     "array_to_string": _for_variants(_Mapped("vt", f"variant_join({_ELEMENTS}, $2)", VARCHAR)),
 }
+CONSTRUCTORS: dict[str, Function] = {
+    **dict.fromkeys(("object_construct", "object_construct_keep_null"), _object_construct),
+    **dict.fromkeys(("array_construct", "array_construct_compact"), _array_construct),
+}
 OWN_FUNCTIONS: dict[str, Function] = {
     "parse_json": _Mapped("t", "variant_parse($1)"),
     "try_parse_json": _Mapped("t", "variant_canonical($1)"),
@@ -275,15 +289,12 @@ OWN_FUNCTIONS: dict[str, Function] = {
         for name, (labels, _) in _TYPES.items()
     },
     **{f"as_{name}": _as_type for name in _TYPES},
-    "object_construct": _object_construct,
-    "object_construct_keep_null": _object_construct,
+    **CONSTRUCTORS,
     "object_insert": _Mapped(
         "vtvb", "variant_put(variant_members($1), $2, $3, $4)", None, (False,)
     ),
     "object_keys": _Mapped("v", "variant_array([to_json(m.key) FOR m IN variant_members($1)])"),
     "array_size": _size,
-    "array_construct": _array_construct,
-    "array_construct_compact": _array_construct,
     "array_compact": _array_compact,
     "array_insert": _Mapped(
         "viv", f"CASE WHEN $2 IS NOT NULL THEN variant_insert({_ELEMENTS}, $2, $3) END"

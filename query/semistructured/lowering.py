@@ -32,7 +32,7 @@ from stylobate.query.semistructured.select_list import EXPANDING_FUNCTIONS
 from stylobate.query.semistructured.sources import TableSource
 from stylobate.query.semistructured.syntax import respell
 from stylobate.query.semistructured.tree import NeedsLiterals
-from stylobate.query.semistructured.unnested import with_paths
+from stylobate.query.semistructured.unnested import UnnestedRelation
 from stylobate.query.tokens import TableName, token_at
 from stylobate.scan.request import Column
 from stylobate.scan.unnesting import Level
@@ -73,7 +73,11 @@ def lower(execution: Execution, sql: str) -> Lowered | None:
     for name, (stored, columns, levels) in plan.tables.items():
         relation = facts.relation(stored)
         assert isinstance(relation, TableRelation)
-        relations[name] = with_paths(relation, columns, levels)
+        relations[name] = (
+            UnnestedRelation(relation, columns, levels)
+            if levels
+            else TableRelation(execution, relation.table, columns)
+        )
     return Lowered(plan.sql or sql, relations) if plan.sql or relations else None
 
 

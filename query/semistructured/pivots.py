@@ -90,7 +90,7 @@ def _statement(node: Node) -> str:
         values = listed(entry["star_expr"] for entry in pivot["entries"])
         column = f"({listed(pivot['pivot_expressions'])})"
         columns.append(column if _is_open(pivot) else f"{column} IN ({values})")
-    source = as_sql(tree.parse_select("SELECT * FROM t") | {"from_table": node["source"]})
+    source = as_sql(tree.select_all(node["source"]))
     groups = ", ".join(map(quote_name, node.get("groups", ())))
     return (
         f"(PIVOT {source.removeprefix('SELECT * FROM ')} ON {', '.join(columns)}"

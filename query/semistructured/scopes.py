@@ -35,6 +35,10 @@ class Scope:
     def source(self, alias: str) -> Source | None:
         return next((each for each in self.sources if each.alias.lower() == alias.lower()), None)
 
+    def starred(self, qualifier: str | None) -> list[Source]:
+        """The sources of `*`, or of `qualifier.*`."""
+        return [each for each in self.sources if not qualifier or each is self.source(qualifier)]
+
     def resolve(self, names: list[str], whole_rows: bool) -> tuple[Term, list[str]] | None:
         """The column that a dotted name starts with, and the names left over."""
         for scope in self.chain():

@@ -12,7 +12,7 @@ from stylobate.query.semistructured import tree
 from stylobate.query.semistructured.contexts import is_aggregate
 from stylobate.query.semistructured.expressions import Expressions
 from stylobate.query.semistructured.functions import check_count, document
-from stylobate.query.semistructured.sources import Output, Source
+from stylobate.query.semistructured.sources import Output, Source, shown_by_star
 from stylobate.query.semistructured.syntax import restore_paths
 from stylobate.query.semistructured.terms import Plain, Term, location_of
 from stylobate.query.semistructured.tree import Typed, expression
@@ -98,9 +98,9 @@ class SelectList:
         return items, outputs, is_open
 
     def _star(self, item: Node) -> tuple[Node, list[Output], bool]:
-        scope, qualifier = self._expressions.scope, item.get("relation_name")
+        qualifier = item.get("relation_name")
         star = tree.map_operands(item, self._expressions.sql)
-        sources = [s for s in scope.sources if not qualifier or s is scope.source(qualifier)]
+        sources = self._expressions.scope.starred(qualifier)
         self._stars.append((star, sources))
         excluded = [*item.get("exclude_list", ())]
         excluded += [entry["column"] for entry in item.get("qualified_exclude_list", ())]
@@ -110,10 +110,8 @@ class SelectList:
         }
         shown = [
             Output(name, replaced.get(name.lower(), term))
-            for source in sources
-            for name, term in source.outputs()
+            for name, term in shown_by_star(sources, qualifier)
             if name.lower() not in map(str.lower, excluded)
-            and not (name.lower() in source.merged and not qualifier)
         ]
         if qualifier and not sources:  # A struct's fields.
             self._expressions.term(tree.column_reference(qualifier)).sql()
@@ -126,8 +124,8 @@ class SelectList:
         check_count(name, operands, 1, 1)
         term = self._expressions.term(operands[0])
         type_, node = term.type(), term.sql()
-        if name == "mapitems" or (type_ is not None and pa.types.is_map(type_)):
-            is_map = type_ is not None and pa.types.is_map(type_)
+        is_map = type_ is not None and pa.types.is_map(type_)
+        if name == "mapitems" or is_map:
             if is_map:
                 entries = expression("map_entries($1)", node)
             else:

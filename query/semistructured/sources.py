@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -70,6 +71,15 @@ class Source:
         return None
 
 
+def shown_by_star(sources: list[Source], qualifier: str | None) -> list[Output]:
+    return [
+        output
+        for source in sources
+        for output in source.outputs()
+        if qualifier or output.name.lower() not in source.merged
+    ]
+
+
 def referring_term(node: Node, term: Term) -> Term:
     """A reference to a column that holds this term's value."""
     return Document(Typed(node, JSON)) if term.is_variant else Plain(Typed(node, term.type))
@@ -90,6 +100,8 @@ class TableSource(Source):
         located = (Output(c.name, stored_term(Location(self, c))) for c in self.columns)
         super().__init__(alias, located)
         self._declared = shape.columns
+        self._names = {column: column.name for column in self.columns}
+        self._taken = {column.name.lower() for column in self.columns}
 
     @property
     def is_changed(self) -> bool:
@@ -118,7 +130,8 @@ class TableSource(Source):
         if not terms and not self._outputs:
             terms = [stored_term(Location(self, documents))]
         added = [Output(term.sql()["column_names"][-1], term) for term in terms]
-        self.hidden = [name for name in self.hidden if name not in dict(added)]
+        shown = dict(added)
+        self.hidden = [name for name in self.hidden if name not in shown]
         places = {name: place for place, (name, _) in enumerate([*self._outputs, *added])}
         self.columns.sort(key=lambda column: places.get(column.name, len(places)))
         return [*self._outputs, *added]
@@ -147,10 +160,12 @@ class TableSource(Source):
             if (path, type_) != (whole.location.path, whole.type()):
                 return Carried(whole, whole.sql()).provide(column, path, type_)
         wanted = replace(column, type=type_, path=path)
-        if wanted not in self.columns:
-            self.columns.append(replace(wanted, name=self._free_name(wanted)))
-            self.hidden.append(self.columns[-1].name)
-        return column_reference(self.alias, self.columns[self.columns.index(wanted)].name)
+        if wanted not in self._names:
+            name = self._names[wanted] = self._free_name(wanted)
+            self._taken.add(name.lower())
+            self.columns.append(replace(wanted, name=name))
+            self.hidden.append(name)
+        return column_reference(self.alias, self._names[wanted])
 
     def profile(self, column: Column, path: Path) -> Profile:
         return self._facts.profile(self.name, replace(column, path=path))
@@ -189,9 +204,10 @@ class TableSource(Source):
             is_own = column.type == flex_term(Location(self, self._documents, column.path)).type()
             name = column.path[0] if is_own and isinstance(column.path[0], str) else name
         name = name.replace("\0", " ") or "_"
-        taken = {DOCUMENT_COLUMN if column.path else "", *(c.name.lower() for c in self.columns)}
-        numbered = (f"{name}_{number}" for number in range(1, len(taken) + 1))
-        return next(free for free in (name, *numbered) if free.lower() not in taken)
+        free, numbers = name, itertools.count(1)
+        while free.lower() in self._taken or (column.path and free.lower() == DOCUMENT_COLUMN):
+            free = f"{name}_{next(numbers)}"
+        return free
 
 
 @dataclass(slots=True)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from stylobate.client.quoting import quote_text
 from stylobate.format.steps import path_text
+from stylobate.query.select.binding import edited
 from stylobate.query.tokens import Token, tokenize
 
 KEY_FUNCTION = "__key__"
 
 _CANDIDATE = re.compile(
     r"""(?<![\s:]):(?:[^\W\d]|")|\b(?:flatten|regexp|rlike|variant|within|explode|mapitems)\b"""
-    r"""|\barray\s*\[\s*(?:[^\W\d]|")|\bmap\s*<""",
+    r"""|\barray\s*\[\s*(?:[^\W\d]|")|\bmap\s*<|_construct\w*\s*\(\s*\*""",
     re.IGNORECASE,
 )
 _RESPELT_KEY = re.compile(rf"""\[{KEY_FUNCTION}\('((?:[^']|'')*)'\)\]""")
@@ -65,11 +66,8 @@ class _Respeller:
         self._edits: dict[int, str] = {}  # New text, by the token's place.
 
     def text(self) -> str:
-        pieces, position = [], 0
-        for index, text in sorted(self._edits.items()):
-            pieces += [self._sql[position : self._tokens[index].start], text]
-            position = self._tokens[index].end
-        return "".join([*pieces, self._sql[position:]])
+        changed = ((self._tokens[index], text) for index, text in self._edits.items())
+        return edited(self._sql, {token.start: (token.end, text) for token, text in changed})
 
     def find_edits(self) -> bool:
         """Also true if the text casts to VARIANT, which needs lowering but no respelling."""
@@ -132,6 +130,9 @@ class _Respeller:
             end = self._closer(index + 1)
             if (self._key(end + 1), self._key(end + 2)) == ("OVER", "("):  # As Vertica has it.
                 self._erase(end + 1, self._closer(end + 2))
+        elif key.startswith(("OBJECT_CONSTRUCT", "ARRAY_CONSTRUCT")) and following == "(":
+            if (self._key(index + 2), self._key(index + 3)) == ("*", ")"):
+                self._edits[index + 2] = "COLUMNS(*)"  # DuckDB's parser drops a bare star.
         elif key == "ARRAY_AGG" and following == "(":
             end = self._closer(index + 1)
             if [self._key(end + step) for step in (1, 2, 3)] == ["WITHIN", "GROUP", "("]:

@@ -92,6 +92,10 @@ def select_from(template: str, subquery: Node, *operands: Node) -> Node:
     return select
 
 
+def select_all(reference: Node) -> Node:
+    return parse_select("SELECT * FROM t") | {"from_table": reference}
+
+
 def subquery_reference(query: Node, alias: str, column_names: list[str]) -> Node:
     names = {"alias": alias, "column_name_alias": column_names}
     return {"type": "SUBQUERY", "subquery": {"node": query}, **names}

@@ -12,15 +12,14 @@ import numpy as np
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous
-from stylobate.format.steps import parse_path
 from stylobate.format.types import JSON, VARCHAR, conform, sql_name
 from stylobate.format.variant.buffers import lists_from, spread
 from stylobate.format.variant.parsed import Parsed
 from stylobate.format.variant.tape import parse, try_parse
 from stylobate.format.variant.tokeniser import ARRAY, OBJECT
 from stylobate.format.variant.walks import flatten
+from stylobate.query.semistructured.functions import steps_of
 from stylobate.query.semistructured.macros import HELPERS
 from stylobate.query.semistructured.regexp_groups import group_edges
 
@@ -44,9 +43,7 @@ def _get(documents: pa.Array, paths: pa.Array) -> pa.Array:
     coded = paths.dictionary_encode()
     codes = coded.indices.fill_null(-1).to_numpy()
     for code, text in enumerate(coded.dictionary.to_pylist()):
-        if (path := parse_path(text)) is None:
-            raise InputError(f"'{text}' is not a path such as a.b[0]", "22023")
-        found[codes == code] = tape.follow(tape.roots[codes == code], path)
+        found[codes == code] = tape.follow(tape.roots[codes == code], steps_of(text))
     return Parsed(tape, found).json()
 
 

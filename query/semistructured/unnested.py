@@ -1,4 +1,4 @@
-"""The relations that lowered queries read: stored tables with paths as columns."""
+"""A stored table, read with a row for each element of an array in it."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -11,9 +11,13 @@ from stylobate.scan.unnesting import Level, unnest
 
 
 class UnnestedRelation(TableRelation):
-    """A row for each element of an array. Only `route` knows them, not the table's snapshot."""
+    """Only `route` knows these rows, not the table's snapshot."""
 
-    levels: tuple[Level, ...]
+    def __init__(
+        self, stored: TableRelation, columns: tuple[Column, ...], levels: tuple[Level, ...]
+    ) -> None:
+        super().__init__(stored.execution, stored.table, columns)
+        self.levels = levels
 
     @property
     def version(self) -> Hashable | None:
@@ -31,14 +35,3 @@ class UnnestedRelation(TableRelation):
         predicate = And(tuple(filter(is_of_rows, conjuncts(request.predicate))))
         route = super().route(ScanRequest(columns, predicate))
         return replace(route, sources=[unnest(source, self.levels) for source in route.sources])
-
-
-def with_paths(
-    stored: TableRelation, columns: tuple[Column, ...], levels: tuple[Level, ...]
-) -> TableRelation:
-    relation = (UnnestedRelation if levels else TableRelation)(
-        stored.execution, stored.table, columns
-    )
-    if isinstance(relation, UnnestedRelation):
-        relation.levels = levels
-    return relation

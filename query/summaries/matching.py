@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -38,33 +38,21 @@ _BLIND_TO_SIGN = ("in", "between", "is null", *COMPARISONS)
 _numbers = itertools.count()  # Each match's input has a name of its own.
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class Match:
-    """Raises `Declined` if there is none. It keeps nothing of one run, so it can be cached."""
+    """It keeps nothing of one run, so it can be cached."""
 
-    def __init__(
-        self,
-        select: Select,
-        fact: Input,
-        summary: Summary,
-        tables: Mapping[str, TableRelation],
-        constants: Constants,
-    ) -> None:
-        restater = _Restater(select, fact, summary, tables, constants)
-        self.input = restater.input
-        self.inputs = restater.inputs()
-        self.where, self.bounds = restater.conditions()
-        self.bucket = restater.bucket_of(self.bounds[0].column) if self.bounds else None
-        self.rows: Select | None = None  # The whole select, if it does not aggregate.
-        self.keys = [restater.term(key) for key in dict.fromkeys(select.keys or ())]
-        self.measures = [restater.measure(measure) for measure in select.measures]
-        if select.keys is None:
-            order = [replace(each, term=restater.term(each.term)) for each in select.order]
-            outputs = [restater.term(term) for term in select.outputs]
-            self.rows = replace(select, outputs=outputs, order=order, origin=None)
-        # The groups that it gives of whole units of time, and which of the select's terms they are.
-        self.groups = Select(self.inputs, self.where, self.keys, [], [*self.keys, *self.measures])
-        self.terms = [*dict.fromkeys(select.keys or ()), *select.measures]
-        self.assumed = restater.speller.assumed
+    input: Input  # The summary.
+    inputs: list[Input]  # It, and the tables that it does not cover.
+    where: list[Term]
+    bounds: list[times.Bound]  # On a time of which it keeps only whole units,
+    bucket: tuple[Term, str] | None  # in this key and of this length.
+    keys: list[Term]
+    measures: list[Term]
+    groups: Select  # Gives the keys and measures,
+    terms: list[Term]  # which stand for these of the select's.
+    rows: Select | None  # The whole select, if it does not aggregate.
+    assumed: dict[Term, Term]  # The values of parameters that it depends on.
 
     def holds(self, constants: Constants) -> bool:
         return all(constants.settled(term) == value for term, value in self.assumed.items())
@@ -78,7 +66,7 @@ class Miss(Declined):
         self.is_final = is_final
 
 
-class _Restater:
+class Restater:
     def __init__(
         self,
         select: Select,
@@ -91,18 +79,35 @@ class _Restater:
         self._tables, self._constants = tables, constants
         self._where = list(select.where)
         self._covered = {fact: tables[str(fact.source)]}
-        self.speller = Speller(self._covered, constants)
+        self._speller = Speller(self._covered, constants)
         for dimension in summary.dimensions:
             self._cover(dimension)
-        self.input = Input(f"\0summary {next(_numbers)}", [each.type for each in summary.columns])
-        columns = {each.sql: self.input.column(i) for i, each in enumerate(summary.columns)}
+        self._input = Input(f"\0summary {next(_numbers)}", [each.type for each in summary.columns])
+        columns = {each.sql: self._input.column(i) for i, each in enumerate(summary.columns)}
         self._keys = {key.sql: columns[key.sql] for key in summary.keys}
         self._measures = {measure.sql: columns[measure.sql] for measure in summary.measures}
         others = (each for each in select.inputs if each not in self._covered)
         self._others = {each: replace(each, on=[]) for each in others}
 
+    def match(self) -> Match:
+        """Like the constructor, it raises `Declined` if there is none."""
+        select, inputs, rows = self._select, self._inputs(), None
+        where, bounds = self._conditions()
+        bucket = self._bucket_of(bounds[0].column) if bounds else None
+        own_keys = list(dict.fromkeys(select.keys or ()))
+        keys, measures = list(map(self._term, own_keys)), list(map(self._measure, select.measures))
+        if select.keys is None:
+            order = [replace(each, term=self._term(each.term)) for each in select.order]
+            outputs = list(map(self._term, select.outputs))
+            rows = replace(select, outputs=outputs, order=order, origin=None)
+        groups = Select(inputs, where, keys, [], [*keys, *measures])
+        terms, assumed = [*own_keys, *select.measures], self._speller.assumed
+        return Match(
+            self._input, inputs, where, bounds, bucket, keys, measures, groups, terms, rows, assumed
+        )
+
     def _miss(self, reason: str) -> Miss:
-        return Miss(reason, is_final=not self.speller.assumed)
+        return Miss(reason, is_final=not self._speller.assumed)
 
     def _cover(self, dimension: Dimension) -> None:
         """Find the input that is joined as the dimension is."""
@@ -117,21 +122,21 @@ class _Restater:
             texts = {term: speller.text(term, with_parameters=False) for term in terms}
             given, wanted = set(texts.values()), set(dimension.conditions)
             if given == wanted or (given > wanted and not dimension.is_left):
-                self._covered[each], self.speller = table, speller
+                self._covered[each], self._speller = table, speller
                 if not dimension.is_left:
                     self._where = [term for term in terms if texts[term] not in wanted]
                 return
         raise self._miss("the query does not join the same tables in the same way")
 
-    def inputs(self) -> list[Input]:
+    def _inputs(self) -> list[Input]:
         for old, new in self._others.items():
-            new.on = [self.term(term) for term in old.on]
-        return [self.input, *self._others.values()]
+            new.on = [self._term(term) for term in old.on]
+        return [self._input, *self._others.values()]
 
-    def conditions(self) -> tuple[list[Term], list[times.Bound]]:
+    def _conditions(self) -> tuple[list[Term], list[times.Bound]]:
         """What is left to filter, and the bounds on a time of which it keeps only whole units."""
         own = {sql: sql for sql in self._summary.conditions}
-        met = {term: self.speller.find(term, own) for term in self._where} if own else {}
+        met = {term: self._speller.find(term, own) for term in self._where} if own else {}
         if missing := own.keys() - met.values():
             raise self._miss(f"it holds only the rows where {self._labelled(min(missing))}")
         where: list[Term] = []
@@ -140,27 +145,27 @@ class _Restater:
             if (bound := self._as_bound(term)) and (not bounds or bounds[0].column == bound.column):
                 bounds.append(bound)
             else:
-                where.append(self.term(term))
+                where.append(self._term(term))
         return where, bounds
 
     def _as_bound(self, term: Term) -> times.Bound | None:
         bound = times.as_bound(term, self._constants)
         if bound is None or not self._summary.measures or self._key(bound.column):
             return None
-        return bound if self.bucket_of(bound.column) else None
+        return bound if self._bucket_of(bound.column) else None
 
     def _buckets(self, column: Term) -> list[Bucket]:
-        operand = self.speller.operand(column)
+        operand = self._speller.operand(column)
         return [bucket for bucket in self._summary.buckets if bucket.operand == operand]
 
-    def bucket_of(self, column: Term) -> tuple[Term, str] | None:
+    def _bucket_of(self, column: Term) -> tuple[Term, str] | None:
         """The key that cuts a column most finely, and its unit."""
         return next(((self._keys[b.key.sql], b.unit) for b in self._buckets(column)), None)
 
     def _key(self, term: Term) -> Term | None:
-        return self.speller.find(term, self._keys)
+        return self._speller.find(term, self._keys)
 
-    def term(self, term: Term) -> Term:
+    def _term(self, term: Term) -> Term:
         if (restated := self._restated(term, tells_zeros=False)) is None:
             raise self._miss(f"its keys do not give {self._describe(term)}")
         return restated
@@ -202,22 +207,22 @@ class _Restater:
                 return Term(term.kind, term.name, *args)
         return None
 
-    def measure(self, term: Term) -> Term:
+    def _measure(self, term: Term) -> Term:
         """An aggregate of the summary's rows."""
         (function, is_distinct), (kept, *operands) = term.name, term.args
         if not self._measures:
-            return Term("aggregate", term.name, *map(self.term, term.args))
+            return Term("aggregate", term.name, *map(self._term, term.args))
         if function in UNMERGEABLE:
             raise self._miss(f"{function} needs the rows themselves")
         rollup = "sum_of_counts" if function == "count" else function
-        if stored := self.speller.find(term, self._measures):
+        if stored := self._speller.find(term, self._measures):
             return aggregate(rollup, stored)
         unfiltered = Term("aggregate", term.name, TRUE, *operands)
-        if kept != TRUE and (stored := self.speller.find(unfiltered, self._measures)):
-            return aggregate(rollup, stored, filter=self.term(kept))
+        if kept != TRUE and (stored := self._speller.find(unfiltered, self._measures)):
+            return aggregate(rollup, stored, filter=self._term(kept))
         if (operand := self._restated(operands[0], tells_zeros=False)) is None:
             raise self._miss(f"it does not hold {self._describe(term)}")
-        kept, row_count = self.term(kept), next(iter(self._measures.values()))
+        kept, row_count = self._term(kept), next(iter(self._measures.values()))
         if is_distinct or function in ("min", "max"):
             return Term("aggregate", term.name, kept, operand)
         if function == "count":
@@ -228,10 +233,10 @@ class _Restater:
         return aggregate("sum", Term("call", "*", operand, row_count), filter=kept)
 
     def _describe(self, term: Term) -> str:
-        text = self.speller.text(term, with_parameters=False).replace(UNKNOWN, "?")
+        text = self._speller.text(term, with_parameters=False).replace(UNKNOWN, "?")
         return self._labelled(text)
 
     def _labelled(self, sql: str) -> str:
-        operands = (*self._summary.operands, *self.speller.operands.values())
+        operands = (*self._summary.operands, *self._speller.operands.values())
         tables = [relation.table for relation in self._covered.values()]
         return Summary(operands, ()).labeller(tables)(sql)

@@ -17,7 +17,7 @@ from stylobate.query.rules.stages import Derived, Stage
 from stylobate.query.rules.terms import TRUE, Input, Select, Term, columns_in
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries import times
-from stylobate.query.summaries.matching import Match, Miss
+from stylobate.query.summaries.matching import Match, Miss, Restater
 from stylobate.query.summaries.relation import SummaryRelation, why_unusable
 from stylobate.query.summaries.spelling import is_plain
 from stylobate.scan.request import Aggregate, And, ScanRequest, rolled_up
@@ -106,7 +106,7 @@ def _match(
         return why
     if found is None or not found.holds(runner.constants):
         try:
-            found = Match(select, fact, layout.summary, runner.tables, runner.constants)
+            found = Restater(select, fact, layout.summary, runner.tables, runner.constants).match()
         except Declined as why:
             found = str(why)
             if not (isinstance(why, Miss) and why.is_final):

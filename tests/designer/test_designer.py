@@ -101,6 +101,24 @@ def test_proposals_are_statements_that_run(store):
     assert sqlstate_of(store.connect("guest", False), "FROM design_store()") == "42501"
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT country, rank() OVER (ORDER BY sum(amount)) AS r FROM sales GROUP BY 1 ORDER BY r",
+        "SELECT country, category, max(amount) FROM sales GROUP BY ROLLUP (country, category)",
+    ],
+)
+def test_groups_below_windows_and_rollups_get_summaries(store, sql):
+    [(name,)] = store.rows("SELECT name FROM design_store(true, 0.5, $1)", sql)
+    assert read_by(store, sql).projections == name
+
+
+def test_what_needs_the_rows_themselves_gets_no_summary(store):
+    calls = ("mode(product)", "median(amount)", "arg_max(product, ts)", "stddev(amount)")
+    workload = ";".join(f"SELECT country, {call} FROM sales GROUP BY 1" for call in calls)
+    assert store.rows("FROM design_store(false, 0.5, $1)", workload) == []
+
+
 def test_auto_waits_for_repeats_then_follows_the_workload(store, monkeypatch):
     monkeypatch.setattr(usage, "IDLE_QUERIES", 10)
     store.run("CREATE PROJECTION mine AS SELECT category, max(receipt) FROM sales GROUP BY 1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA
@@ -15,6 +16,7 @@ from stylobate.query.extensions import SessionFunction
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.catalog import objects
 from stylobate.query.tokens import Tokens
+from stylobate.scan.evaluate import query_table
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -25,8 +27,18 @@ _TYPE_OIDS |= {"int": pg.INT4.oid, "decimal": pg.NUMERIC.oid}
 _SCHEMA_NAMES = {oid: name for name, oid in objects.SCHEMA_OIDS.items()}
 
 
+@cache
+def _keywords() -> frozenset[str]:
+    sql = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
+    return frozenset(query_table(sql, None)[0].to_pylist())
+
+
 def _identifier(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else quote_name(name)
+    """
+    >>> print(*map(_identifier, ["name", "order", "Mixed"]))
+    name "order" "Mixed"
+    """
+    return name if _PLAIN_NAME.fullmatch(name) and name not in _keywords() else quote_name(name)
 
 
 def _as_oid(text: str | None) -> int:

@@ -157,10 +157,6 @@ def test_100_000_different_keys(database, tmp_path):
         database.run("SELECT * FROM t")
 
 
-def last_query(database, column):
-    return database.value(f"SELECT {column} FROM sys.queries ORDER BY query_id DESC LIMIT 1")
-
-
 @pytest.fixture
 def events(database):
     """Three blocks of rows, sorted by a path whose type was not known when it was named."""
@@ -175,12 +171,12 @@ def events(database):
 
 def test_paths_prune_and_read_only_their_leaves(events):
     events.run("SELECT max(length(to_json(__raw__)::text)) FROM t")
-    whole_bytes = last_query(events, "bytes_read")
+    whole_bytes = events.last_query.bytes_read
     assert events.value("SELECT count(*) FROM t WHERE user.n BETWEEN 10 AND 99") == 90
-    assert last_query(events, "rows_scanned") <= 65_536
+    assert events.last_query.rows_scanned <= 65_536
     sql = "SELECT f.value:k::int, count(*) FROM t, FLATTEN(tags) f GROUP BY 1 ORDER BY 1"
     assert events.rows(sql) == [(0, 50_000), (1, 50_000), (2, 50_000)]
-    assert 0 < last_query(events, "bytes_read") < whole_bytes / 10
+    assert 0 < events.last_query.bytes_read < whole_bytes / 10
     stored = events.rows("SELECT column_name FROM sys.column_storage WHERE used_bytes > 0")
     assert stored == [("__raw__",)]  # The sort key is one of its leaves.
 
@@ -189,12 +185,12 @@ def test_a_projection_of_paths_answers_queries(events):
     events.run("CREATE PROJECTION by_text AS SELECT text, user.n FROM t ORDER BY text")
     sql = "SELECT user.n FROM t WHERE text = md5('1')"
     assert events.rows(sql) == [(7919,)]
-    assert last_query(events, "projections") == "by_text"
+    assert events.last_query.projections == "by_text"
     events.run("""INSERT INTO t VALUES ('{"text":"new","user":{"n":-1}}')""")
     events.run("DELETE FROM t WHERE user.n = 7919")
     events.restart()
     assert events.rows("SELECT user.n FROM t WHERE text IN ('new', md5('1'))") == [(-1,)]
-    assert last_query(events, "projections") == "by_text"
+    assert events.last_query.projections == "by_text"
 
 
 def test_expressions_of_paths_as_keys(database):

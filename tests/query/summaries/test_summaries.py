@@ -80,6 +80,8 @@ def test_queries_are_rewritten_by_meaning(shop):
         "SELECT s, sum(a) AS t FROM teas GROUP BY s ORDER BY t DESC, s LIMIT 3",
         "SELECT count(*) FROM sales WHERE ts >= '2026-02-01' AND DATE '2026-02-09' > ts",
         "SELECT rank() OVER (ORDER BY n) FROM (SELECT shop, count(*) n FROM sales GROUP BY 1)",
+        "SELECT shop, rank() OVER (ORDER BY sum(amount)) FROM sales GROUP BY 1",
+        "SELECT shop, item, count(*) FROM sales WHERE lower(item) LIKE 't%' GROUP BY ROLLUP (1, 2)",
     ]:
         assert shop.reads(sql) == {"daily"}, sql
     joined = "SELECT region, sum(amount), sum(rate) FROM sales LEFT JOIN shops s ON shop = s.id"
@@ -126,6 +128,7 @@ def test_explain_says_why_not(shop):
     assert shop.reads("SELECT id FROM sales WHERE amount > 20.5 AND id < 900") == {"dear"}
     for sql, reason in {
         "SELECT sum(id) FROM sales WHERE item = 'jam'": """only the rows where ("item" = 'tea')""",
+        "SELECT mode(shop) FILTER (shop < 1) FROM sales": "mode needs the rows themselves",
         "SELECT max(amount) FROM sales": 'it does not hold max("amount")',
         "SELECT hour(ts), count(*) FROM sales GROUP BY 1": 'its keys do not give "hour"("ts")',
         "SELECT count(*) FROM sales WHERE ts > '2026-02-01' AND ts < '2026-02-02'": "no whole day",

@@ -92,3 +92,15 @@ SELECT c.column_name FROM information_schema.columns c, typed WHERE c.table_name
 CREATE VIEW days AS SELECT day, user FROM typed;
 WITH typed AS (SELECT 1) SELECT day, user.name FROM days;
 > mon|n
+CREATE FLEX TABLE counted ();
+INSERT INTO counted VALUES ('{"a":1}'), ('{"a":2,"b":"x"}'), ('{"gone":1}'), (NULL);
+DELETE FROM counted WHERE gone = 1;
+SELECT materialize_flextable_columns('counted');
+> 2 columns added: a, b
+SELECT compute_flextable_keys('counted');
+> 2 keys are in counted_keys
+FROM counted_keys ORDER BY 1;
+> a|2|BIGINT
+> b|1|VARCHAR
+SELECT object_construct(*) FROM counted WHERE a = 2;
+> {"a":2,"b":"x"}

@@ -53,3 +53,30 @@ SELECT regexp_replace('aaa', 'a', 'b'), regexp_replace('aaa', 'a', 'b', 'g'), re
 > baa|bbb|abb|a1 2b c3||a
 SELECT array_size(a, 1) FROM t;
 ! array_size takes 1 arguments, not 2
+CREATE TABLE u (id INTEGER, d VARIANT);
+INSERT INTO u VALUES (1, '{"s":"hi","n":10,"l":["b","ab"],"m":["xy"],"t":"2024-05-06"}'), (2, '{"s":null,"n":9,"m":"xy"}'), (3, '{"n":10,"s":"ha"}');
+-- An uncast path has no JSON quotes.
+SELECT regexp_like(d:s, 'h.'), regexp_instr(d:s, 'i'), regexp_substr(d:s, '^.'), regexp_count(d:n, '\d'), regexp_instr('0123456789a', 'a', d:n), strftime(d:t, '%Y') FROM u WHERE id = 1;
+> True|2|h|2|11|2024
+SELECT group_concat(d:s ORDER BY id), string_agg(DISTINCT d:s, '+' ORDER BY d:s), array_agg(DISTINCT d:n) WITHIN GROUP (ORDER BY d:n), array_agg(DISTINCT d:s ORDER BY d:s DESC) FROM u;
+> hi,ha|ha+hi|[9,10]|[null,"hi","ha"]
+SELECT array_agg(DISTINCT d:n ORDER BY d:n) FROM u WHERE id = 0;
+> []
+SELECT 'b' IN d:l, 'a' IN d:l, contains(d:m, 'x'), apply_min(d:l) FROM u WHERE id < 3 ORDER BY id;
+> True|False|False|ab
+> NULL|NULL|True|NULL
+SELECT apply_sum(parse_json('[1,"2",true]')), array_to_string(d:l, d:s), array_to_string(d:l, NULL) FROM u WHERE id = 1;
+> 3.0|bhiab|NULL
+SELECT object_construct(*), array_construct(*), object_construct_keep_null(v.*) FROM (SELECT id, d:s AS s FROM u WHERE id = 1) w, (SELECT NULL::INT AS z) v;
+> {"id":1,"s":"hi"}|[1,"hi",null]|{"z":null}
+SELECT object_construct(* EXCLUDE (d)) FROM u;
+! list the columns
+SELECT regexp_replace('abc', 'b', 'x', 0);
+! the position counts from 1
+SELECT regexp_substr('abc', '.', 1, -1);
+! occurrences count from 1
+SELECT regexp_instr('abc', 'b', NULL), regexp_instr('abc', 'b', 1, NULL), regexp_replace('abc', 'b', NULL, 1, 1), regexp_replace('abc', NULL, 'x', 1, 1);
+> NULL|NULL|NULL|NULL
+-- Calls nest without multiplying the work.
+SELECT object_insert(object_insert(object_insert(object_insert(object_insert(object_insert(object_insert(object_insert(object_construct(), 'a', id), 'b', id), 'c', id), 'd', id), 'e', id), 'f', id), 'g', id), 'h', id), array_append(array_append(array_append(array_append(array_append(array_append(array_append(array_append(d:m, id), id), id), id), id), id), id), id) FROM u WHERE id = 1;
+> {"a":1,"b":1,"c":1,"d":1,"e":1,"f":1,"g":1,"h":1}|["xy",1,1,1,1,1,1,1,1]
