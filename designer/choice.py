@@ -61,13 +61,14 @@ def choose(
         best = max(worths, key=worths.__getitem__, default=None)
         if best is None or worths[best] <= 0:
             break
-        chosen = _without_outdone([*chosen, best], fixed)
+        chosen = without_outdone([*chosen, best], fixed)
         candidates = [each for each in candidates if each is not best]
     return chosen
 
 
-def _without_outdone(chosen: list[Candidate], fixed: list[Candidate]) -> list[Candidate]:
-    for candidate in chosen[:-1]:
+def without_outdone(chosen: list[Candidate], fixed: list[Candidate]) -> list[Candidate]:
+    """Without those whose work the others do about as well."""
+    for candidate in chosen[:]:
         others = [each for each in chosen if each is not candidate]
         if not is_gainful(reading([*fixed, *others]), reading([*fixed, *chosen])):
             chosen = others

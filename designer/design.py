@@ -69,7 +69,9 @@ def design(
     chosen = choice.choose(needs, fixed, [*own, *offered], budget_bytes)
     added = [each for each in chosen if each not in own]
     evicted = list(_evicted(own, chosen, budget_bytes)) if added else []
-    kept = [each for each in [*present, *added] if each not in evicted]
+    staying = [each for each in present if each not in evicted]
+    added = choice.without_outdone(added, staying)  # Some that were not chosen again may stay.
+    kept = [*staying, *added]
     reason = "its space is needed for projections that help more"
     changes = [Change("drop", each.layout, each.size, reason) for each in evicted]
     changes += (_helping("create", each, needs, now, kept) for each in added)

@@ -126,9 +126,8 @@ def _grouped_selects(execution: Execution, query: Query) -> Iterator[Select]:
     for node in nodes_of(root):
         if node.get("type") == "SELECT_NODE":
             visible = names if node is root else names.within(root)
-            aliases = [output.get("alias", "") for output in node["select_list"]]
             with suppress(Declined):
-                split = split_windows(node, visible, aliases)
+                split = split_windows(node, visible)
                 select = split[1] if split else read_select(node, visible)
                 if select.keys is not None:
                     yield select

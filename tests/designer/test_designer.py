@@ -1,10 +1,14 @@
 """The designer on a real engine. Its background rounds are run by hand, on a made-up clock."""
 
+from types import SimpleNamespace as Fake
+
 import numpy as np
 import pytest
 
-from stylobate.designer import estimates, usage
+from stylobate.designer import design, estimates, usage
+from stylobate.designer.candidates import Candidate
 from stylobate.designer.estimates import distinct_count
+from stylobate.designer.needs import Cost
 from stylobate.query.designing.service import designer_of
 from tests.support.engine import Database, sqlstate_of
 
@@ -156,11 +160,33 @@ def test_only_an_automatic_order_is_changed(store):
     store.run("CREATE TABLE free AS SELECT ts, country, receipt FROM original")
     query = "SELECT * FROM {} WHERE receipt = 500000000"
     for table, actions in {"sales": [], "free": [("sort",)]}.items():
-        design = "SELECT action FROM design_store(true, 0.5, $1)"
-        assert store.rows(design, query.format(table)) == actions
+        actions_of = "SELECT action FROM design_store(true, 0.5, $1)"
+        assert store.rows(actions_of, query.format(table)) == actions
     order = store.value("SELECT sort_order FROM sys.projections WHERE name = 'free_super'")
     assert order.startswith("receipt")
     assert store.value("SELECT count(*) FROM free") == ROW_COUNT
+
+
+def test_nothing_is_built_whose_work_an_older_projection_shares_with_a_new_one(monkeypatch):
+    def layout(id_, name, origin="designer"):
+        return Fake(id=id_, name=name, origin=origin, kind="summary", is_order_automatic=False)
+
+    whole = Fake(definition=layout(1, "super", "user"), live_count=10**7, size=10**9)
+    older = Fake(definition=layout(2, "older"), live_count=10**6, size=10**8)
+    table = Fake(super=whole, projections=[whole, older], last_definition=None)
+    slow, fast = Cost(10**7), Cost(4096)
+    needs = [
+        Fake(sql="", weight=1, run_count=1, loaded_rows=0, costs=costs)
+        for costs in ({1: slow}, {1: slow, 2: fast}, {1: slow})
+    ]
+    offered = [
+        Candidate(layout(0, "small"), estimates.Size(1, 1), [fast, fast, None]),
+        Candidate(layout(0, "large"), estimates.Size(1, 10**6), [fast, None, fast]),
+    ]
+    monkeypatch.setattr(design, "used_bytes", lambda projection: projection.size)
+    monkeypatch.setattr(design, "Candidates", lambda *_: Fake(all=lambda _: offered))
+    changes = design.design(table, needs, 0.5, (), None, None)
+    assert [(change.action, change.layout.name) for change in changes] == [("create", "large")]
 
 
 @pytest.mark.parametrize("skew", [0, 0.5, 1, 1.3])
