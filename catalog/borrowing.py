@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stylobate.catalog.files import ContainerFile
-from stylobate.catalog.lazy import lazy
 from stylobate.format.container import Container
 from stylobate.format.patchwork import Patchwork
+from stylobate.runtime.lazy import lazy
 
 
 class Loan(NamedTuple):

@@ -6,12 +6,9 @@ Columns go by id, and an id is never reused, so ADD, DROP and RENAME touch no co
 
 from __future__ import annotations
 
-import json
 import re
-import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
@@ -19,7 +16,8 @@ import pyarrow as pa
 from stylobate.client.quoting import quote_name
 from stylobate.errors import InputError, suggest_nearest
 from stylobate.format.types import sql_name
-from stylobate.scan.paths import path_column_id
+from stylobate.runtime.lazy import lazy
+from stylobate.scan.paths import derived_id, path_column_id
 from stylobate.scan.request import Column
 
 if TYPE_CHECKING:
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
 DEFAULT_SCHEMA = "public"
 EPOCH_COLUMN_ID = -2
 ORIGIN_COLUMN_ID = -3  # Where a row came from, while the mover rewrites it. Never stored.
-_FIRST_EXPRESSION_ID = -16
 # Quoted text is matched only to be passed over.
 _STORED_NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![.\w])c(\d+)\b""")
 
@@ -80,13 +77,12 @@ class KeyExpression:
     path: tuple[str | int, ...] = ()
     operands: tuple[KeyExpression, ...] = ()  # Paths that `sql` names like columns. They label it.
 
-    @cached_property
+    @lazy
     def id(self) -> int:
         """The column id under which containers keep its values."""
         if self.path:
             return path_column_id(Column(self.inputs[0], self.type, path=self.path))
-        meaning = json.dumps([self.sql, self.inputs, sql_name(self.type), self.time_zone])
-        return _FIRST_EXPRESSION_ID - (zlib.crc32(meaning.encode()) >> 2)
+        return derived_id(self.sql, self.inputs, sql_name(self.type), self.time_zone)
 
 
 Key: TypeAlias = int | KeyExpression  # A column id, or an expression.
@@ -189,36 +185,36 @@ class TableDef:
     last_column_id: int = 0  # The highest id ever used; the store keeps it up to date.
     id: int = 0  # The store assigns it.
 
-    @cached_property
+    @lazy
     def columns_by_id(self) -> dict[int, ColumnDef]:
         return {column.id: column for column in self.columns}
 
-    @cached_property
+    @lazy
     def _columns_by_name(self) -> dict[str, ColumnDef]:
         return {column.name.lower(): column for column in self.columns}
 
-    @cached_property
+    @lazy
     def scan_columns(self) -> tuple[Column, ...]:
         return tuple(column.scan_column for column in self.columns)
 
-    @cached_property
+    @lazy
     def arrow_schema(self) -> pa.Schema:
         return pa.schema([(column.name, column.type) for column in self.columns])
 
-    @cached_property
+    @lazy
     def stored_schema(self) -> pa.Schema:
         return pa.schema([(field_name(column.id), column.type) for column in self.columns])
 
-    @cached_property
+    @lazy
     def not_null_ids(self) -> frozenset[int]:
         primary = (key.column_ids for key in self.unique_keys if key.is_primary)
         return frozenset(column.id for column in self.columns if column.not_null).union(*primary)
 
-    @cached_property
+    @lazy
     def without_keys(self) -> TableDef:
         return replace(self, unique_keys=())
 
-    @cached_property
+    @lazy
     def key_column_ids(self) -> frozenset[int]:
         return frozenset(id_ for key in self.unique_keys for id_ in key.column_ids)
 

@@ -13,13 +13,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from stylobate.catalog.lazy import lazy
 from stylobate.catalog.options import StoreOptions
 from stylobate.errors import CorruptionError, InputError, StorageError
 from stylobate.format.cache import PageCache
 from stylobate.format.container import ByteSource, Container
 from stylobate.runtime.cipher import Bytes
 from stylobate.runtime.disk import Disk
+from stylobate.runtime.lazy import lazy
 
 SUFFIX = ".ros"
 FOLDER_NAME = "containers"

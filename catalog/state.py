@@ -23,11 +23,11 @@ from stylobate.catalog.definitions import (
 )
 from stylobate.catalog.deletes import LATEST, NO_DELETES, DeleteVector, Mask, Positions, either
 from stylobate.catalog.files import ContainerFile
-from stylobate.catalog.lazy import lazy
 from stylobate.catalog.objects import NO_OBJECTS, ObjectChange, ObjectMap
 from stylobate.catalog.wos import EMPTY_WOS, LoggedRows, Wos
 from stylobate.errors import ConflictError, InputError
 from stylobate.format.container import Container
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.run import Source
 
 # Positions to delete, by container reference id or `WOS_ID`. None is every live row there.

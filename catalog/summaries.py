@@ -12,7 +12,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -27,6 +26,7 @@ from stylobate.catalog.definitions import (
 from stylobate.client.quoting import quote_name
 from stylobate.format.steps import path_text
 from stylobate.format.types import sql_name
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.paths import path_column_id
 from stylobate.scan.request import Column
 
@@ -102,11 +102,11 @@ class Summary:
     def columns(self) -> tuple[KeyExpression, ...]:
         return (*self.keys, *self.measures)
 
-    @cached_property
+    @lazy
     def scan_columns(self) -> tuple[Column, ...]:
         return tuple(Column(each.id, each.type, each.label) for each in self.columns)
 
-    @cached_property
+    @lazy
     def buckets(self) -> list[Bucket]:
         """Finest first."""
         times = {each.name: each for each in self.operands if is_time(each.type)}

@@ -9,7 +9,6 @@ from __future__ import annotations
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,7 @@ from stylobate.catalog.definitions import field_id
 from stylobate.catalog.deletes import LATEST, NO_DELETES, DeleteVector, Mask, Positions, either
 from stylobate.errors import CorruptionError
 from stylobate.format.container import Container
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.run import Source
 
 _TAIL_CHUNKS_MAX = 32
@@ -36,7 +36,7 @@ class Chunk:
     def stop(self) -> int:
         return self.start + len(self.epochs)
 
-    @cached_property
+    @lazy
     def container(self) -> Container:
         columns = zip(map(field_id, self.rows.schema.names), self.rows.columns, strict=True)
         return Container.in_memory(dict(columns))
@@ -75,12 +75,12 @@ class Wos:
     def live_count(self) -> int:
         return self.row_count - len(self.deletes)
 
-    @cached_property
+    @lazy
     def chunks(self) -> tuple[Chunk, ...]:
         """The few chunks that readers see."""
         return (*self.sealed, _join(self.tail)) if self.tail else self.sealed
 
-    @cached_property
+    @lazy
     def _latest_sources(self) -> list[Source]:
         return [Source(chunk.container, self.hidden(chunk, LATEST)) for chunk in self.chunks]
 

@@ -27,6 +27,9 @@ class ChunkSink:
         yield from self.chunks
         self.chunks.clear()
 
+    def close(self) -> None:
+        """A compressor closes what it writes to."""
+
 
 def read_table(messages: Sequence[Any]) -> pa.Table:
     """Of a stream's messages, each in a buffer of its own."""

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Mapping
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -30,6 +29,7 @@ from stylobate.format.leaves import (
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, contiguous
 from stylobate.format.shredding import assemble, shred
 from stylobate.format.types import BLOB, type_from_json
+from stylobate.runtime.lazy import lazy
 
 __all__ = ["ByteSource", "Container"]
 
@@ -120,8 +120,8 @@ class _StoredContainer(Container):
             self._entries = {entry["id"]: entry for entry in footer["columns"]}
             _require(0 <= self.row_count <= framing.ROW_COUNT_MAX, "the row count is impossible")
 
-    @cached_property
-    def column_types(self) -> Mapping[int, pa.DataType]:  # type: ignore[override]
+    @lazy
+    def column_types(self) -> Mapping[int, pa.DataType]:
         with naming_damage(f"container {self.name}"):
             return {key: type_from_json(entry["type"]) for key, entry in self._entries.items()}
 

@@ -110,15 +110,21 @@ def _count_digits(_typing: Any, text: Any, position: Any) -> Any:
     return types.int64(text, types.int64), _generated(generate)
 
 
-def _count_other(_typing: Any, text: Any, position: Any, byte: Any) -> Any:
-    """How many of the next `LANES` bytes precede `byte`, a constant."""
-    if not isinstance(byte, types.IntegerLiteral):
-        return None
+def _count_unmarked(_typing: Any, text: Any, position: Any, marks: Any) -> Any:
+    """How many of the next `LANES` bytes precede the low byte of one of the marks."""
 
     def generate(call: _Call) -> Any:
-        return call.count_before(call.compare(call.load(0), "==", chr(byte.literal_value)))
+        builder, chunk = call.builder, call.load(0)
+        found = []
+        for mark in cgutils.unpack_tuple(builder, call.arguments[2]):
+            byte = builder.trunc(mark, cgutils.int8_t)
+            first = builder.insert_element(_VECTOR(None), byte, cgutils.int32_t(0))
+            each = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+            found.append(builder.icmp_unsigned("==", chunk, each))
+        return call.count_before(*found)
 
-    return types.int64(text, types.int64, byte), _generated(generate)
+    signature = types.int64(text, types.int64, types.UniTuple(types.int64, len(marks)))
+    return signature, _generated(generate)
 
 
 def _count_same(_typing: Any, text: Any, position: Any, other: Any, other_position: Any) -> Any:
@@ -175,7 +181,7 @@ natural = intrinsic(_natural)
 swap_bytes = intrinsic(_swap_bytes)
 count_plain = intrinsic(_count_plain)
 count_digits = intrinsic(_count_digits)
-count_other = intrinsic(_count_other)
+count_unmarked = intrinsic(_count_unmarked)
 count_same = intrinsic(_count_same)
 copy_lanes = intrinsic(_copy_lanes)
 copy_bytes = intrinsic(_copy_bytes)

@@ -8,7 +8,7 @@ import bisect
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +31,7 @@ from stylobate.format.ordinals import (
 )
 from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import BLOB
+from stylobate.runtime.lazy import lazy
 
 VECTOR_ROWS = 1024
 BLOCK_ROWS = 64 * VECTOR_ROWS
@@ -159,7 +160,7 @@ class CodedLeaf:
         assert not isinstance(self._coding, Linear)
         return self.shelf.get("dictionary", partial(self._coding.read, 0, self.code_count))
 
-    @cached_property
+    @lazy
     def ordinal_bounds(self) -> tuple[int, int] | None:
         """The least and greatest ordinal; None if the values are byte strings, or all NULL."""
         if not (self.code_count and self.holds_ordinals):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from stylobate.format.types import BLOB, HUGEINT, INTERVAL, UHUGEINT, UUID, VARCHAR
 
@@ -79,13 +79,13 @@ def to_ordinals(array: pa.Array) -> Ordinals | None:
     if pa.types.is_boolean(type_):
         return _unpack_bits(array, 1).astype(np.int64)
     if is_wide_number(type_):
-        halves = _fixed_values(array, np.dtype((np.int64, 2)))
+        halves = raw_values(array, np.dtype((np.int64, 2)))
         low = np.ascontiguousarray(halves[:, 0])
         too_wide = halves[:, 1] != low >> 63
         if (valid := valid_mask(array)) is not None:
             too_wide &= valid
         return None if too_wide.any() else low
-    values = _fixed_values(array, _numpy_type(type_))
+    values = raw_values(array, _numpy_type(type_))
     if pa.types.is_floating(type_):
         return floats_to_ordinals(values)
     if pa.types.is_uint64(type_):
@@ -115,7 +115,7 @@ def to_bytes(array: pa.Array) -> pa.Array:
     """The array as a BLOB array of byte strings."""
     type_ = array.type
     if _is_fixed_bytes(type_):
-        values = _fixed_values(array, np.dtype((np.uint8, _WIDE_BYTES)))
+        values = raw_values(array, np.dtype((np.uint8, _WIDE_BYTES)))
         if is_wide_number(type_) or type_ == UHUGEINT:
             values = values[:, ::-1] ^ _sign_flip(type_)
         offsets = np.arange(len(array) + 1, dtype=np.int64) * _WIDE_BYTES
@@ -131,7 +131,7 @@ def from_bytes(strings: pa.Array, type_: pa.DataType) -> pa.Array:
         storage = strings.view(_storage_type(type_))
         return storage if storage.type == type_ else pa.ExtensionArray.from_storage(type_, storage)
     fixed = strings.cast(pa.binary(_WIDE_BYTES))
-    values = _fixed_values(fixed, np.dtype((np.uint8, _WIDE_BYTES)))
+    values = raw_values(fixed, np.dtype((np.uint8, _WIDE_BYTES)))
     if is_wide_number(type_) or type_ == UHUGEINT:
         values = np.ascontiguousarray((values ^ _sign_flip(type_))[:, ::-1])
     return from_buffers(type_, len(strings), valid_mask(strings), values)
@@ -214,10 +214,12 @@ def _numpy_type(type_: pa.DataType) -> np.dtype[Any]:
     return _AS_STORED.get(type_.id) or np.dtype(f"{kind}{type_.byte_width}")
 
 
-def _fixed_values(array: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+def raw_values(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
+    """A fixed-width array's memory, with anything at all where it is NULL."""
+    item = np.dtype(dtype)
     if not len(array):
-        return np.empty(0, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+        return np.empty(0, item)
+    return np.frombuffer(array.buffers()[1], item, len(array), array.offset * item.itemsize)
 
 
 def _unpack_bits(array: pa.Array, buffer_index: int) -> Mask:

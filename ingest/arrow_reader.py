@@ -5,10 +5,10 @@ from functools import partial
 
 import pyarrow as pa
 
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.pipeline import runs
 from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader
 from stylobate.ingest.source import Source
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, Predicate
 
 _FILE_MAGIC = b"ARROW1"
@@ -24,7 +24,7 @@ class ArrowReader(SeekingReader):
         self.file.seek(0)
         return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(self.file)
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         return self._open().schema
 

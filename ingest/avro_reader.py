@@ -15,9 +15,9 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.types import BLOB, INTERVAL, TIMESTAMPTZ, UUID, VARCHAR, VARIANT
 from stylobate.ingest.arrays import table_of
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.python_values import array_from_python
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, Predicate
 
 _CHUNK_ROWS = 1 << 14
@@ -72,12 +72,12 @@ class AvroReader(Reader):
             except _DAMAGE as error:
                 raise InputError(f"not a whole Avro file: {error}") from error
 
-    @cached_property
+    @lazy
     def _row_type(self) -> pa.DataType:
         with self._open() as (records, _):
             return _arrow_type(records.writer_schema, {})
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         is_record = pa.types.is_struct(self._row_type)
         return pa.schema(list(self._row_type) if is_record else [("value", self._row_type)])

@@ -14,13 +14,13 @@ from stylobate.errors import LimitError
 from stylobate.format.ordinals import Mask, from_buffers
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.arrays import only_where
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.csv_blocks import RECORD_BYTES_MAX, Block, cut_blocks
 from stylobate.ingest.csv_fields import split_fields
 from stylobate.ingest.csv_layout import NOT_UTF8, Layout, find_layout
 from stylobate.ingest.file_names import options_in_name
 from stylobate.ingest.reader import Chunk, Fault, Piece, Reader, untyped_field
 from stylobate.ingest.spelling import Spelling, possible_spellings
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, Predicate
 
 _HEAD_BYTES = 64 << 10
@@ -33,7 +33,7 @@ _MISQUOTED = "text follows a closing quote; if quotes are just text in this file
 
 
 class CsvReader(Reader):
-    @cached_property
+    @lazy
     def _layout(self) -> Layout:
         """From a head that grows until it has a sample of lines, and a whole record among them."""
         size, skip = _HEAD_BYTES, self.options.skip or 0
@@ -57,7 +57,7 @@ class CsvReader(Reader):
             options = replace(options, delimiter=_named_delimiter(self.source.name, head))
         return find_layout(head, is_whole, options, None if table is None else table.names)
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         return pa.schema(map(untyped_field, self._layout.names))
 

@@ -22,11 +22,11 @@ from stylobate.format.variant.parsed import Parsed
 from stylobate.format.variant.tape import Tape, parse
 from stylobate.format.variant.tokeniser import ARRAY, OBJECT
 from stylobate.format.variant.values import Profile
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.json_keys import check_key_count, key_columns, key_profiles
 from stylobate.ingest.json_spans import Spans, Splitter, is_whole_container
 from stylobate.ingest.pipeline import run_jobs
 from stylobate.ingest.reader import DOCUMENT_COLUMN, Chunk, Fault, Piece, Reader, untyped_field
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, Predicate
 from stylobate.scan.variant_casts import natural_type
 
@@ -57,7 +57,7 @@ class _Documents:
 
 
 class JsonReader(Reader):
-    @cached_property
+    @lazy
     def resumes(self) -> bool:
         """Whether each line is a document. The second line decides if the first is damaged."""
         if self.request.start.offset:
@@ -71,7 +71,7 @@ class JsonReader(Reader):
         is_unindented = second.startswith(b"{") and not first.rstrip().endswith((b"[", b":"))
         return is_started or _is_whole(first) or (is_unindented and _is_whole(second))
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         if self._document_column is not None:
             return pa.schema([(self._document_column, VARIANT)])
@@ -86,14 +86,14 @@ class JsonReader(Reader):
             return self._jobs(partial(self._as_columns, self.fields_at(columns)))
         return self._jobs(partial(self._as_documents, name), packed=True)
 
-    @cached_property
+    @lazy
     def _records(self) -> Path:
         path = parse_path((self.options.records or "").removeprefix("$"))
         if path is None:
             raise InputError(f'records "{self.options.records}" is not a path such as a.b[0].c')
         return path
 
-    @cached_property
+    @lazy
     def _document_column(self) -> str | None:
         """A table's only column takes whole documents too, unless that is their only key."""
         table = self.request.table
@@ -106,7 +106,7 @@ class JsonReader(Reader):
         name: str = table.names[0]
         return None if [key.lower() for key in keys] == [name.lower()] else name
 
-    @cached_property
+    @lazy
     def _keys(self) -> dict[str, Profile]:
         """Every top-level key, from a first pass over the whole file."""
         profiles: dict[str, Profile] = {}

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.errors import InputError, suggest_nearest
-from stylobate.format.intrinsics import LANES, count_other, count_plain
+from stylobate.format.intrinsics import LANES, count_plain, count_unmarked
 from stylobate.format.steps import Path, Step, path_text
 from stylobate.format.variant import tokeniser
 from stylobate.format.variant.buffers import Bytes, Integers
@@ -30,9 +30,9 @@ from stylobate.format.variant.tokeniser import (
     OPEN_BRACKET,
     QUOTE,
 )
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.reader import Position
 from stylobate.runtime.kernels import inlined, kernel
+from stylobate.runtime.lazy import lazy
 
 _NEWLINE, _RETURN = b"\n\r"
 _BLANKS = tuple(b" \n\r\t")
@@ -50,7 +50,7 @@ class Block:
     line: int = 0
     column: int = 0
 
-    @cached_property
+    @lazy
     def newlines(self) -> Integers:
         found = np.empty(len(self.text) // _USUAL_LINE_BYTES + 1, np.int64)
         while (count := _find_newlines(self.text, found)) == len(found):
@@ -253,7 +253,7 @@ def is_whole_container(text: Bytes) -> bool:
 def _find_newlines(text: Any, found: Any) -> int:
     count = position = 0
     while position < len(text) and count < len(found):
-        other = count_other(text, position, _NEWLINE) if position + LANES <= len(text) else 0
+        other = count_unmarked(text, position, (_NEWLINE,)) if position + LANES <= len(text) else 0
         if other == LANES:
             position += LANES
             continue

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 from pyarrow import orc
 
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.reader import Chunk, Piece, ReadRequest, SeekingReader, ready
 from stylobate.ingest.source import Source
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, Predicate
 
 _BATCH_ROWS = 1 << 16
@@ -18,7 +18,7 @@ class OrcReader(SeekingReader):
         super().__init__(source, request)
         self._orc = orc.ORCFile(self.file)
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         return self._orc.schema
 

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import VARCHAR
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.casting import storable_type
 from stylobate.ingest.reader import CODED_TEXT, Chunk, Piece, ReadRequest, SeekingReader, ready
 from stylobate.ingest.source import Source
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, And, Column, Compare, Constant, In, IsNull, Or, Predicate
 
 _NANOSECOND_RANGE_MS = (1 << 63) // 1_000_000
@@ -28,7 +28,7 @@ class ParquetReader(SeekingReader):
         super().__init__(source, request)
         self._metadata = pq.read_metadata(self.file)
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         return self._open(self._int96_unit).schema_arrow
 
@@ -48,7 +48,7 @@ class ParquetReader(SeekingReader):
         )
         return reader
 
-    @cached_property
+    @lazy
     def _int96_unit(self) -> str:
         """Nanoseconds wrap silently outside 1677 to 2262, so such files get microseconds."""
         leaves = [
@@ -100,7 +100,7 @@ class ParquetReader(SeekingReader):
             rows = pa.table(texts, rows.column_names)
         return Chunk(rows, progress=progress)
 
-    @cached_property
+    @lazy
     def _leaves(self) -> list[range]:
         """The file's leaf columns under each field. Names will not do: they may repeat."""
         leaves = []
@@ -109,12 +109,12 @@ class ParquetReader(SeekingReader):
             leaves.append(range(start, start := start + _leaf_count(field.type)))
         return leaves
 
-    @cached_property
+    @lazy
     def _text_leaves(self) -> set[int]:
         fields = zip(self._leaves, self.schema.types, strict=True)
         return {leaves.start for leaves, type_ in fields if type_ in _TEXT_TYPES}
 
-    @cached_property
+    @lazy
     def _number_leaves(self) -> set[int]:
         """Those with one value a row, of at most `_VALUE_BYTES`."""
         fields = zip(self._leaves, self.schema.types, strict=True)

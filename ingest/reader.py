@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.options import LoadOptions
 from stylobate.ingest.source import Source
 from stylobate.ingest.spelling import Spelling, possible_spellings
+from stylobate.runtime.lazy import lazy
 from stylobate.runtime.scratch import ScratchSpace
 from stylobate.scan.request import TRUE, Predicate
 
@@ -99,7 +99,7 @@ class Reader(ABC):
         self.request = request
         self.options = request.options
 
-    @cached_property
+    @lazy
     def _encoding(self) -> str | None:
         return self.source.text_encoding(self.options.encoding)
 

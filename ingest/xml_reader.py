@@ -15,12 +15,12 @@ import pyarrow as pa
 from stylobate.errors import InputError
 from stylobate.format.types import VARCHAR
 from stylobate.ingest.arrays import table_of
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.inference import TextColumn
 from stylobate.ingest.names import distinct_names
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready, untyped_field
 from stylobate.ingest.text_values import Reading, TextRules, read_text
 from stylobate.ingest.xml_shape import Shape, ShapeFinder, find_rows, local_name
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, Predicate
 
 _FEED_BYTES = 1 << 20
@@ -68,19 +68,19 @@ class _RowCollector:
 
 
 class XmlReader(Reader):
-    @cached_property
+    @lazy
     def _rows(self) -> Shape:
         finder = ShapeFinder()
         for _ in self._feed(self._parser(), finder):
             pass
         return find_rows(finder.document, self.options.records)
 
-    @cached_property
+    @lazy
     def _rules(self) -> TextRules:
         """Inference makes up no offset, so the time zone is of no account."""
         return TextRules.of(self.options, "UTC")
 
-    @cached_property
+    @lazy
     def _readings(self) -> dict[Leaf, Reading]:
         """How to read each value below the top level."""
         nested = [key for key in _parts(self._rows) if not _is_flat(self._rows, key)]
@@ -101,7 +101,7 @@ class XmlReader(Reader):
                     _part(self._rows, key, rows, observe)
         return {leaf: column.settle(()) for leaf, column in columns.items() if column.readings}
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         parts = _parts(self._rows)
         return pa.schema(

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
@@ -21,6 +20,7 @@ from stylobate.query.result import CopyChannel
 from stylobate.query.settings import Settings
 from stylobate.query.tokens import TableName
 from stylobate.runtime.cancel import CancelToken
+from stylobate.runtime.lazy import lazy
 from stylobate.runtime.turns import Turn
 from stylobate.scan.context import ScanContext
 
@@ -117,7 +117,7 @@ class Execution:
         check_view_depth(inner.view_depth)
         return inner
 
-    @cached_property
+    @lazy
     def scan_context(self) -> ScanContext:
         memory_bytes = self.engine.options.memory.query_bytes
         return ScanContext(self.cancel, self.settings.time_zone, memory_bytes)

@@ -4,7 +4,7 @@ We parse a statement's frame. Expressions and queries inside it stay the user's 
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -26,7 +26,8 @@ _TOKEN = re.compile(
     | (?P<end>\Z))""",
     re.VERBOSE | re.DOTALL,
 )
-_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))|''", re.DOTALL)
+ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", re.DOTALL)
+_ESCAPE_OR_QUOTE = re.compile(ESCAPE.pattern + b"|''", re.DOTALL)
 _CONTROLS = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _PLAIN_RUN = re.compile(
@@ -58,16 +59,16 @@ class Token(NamedTuple):
         if self.text[0] == "'":
             return self.text[1:-1].replace("''", "'")
         try:
-            return _ESCAPE.sub(_escaped_byte, self.text[2:-1].encode()).decode()
+            return _ESCAPE_OR_QUOTE.sub(escaped_byte, self.text[2:-1].encode()).decode()
         except UnicodeError:
             raise SqlError(f"the string {self.text[:40]} is not UTF-8", "22021") from None
 
 
-def _escaped_byte(escape: re.Match[bytes]) -> bytes:
+def escaped_byte(escape: re.Match[bytes], controls: Mapping[bytes, bytes] = _CONTROLS) -> bytes:
     octal, hexadecimal, other = escape.groups(b"")
     if octal or hexadecimal:
         return bytes([int(octal or hexadecimal, 8 if octal else 16) & 0xFF])
-    return _CONTROLS.get(other, other or b"'")
+    return controls.get(other, other or b"'")
 
 
 _token = partial(tuple.__new__, Token)  # Half the time of a call of the class.

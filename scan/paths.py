@@ -4,8 +4,8 @@ A `Column` with a path is one stored leaf where that leaf holds exactly its valu
 assembled from the leaves below the path, and from no others.
 """
 
+import hashlib
 import json
-import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -31,7 +31,7 @@ from stylobate.scan.context import ScanStats
 from stylobate.scan.request import Column
 from stylobate.scan.variant_casts import PART_TYPES, cast_values, kinds_with_form
 
-_FIRST_PATH_ID = -(1 << 30) - 16  # Below the ids of key expressions.
+_FIRST_DERIVED_ID = -16  # Those above it are for columns, the table's and the store's own.
 
 
 class ComputedContainer(Container):
@@ -46,10 +46,15 @@ class ComputedContainer(Container):
         raise NotImplementedError
 
 
+def derived_id(*meaning: object) -> int:
+    """A column id for computed values. It is part of the format, and too wide for two to clash."""
+    digest = hashlib.sha256(json.dumps(meaning, default=repr).encode()).digest()
+    return _FIRST_DERIVED_ID - (int.from_bytes(digest[:8], "big") >> 2)
+
+
 def path_column_id(column: Column) -> int:
-    """The id of a path that a projection holds in place of its column. Part of the format."""
-    meaning = json.dumps([column.id, column.path, sql_name(column.type)], default=repr)
-    return _FIRST_PATH_ID - (zlib.crc32(meaning.encode()) >> 2)
+    """The id of a path that a projection holds in place of its column."""
+    return derived_id(column.id, column.path, sql_name(column.type))
 
 
 def _as_stored(container: Container, column: Column) -> Column:

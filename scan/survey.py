@@ -6,7 +6,7 @@ Deleted rows count until they are purged.
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import TypeVar
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from stylobate.format.steps import Mark, typed_depth
 from stylobate.format.variant.stored import Stored
 from stylobate.format.variant.values import Profile, Values
 from stylobate.format.variant.walks import Census, count_values
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.paths import leaf_reader
 from stylobate.scan.request import Column
 
@@ -33,7 +34,7 @@ class _Keys:
     def nbytes(self) -> int:
         return _KEY_BYTES * len(self.names)
 
-    @cached_property
+    @lazy
     def by_lower_case(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
         for name in self.names:

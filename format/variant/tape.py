@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -31,6 +31,7 @@ from stylobate.format.variant.buffers import (
     valid_mask,
 )
 from stylobate.format.variant.tokeniser import ARRAY
+from stylobate.runtime.lazy import lazy
 
 Tokens: TypeAlias = NDArray[np.int32]
 
@@ -141,12 +142,12 @@ class Tape:
         self._source = documents
         _in_use[_identity(documents)] = self
 
-    @cached_property
+    @lazy
     def keys(self) -> pa.Array:
         """Every different key, by number."""
         return copy_spans(self.text, *self._key_spans(), quoted=True, decode=True)
 
-    @cached_property
+    @lazy
     def _key_numbers(self) -> dict[str, int]:
         return {key: number for number, key in enumerate(self.keys.to_pylist())}
 

@@ -8,12 +8,12 @@ every projection and past epoch. Catalog objects keep no history: only today's g
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
 from stylobate.projections.view import View
 from stylobate.query.access.roles import ROLE_KIND, memberships
+from stylobate.runtime.lazy import lazy
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -83,7 +83,7 @@ class UserView(View):
         self._user = user
         self._relation_kinds = relation_kinds
 
-    @cached_property
+    @lazy
     def roles(self) -> set[str]:
         return memberships(super().objects(ROLE_KIND), self._user)
 

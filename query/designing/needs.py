@@ -17,6 +17,7 @@ from stylobate.projections.routing import price_each
 from stylobate.query.cache import TEXT_LENGTH_MAX
 from stylobate.query.designing.groupings import RAGGED_SHARES, groupings_of
 from stylobate.query.execution import Execution
+from stylobate.query.rules.answer import names_in
 from stylobate.query.rules.reader import read_select
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Input, Select
@@ -27,7 +28,6 @@ from stylobate.query.select.plan import plan
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries.rewrite import options_for, rows_read, time_split
 from stylobate.query.summaries.spelling import is_plain
-from stylobate.query.summaries.statements import names_in
 from stylobate.scan.request import (
     And,
     Column,
@@ -122,7 +122,7 @@ def _needs(execution: Execution, seen: Seen, table_id: int, first_row_count: int
 
 def _grouped_selects(execution: Execution, query: Query) -> Iterator[Select]:
     root = parse(execution.engine.database, query.sql)[0]["node"]
-    names = replace(names_in(execution, query), is_local=True)  # As the planner reads it.
+    names = names_in(execution, query)
     for node in nodes_of(root):
         if node.get("type") == "SELECT_NODE":
             visible = names if node is root else names.within(root)

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from stylobate.format.ordinals import contiguous
 from stylobate.format.types import VARCHAR
-from stylobate.ingest.cached import cached_property
 from stylobate.ingest.csv_reader import CsvReader
 from stylobate.ingest.names import name_key
 from stylobate.ingest.reader import Chunk, Piece, Reader, ready, untyped_field
 from stylobate.ingest.source import Source
 from stylobate.query.postgres import copy_binary, copy_text
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import TRUE, Predicate
 
 _READ_BYTES = 1 << 20
@@ -54,7 +54,7 @@ class _RowReader(Reader):
 
 
 class PostgresTextReader(_RowReader):
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         decoded = (copy_text.castable(pa.array([], VARCHAR), type_).type for type_ in self._types)
         return pa.schema(_field(pa.field(f"f{at}", type_)) for at, type_ in enumerate(decoded))
@@ -72,7 +72,7 @@ class PostgresTextReader(_RowReader):
 
 
 class PostgresBinaryReader(_RowReader):
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         """The decoder shows its types with the first batch."""
         first = next(copy_binary.decode(self._bytes(), self._types), None)
@@ -88,7 +88,7 @@ class PostgresBinaryReader(_RowReader):
 class PostgresCsvReader(CsvReader):
     """Like any CSV, but for arrays, which are written {1,2}."""
 
-    @cached_property
+    @lazy
     def _array_types(self) -> dict[int, pa.DataType]:
         assert self.request.table is not None
         by_name = {name_key(field.name): field.type for field in self.request.table}
@@ -96,7 +96,7 @@ class PostgresCsvReader(CsvReader):
         types = enumerate(by_name.get(name_key(name), VARCHAR) for name in names)
         return {position: type_ for position, type_ in types if pa.types.is_list(type_)}
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         rows = pa.schema(map(untyped_field, self._layout.names)).empty_table()
         return pa.schema(map(_field, self._with_arrays(rows, range(rows.num_columns)).schema))

@@ -12,8 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stylobate.format.ordinals import raw_values
 from stylobate.format.string_kernels import take_strings
 from stylobate.format.types import JSON, VARCHAR, VARIANT, conform, engine_type
+from stylobate.format.variant.buffers import text_buffers
 from stylobate.ingest.arrays import computed
 from stylobate.ingest.names import distinct_names
 from stylobate.ingest.reader import DOCUMENT_COLUMN
@@ -63,7 +65,7 @@ def _spelled(values: pa.Array, dialect: str, time_zone: str) -> pa.Array:
 
 def _doubles(values: pa.Array, texts: pa.Array) -> pa.Array:
     """From PostgreSQL's `texts`, which have 2 for 2.0 and Infinity for inf."""
-    numbers = columns.raw_values(values, np.float64)
+    numbers = raw_values(values, np.float64)
     with np.errstate(invalid="ignore"):
         is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < _WITH_EXPONENT_MIN)
     if is_whole.any():
@@ -127,7 +129,7 @@ def _json_field(values: pa.Array, dialect: str, time_zone: str) -> Field:
         texts = columns.joined("[", columns.joined_lists(values, elements, separator), "]")
     elif type_ is pg.JSON:
         texts = to_text(values, time_zone)
-        if (columns.raw_bytes(texts)[1] < ord(" ")).any():  # Line breaks can only be white space.
+        if (text_buffers(texts)[0] < ord(" ")).any():  # Line breaks can only be white space.
             texts = pc.replace_substring_regex(texts, r"[\r\n]+", " ")
     else:
         texts = _spelled(values, dialect, time_zone)

@@ -53,14 +53,9 @@ class Output:
     time_zone: str
 
 
-class _Sink(ChunkSink):
-    def close(self) -> None:
-        """A compressor closes what it writes to."""
-
-
-def _streamed(open_writer: Callable[[_Sink], Any], items: Iterable[Any]) -> Iterator[Any]:
+def _streamed(open_writer: Callable[[ChunkSink], Any], items: Iterable[Any]) -> Iterator[Any]:
     """The bytes that one of Arrow's writers makes of the items, as they come."""
-    sink = _Sink()
+    sink = ChunkSink()
     with open_writer(sink) as writer:
         for item in items:
             writer.write(item)
@@ -91,7 +86,7 @@ def _parquet(output: Output) -> Iterator[Any]:
 
     names = distinct_names(output.schema.names)
     schema = pa.schema(map(_parquet_field, names, map(canonical_type, output.schema.types)))
-    sink = _Sink()
+    sink = ChunkSink()
     with pq.ParquetWriter(
         sink,
         schema,

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stylobate.format.ordinals import raw_values
 from stylobate.format.types import BLOB, conform
 from stylobate.query.postgres import columns
 from stylobate.query.postgres import types as pg
-from stylobate.query.postgres.columns import from_records, joined, raw_values, with_nulls_of
+from stylobate.query.postgres.columns import from_records, joined, with_nulls_of
 from stylobate.query.postgres.numerics import numerics_from_text
 from stylobate.query.postgres.text_values import to_text
 from stylobate.query.postgres.time_text import DATE_INFINITY, TICKS_PER_SECOND, TIMESTAMP_INFINITY

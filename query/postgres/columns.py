@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from stylobate.format.types import BLOB, VARCHAR, is_list
 from stylobate.runtime.kernels import inlined
@@ -44,20 +44,6 @@ def each_column(encode: Callable[[pa.Array], pa.Array], batch: pa.RecordBatch) -
         for alike in places.values():
             encode_alike(alike)
     return list(arrays)
-
-
-def raw_values(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
-    """A fixed-width array's memory, with anything at all where it is NULL."""
-    item = np.dtype(dtype)
-    return np.frombuffer(array.buffers()[1], item, len(array), array.offset * item.itemsize)
-
-
-def raw_bytes(array: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """A large string or binary array's offsets, counted from 0, and its bytes."""
-    _, offsets_buffer, data = array.buffers()
-    offsets = np.frombuffer(offsets_buffer, np.int64, len(array) + 1, array.offset * 8)
-    held = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-    return offsets - offsets[0], held
 
 
 def stacked(

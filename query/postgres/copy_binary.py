@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stylobate.errors import InputError, LimitError
+from stylobate.format.ordinals import raw_values
 from stylobate.format.types import BLOB, TIMESTAMPTZ, UUID, VARCHAR
 from stylobate.query.postgres import columns
 from stylobate.query.postgres import types as pg
@@ -160,7 +161,7 @@ def _fixed_width(
     fields: pa.Array, dtype: str, type_: pa.DataType, epoch: int, infinity: int
 ) -> pa.Array:
     wire = np.dtype(dtype)
-    theirs = columns.raw_values(fields.cast(pa.binary(wire.itemsize)), wire)
+    theirs = raw_values(fields.cast(pa.binary(wire.itemsize)), wire)
     if pa.types.is_boolean(type_):
         return columns.with_nulls_of(fields, pa.array(theirs.view(np.uint8) != 0))
     values = theirs.astype(wire.newbyteorder("="))

@@ -11,12 +11,14 @@ import pyarrow.csv
 from stylobate.errors import InputError, LimitError
 from stylobate.format.ordinals import contiguous
 from stylobate.format.types import BLOB, VARCHAR
+from stylobate.format.variant.buffers import text_buffers
 from stylobate.query.postgres import columns
 from stylobate.query.postgres import types as pg
 from stylobate.query.postgres.lines import ESCAPED, Field, Quoting, lines
 from stylobate.query.postgres.parse_values import duckdb_era, parse_text
 from stylobate.query.postgres.rows import Rows
 from stylobate.query.postgres.text_values import to_text
+from stylobate.query.tokens import ESCAPE, escaped_byte
 
 ROW_BYTES_MAX = 256 << 20
 BLOCK_BYTES = 4 << 20
@@ -24,7 +26,6 @@ BLOCK_BYTES = 4 << 20
 _BAD_FORMAT = "22P04"
 _ESCAPES = {"\\": "\\", "\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f", "\v": "v"}
 _UNESCAPED = {letter.encode(): character.encode() for character, letter in _ESCAPES.items()}
-_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))", re.DOTALL)
 _END_MARK = re.compile(rb"(?:^|(?<=\n))\\\.\r?\n?\Z")
 
 
@@ -95,7 +96,7 @@ def _split(block: bytes, column_count: int, delimiter: str, null: str, line_coun
     separators = [delimiter.encode(), b"\n"]
     data = np.frombuffer(block, np.uint8)
     if np.isin(data[1:][data[:-1] == ord("\\")], list(map(ord, separators))).any():
-        block = _ESCAPE.sub(lambda m: b"\\%03o" % ord(m[3]) if m[3] in separators else m[0], block)
+        block = ESCAPE.sub(lambda m: b"\\%03o" % ord(m[3]) if m[3] in separators else m[0], block)
     if not block.endswith(b"\n"):
         block += b"\n"
     names = [f"f{index}" for index in range(column_count)]
@@ -132,20 +133,14 @@ def _first_fault(block: bytes, column_count: int, delimiter: bytes, line_count: 
 
 
 def _unescaped(text: pa.Array) -> pa.Array:
-    if not (columns.raw_bytes(text)[1] == ord("\\")).any():
+    if not (text_buffers(text)[0] == ord("\\")).any():
         return text
     return columns.patched(text, pc.match_substring(text, "\\"), text, _unescape)
 
 
 def _unescape(text: str) -> str:
-    def character(found: re.Match[bytes]) -> bytes:
-        octal, hexadecimal, other = found.groups()
-        if other is not None:
-            return _UNESCAPED.get(other, other)
-        return bytes([(int(octal, 8) if octal else int(hexadecimal, 16)) & 0xFF])
-
     try:
-        return _ESCAPE.sub(character, text.encode()).decode()
+        return ESCAPE.sub(lambda found: escaped_byte(found, _UNESCAPED), text.encode()).decode()
     except UnicodeDecodeError:
         raise InputError(f'the COPY value "{text[:80]}" is not UTF-8', "22021") from None
 

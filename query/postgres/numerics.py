@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stylobate.format.types import VARCHAR
+from stylobate.format.variant.buffers import text_buffers
 from stylobate.query.postgres import columns
 from stylobate.runtime.kernels import helper, kernel
 
@@ -20,7 +21,7 @@ _MINUS, _POINT, _ZERO = b"-.0"
 
 def numerics_from_text(text: pa.Array, scale: int) -> pa.Array:
     """Each text has `scale` decimals. What a NULL gives is of no use."""
-    offsets, characters = columns.raw_bytes(text)
+    characters, offsets = text_buffers(text)
     ends = np.zeros(len(offsets), np.int64)
     words = np.empty(len(characters) // 4 + 6 * len(text), np.uint16)
     _write_words(offsets, characters, scale, ends, words)
@@ -34,7 +35,7 @@ def numerics_as_text(values: pa.Array) -> pa.Array | None:
     >>> numerics_as_text(pa.array([value, None], pa.large_binary())).to_pylist()
     ['-12.5', None]
     """
-    offsets, data = columns.raw_bytes(values)
+    data, offsets = text_buffers(values)
     text_offsets = np.zeros(len(offsets), np.int64)
     text = np.empty(len(values) * (2 * _PLACES_MAX + 2), np.uint8)
     if not _write_text(offsets, data, text_offsets, text):

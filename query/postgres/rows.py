@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stylobate.format.variant.buffers import text_buffers
 from stylobate.query.postgres import columns
 from stylobate.query.postgres.columns import is_null_at
 from stylobate.runtime.kernels import helper, kernel
@@ -34,7 +35,7 @@ class Rows:
     @property
     def data(self) -> memoryview:
         """The rows as they would be in a file."""
-        return columns.raw_bytes(self.values)[1].data
+        return text_buffers(self.values)[0].data
 
     def as_messages(self) -> memoryview:
         """One CopyData message per row."""

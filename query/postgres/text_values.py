@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stylobate.format.ordinals import raw_values
 from stylobate.format.types import BLOB, JSON, VARCHAR, VARIANT, conform
+from stylobate.format.variant.buffers import text_buffers
 from stylobate.format.variant.writer import print_doubles
 from stylobate.query.postgres import columns, time_text
 from stylobate.query.postgres import types as pg
@@ -55,7 +57,7 @@ def _boolean(array: pa.Array, _: str) -> pa.Array:
 
 def _float(array: pa.Array, time_zone: str) -> pa.Array:
     is_single = array.type.bit_width == 32
-    numbers = columns.raw_values(array, np.float32 if is_single else np.float64)
+    numbers = raw_values(array, np.float32 if is_single else np.float64)
     size = np.abs(numbers)
     is_plain = (size < _PLAIN_FLOAT_MAX) & ((size >= _PLAIN_FLOAT_MIN) | (size == 0))
     if not is_single and len(array) - array.null_count - is_plain.sum() > _REWRITTEN_FLOATS_MAX:
@@ -85,13 +87,13 @@ def _numeric(array: pa.Array, time_zone: str) -> pa.Array:
 
 
 def _bytea(array: pa.Array, _: str) -> pa.Array:
-    offsets, data = columns.raw_bytes(array.cast(BLOB))
+    data, offsets = text_buffers(array.cast(BLOB))
     digits = columns.from_bytes(offsets * 2, binascii.hexlify(data.data), VARCHAR)
     return joined("\\x", columns.with_nulls_of(array, digits))
 
 
 def _uuid(array: pa.Array, _: str) -> pa.Array:
-    digits = binascii.hexlify(columns.raw_values(array, "V16").tobytes())
+    digits = binascii.hexlify(raw_values(array, "V16").tobytes())
     by_row = np.frombuffer(digits, np.uint8).reshape(len(array), 32)
     dashed = np.insert(by_row, _UUID_DASHES_BEFORE, ord("-"), axis=1)
     return columns.with_nulls_of(array, columns.from_records(dashed, VARCHAR))

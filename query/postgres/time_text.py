@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stylobate.format.ordinals import raw_values
 from stylobate.format.types import VARCHAR
-from stylobate.query.postgres.columns import as_text, joined, patched, raw_values
+from stylobate.query.postgres.columns import as_text, joined, patched
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # DuckDB's infinities are the largest value and its negative.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -24,6 +23,7 @@ from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of, with_literals
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.select.templates import put_back
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
 
@@ -44,7 +44,7 @@ class Plan:
     # By whether some table is large.
     remainders: dict[bool, Remainder] = field(default_factory=dict)
 
-    @cached_property
+    @lazy
     def types(self) -> list[pa.DataType]:
         return list(self.schema.types)
 
@@ -115,7 +115,7 @@ def _in_part(execution: Execution, query: Query, runner: Runner, plan: Plan) -> 
     if is_large not in plan.remainders:
         # A plan that the data has declined may have been declined for one of its parts.
         wanted = {"with_parts": plan.whole is None, "with_joins": is_large}
-        names, database = _names(execution, query), execution.engine.database
+        names, database = names_in(execution, query), execution.engine.database
         plan.remainders[is_large] = find_remainder(query.sql, names, database, **wanted)
     remainder = plan.remainders[is_large]
     if remainder.has_parameter_in_name and query.original:
@@ -134,17 +134,17 @@ def _in_part(execution: Execution, query: Query, runner: Runner, plan: Plan) -> 
     return run_plain(execution, with_estimates(execution, rest), schema) if query.original else rest
 
 
-def _names(execution: Execution, query: Query) -> Names:
+def names_in(execution: Execution, query: Query, *, is_local: bool = True) -> Names:
     extensions = execution.engine.extensions
     redefined = extensions.macros.keys() | extensions.functions.keys()
-    return Names(query.relations, redefined, is_local=True)
+    return Names(query.relations, redefined, is_local)
 
 
 def _plan(execution: Execution, query: Query) -> Plan:
     schema = _bound_schema(execution, query)  # This also refuses a query that is not valid.
     tree, _ = parse(execution.engine.database, query.sql)
     try:
-        select = read_select(tree["node"], _names(execution, query))
+        select = read_select(tree["node"], names_in(execution, query))
     except Declined as why:
         return Plan(schema, declines=(str(why),))
     may_vary = bool(query.original) and _names_may_vary(select)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from stylobate.format.types import INTERVAL, TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.query.rules.listed_rows import elements_of
 from stylobate.query.rules.terms import PREDICATES, Select, Term, columns_in
 from stylobate.query.select.templates import Lifted
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.evaluate import query_table
 from stylobate.scan.numbers import is_exact_number, scale_of
 from stylobate.scan.run import Declined
@@ -40,7 +41,7 @@ class Constants:
         self._literals: dict[int, Term] = {}
         self._values: dict[Term, pa.Scalar] = {}
 
-    @cached_property
+    @lazy
     def _now(self) -> pa.Scalar:
         return pa.scalar(datetime.datetime.now(datetime.UTC), TIMESTAMPTZ)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ from stylobate.query.execution import VIEW_KIND
 from stylobate.query.relations import Relation, ViewText
 from stylobate.query.select.request_text import describe_request
 from stylobate.query.tokens import TableName
+from stylobate.runtime.lazy import lazy
 from stylobate.scan import vectors
 from stylobate.scan.request import (
     ROW_ID,
@@ -157,7 +157,7 @@ class TableRelation(Relation):
         preferred = self.execution.settings.projection or None
         return self.view.route(self.table, request, preferred, self.context())
 
-    @cached_property
+    @lazy
     def row_id_route(self) -> Route:
         """Row ids count sources, so every scan that gives them uses the same ones."""
         return self.view.route(self.table, ScanRequest((ROW_ID,)))

@@ -9,7 +9,6 @@ A writing statement is a query for row ids and new values, followed by a delete 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +22,7 @@ from stylobate.query.statements.returning import Returning
 from stylobate.query.statements.spool import Spool
 from stylobate.query.statements.targets import Target
 from stylobate.query.writing import table_rows
+from stylobate.runtime.lazy import lazy
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -43,11 +43,11 @@ class Changes:
         self._updates: dict[tuple[int, ...], NewValues] = {}  # By the columns' ids.
         self._inserted: Spool | None = None
 
-    @cached_property
+    @lazy
     def _route(self) -> Route:
         return row_id_route(self._view, self.table)
 
-    @cached_property
+    @lazy
     def _old_rows(self) -> RowSet:
         return RowSet(self._route.snapshot)
 

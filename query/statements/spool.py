@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from stylobate.runtime.lazy import lazy
 from stylobate.runtime.scratch import ScratchFile
 
 if TYPE_CHECKING:
@@ -45,17 +45,17 @@ class Spool:
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         return map(self.__getitem__, range(self._batch_count))
 
-    @cached_property
+    @lazy
     def _file(self) -> ScratchFile:
         file = ScratchFile(self._execution.engine.scratch)
         self._execution.on_close(file.close)
         return file
 
-    @cached_property
+    @lazy
     def _writer(self) -> pa.ipc.RecordBatchFileWriter:
         return pa.ipc.new_file(pa.PythonFile(self._file, mode="w"), self._schema)
 
-    @cached_property
+    @lazy
     def _reader(self) -> pa.ipc.RecordBatchFileReader:
         self._writer.close()
         stored = self._file.open()

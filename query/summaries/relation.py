@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from stylobate.catalog.definitions import field_id
@@ -14,6 +13,7 @@ from stylobate.format.container import Container
 from stylobate.projections.summary_rows import Summariser, failure_of
 from stylobate.projections.view import Route
 from stylobate.query.select.tables import TableRelation
+from stylobate.runtime.lazy import lazy
 from stylobate.scan.request import Column, ScanRequest
 from stylobate.scan.run import Declined, Source
 
@@ -73,7 +73,7 @@ class SummaryRelation(TableRelation):
     def route(self, request: ScanRequest) -> Route:
         return self._route
 
-    @cached_property
+    @lazy
     def _route(self) -> Route:
         layout, snapshot = self._projection.definition, self._snapshot
         sources = [*self._projection.sources, *map(self._summarised, snapshot.state.wos.sources())]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from stylobate.catalog.definitions import ProjectionDef, SortKey, TableDef, key_id
 from stylobate.errors import InputError, UnsupportedError
 from stylobate.query.result import Result
+from stylobate.query.rules.answer import names_in
 from stylobate.query.rules.constants import Constants
-from stylobate.query.rules.reader import Names, read_select
+from stylobate.query.rules.reader import read_select
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import parse
@@ -30,11 +31,6 @@ if TYPE_CHECKING:
 
 def table_relations(query: Query) -> dict[str, TableRelation]:
     return {n: each for n, each in query.relations.items() if isinstance(each, TableRelation)}
-
-
-def names_in(execution: Execution, query: Query) -> Names:
-    extensions = execution.engine.extensions
-    return Names(query.relations, extensions.macros.keys() | extensions.functions.keys())
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class CreateSummary(Statement):
         names = self._names(output_schema(execution, query).names)
         tree, _ = parse(execution.engine.database, query.sql)
         select, tables = (
-            read_select(tree["node"], names_in(execution, query)),
+            read_select(tree["node"], names_in(execution, query, is_local=False)),
             table_relations(query),
         )
         star = _star(select, tables)

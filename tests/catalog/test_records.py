@@ -28,4 +28,4 @@ def test_the_defaults_that_records_leave_out_stay_as_they_are():
 def test_expressions_and_paths_keep_their_column_ids():
     month = d.KeyExpression("date_trunc('month', c1)", (1,), pa.timestamp("us", "UTC"), "")
     path = d.KeyExpression("", (2,), pa.decimal128(9, 2), "", path=("é", 0))
-    assert (month.id, path.id) == (-6335492, -1377890078)
+    assert (month.id, path.id) == (-3731956582064938813, -452789421933335633)
