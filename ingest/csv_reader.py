@@ -114,7 +114,7 @@ class CsvReader(Reader):
         chunk = self._without_overflow(chunk)
         skips_empty = self._layout.width > 1 and not self.options.literal
         if skips_empty and (filled := _filled_rows(chunk.rows)) is not None:
-            chunk = chunk.keeping(filled)
+            chunk = replace(chunk.keeping(filled), empty_rows=int((~filled).sum()))
         return replace(chunk, rows=chunk.rows.select(columns))
 
     def _split(self, block: Block, positions: Sequence[int]) -> Chunk:

@@ -60,6 +60,7 @@ class LoadFile:
     read_rows: int = 0
     loaded_rows: int = 0
     fault_count: int = 0
+    empty_rows: int = 0
     notes: Sequence[str] = ()
     columns: Mapping[int, LoadColumn] = field(default_factory=dict)  # By position in the file.
 
@@ -143,7 +144,8 @@ class Load:
     ) -> Generator[Loaded, None, None]:
         """The rows of all files in order, after a `survey`."""
         for file in self.files:
-            file.end, file.read_rows, file.loaded_rows, file.fault_count = None, 0, 0, 0
+            file.end = None
+            file.read_rows = file.loaded_rows = file.fault_count = file.empty_rows = 0
         with closing(self._parse(select, converts=True, ahead=True)) as chunks:
             for parsed in chunks:
                 cancel.check()
@@ -235,6 +237,7 @@ def _accepted(parsed: _Parsed) -> Loaded:
     assert rows is not None
     rows_before = file.read_rows
     file.read_rows += len(rows)
+    file.empty_rows += chunk.empty_rows
     file.end = chunk.end
     skipped = min(max(file.skipped_rows - rows_before, 0), len(rows))
     misfits = parsed.misfits

@@ -64,6 +64,7 @@ class Chunk:
     faults: Sequence[Fault] = ()  # Records that are left out of `rows`.
     end: Position | None = None  # Where to go on from, if the reader `resumes`.
     progress: float = 0.0  # The share of the file that is read with this chunk, from 0 to 1.
+    empty_rows: int = 0  # Lines of bare delimiters, which are left out too.
 
     def keeping(self, mask: NDArray[np.bool_]) -> "Chunk":
         lines = None if self.lines is None else self.lines[mask]

@@ -140,6 +140,11 @@ class CopyFrom(Statement):
         for file in load.files:
             for note in file.notes:
                 execution.notice(f"{file.source.name}: {note}")
+            if file.empty_rows:
+                rows = (
+                    "1 row that is" if file.empty_rows == 1 else f"{file.empty_rows} rows that are"
+                )
+                execution.notice(f"{file.source.name}: skipped {rows} only delimiters")
         if outcome.new_columns:
             execution.notice(f"added the columns {', '.join(outcome.new_columns)}")
         if outcome.rejected_count:

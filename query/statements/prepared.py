@@ -81,6 +81,8 @@ def _parameter(array: pa.Array) -> object:
     if pa.types.is_list(array.type) and pa.types.is_nested(array.type.value_type):
         items = array.flatten()  # A driver would send these as JSON.
         return [_parameter(items[at : at + 1]) for at in range(len(items))]
+    if array.type == pa.timestamp("ns") and array[0].value % 1000:
+        return array.cast(pa.string())[0].as_py()  # Python's datetime ends at microseconds.
     return parse_binary(to_binary(array, "UTC")[0].as_py(), pg_type_of(array.type))
 
 

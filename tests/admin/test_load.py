@@ -108,3 +108,9 @@ def test_psql_copies_as_it_does_with_postgres(served, tmp_path):
     """
     done = served.psql("-q", stdin=script)
     assert (done.stderr, done.stdout) == ("", 'a,b\n1,""\n2,\n,\n3,x\n4,\n')
+
+
+def test_rows_of_bare_delimiters_are_counted_in_a_notice(served):
+    done = served.run("load", "-", "--table", "load_gaps", stdin="a,b\nx,y\n,\n\nz,\n,\n")
+    assert "skipped 2 rows that are only delimiters" in done.stderr
+    assert served.rows("FROM load_gaps ORDER BY a") == [("x", "y"), ("z", None)]

@@ -132,6 +132,7 @@ def test_parameters_are_cast_as_duckdb_casts_them(database, oracle, zone):
         *("5::HUGEINT", "1::UHUGEINT << 127", "INTERVAL '14 months 1 day'", "'infinity'::DATE"),
         *("DATE '0044-03-15 (BC)'", "TIME '24:00:00'", "0.1::FLOAT", "1.50", "[2::HUGEINT, NULL]"),
         *("{'a': 3::HUGEINT, 'b': 'x'}", "'\\x00'::BLOB", "[[1], [2, 3]]", "NULL::INT"),
+        "TIMESTAMP_NS '2024-01-02 03:04:05.123456789'",
     ],
 )
 def test_an_argument_of_execute_keeps_its_value(database, value):
