@@ -171,7 +171,7 @@ class JsonReader(Reader):
         if texts.null_count:
             texts, lines = texts.drop_null(), lines[valid_mask(texts)]
         rows = pa.table({name: conform(texts, VARIANT)})
-        return _Parsed(rows, lines, documents.faults, spans.end, self._progress(spans), tape)
+        return _Parsed(rows, lines, documents.faults, spans.end, self._progress(spans), tape=tape)
 
     def _as_columns(self, fields: pa.Schema, documents: _Documents) -> Chunk:
         spans, tape, lines = documents.spans, documents.canonical(), documents.lines

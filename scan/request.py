@@ -231,6 +231,7 @@ class Top:
     key: Expression
     descending: bool = False
     nulls_first: bool = False
+    offset: int = 0  # Up to this many of the first rows may be left out: see `Relation.skipped`.
 
 
 @dataclass(slots=True, unsafe_hash=True)

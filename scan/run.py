@@ -17,7 +17,7 @@ from stylobate.scan.ranges import RangeFinder
 from stylobate.scan.request import DISTRIBUTIONS, Column, Predicate, ScanRequest
 from stylobate.scan.rows import collect_rows, sample_rows
 from stylobate.scan.streaming import stream_rows
-from stylobate.scan.top import with_threshold
+from stylobate.scan.top import past_offset, with_threshold
 from stylobate.scan.vectors import Relation
 
 __all__ = [
@@ -68,14 +68,18 @@ def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContex
         if any(each.function in DISTRIBUTIONS for each in request.aggregates):
             return aggregate_with_distributions(prepare, request)
         return aggregate(prepare(), request)
+    skipped = 0
     if top is not None and limit is not None:
-        predicate, limit = with_threshold(predicate, top, limit, sources, context), None
+        predicate, skipped = past_offset(predicate, top, sources, context)
+        predicate, limit = with_threshold(predicate, top, limit - skipped, sources, context), None
     context.stops_early = limit is not None
     prepared = PreparedScan(predicate, sources, context)
     is_late = request.limit is not None and (
         prepared.row_count * len(request.columns) > _EARLY_VALUES_MAX or top is None
     )
-    return collect_rows(prepared, request.columns, limit, late=is_late)
+    relation = collect_rows(prepared, request.columns, limit, late=is_late)
+    relation.skipped = skipped
+    return relation
 
 
 def sample_matches(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:

@@ -121,6 +121,7 @@ class Relation:
     row_count: int
     vectors: Sequence[Vector]
     index: list[Any] = field(default_factory=list)  # Kept by `lookups.key_index`.
+    skipped: int = 0  # How many of the rows that `Top.offset` allows for are left out.
 
     def to_arrow(self) -> list[pa.Array]:
         return [vector.to_arrow() for vector in self.vectors]

@@ -42,14 +42,14 @@ class Finish:
     def __init__(
         self, relation: Relation, terms: Sequence[Term], constants: Constants, context: ScanContext
     ) -> None:
-        self._row_count = relation.row_count
+        self._row_count, self._skipped = relation.row_count, relation.skipped
         self._vectors = dict(zip(terms, relation.vectors, strict=True))
         self._constants, self._context = constants, context
 
     def run(self, select: Select) -> Relation:
         if select.having:
             self._keep(self._passing(operator("and", *select.having)))
-        offset = self._constants.count(select.offset) or 0
+        offset = (self._constants.count(select.offset) or 0) - self._skipped
         limit = self._constants.count(select.limit)
         end = self._row_count if limit is None else min(self._row_count, offset + limit)
         if select.order and self._row_count > 1:

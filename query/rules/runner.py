@@ -197,9 +197,11 @@ class Runner:
     def _rows(self, select: Select, tree: JoinNode, terms: list[Term]) -> Relation:
         stage = NodeRun(self, tree, terms).stage()
         limit, top = self.constants.count(select.limit), None
-        count = None if limit is None else limit + (self.constants.count(select.offset) or 0)
+        offset = self.constants.count(select.offset) or 0
+        count = None if limit is None else limit + offset
         if count is not None and select.order and not (first := select.order[0]).term.is_constant:
-            top = Top(stage.lowering.comparable(first.term), first.descending, first.nulls_first)
+            key = stage.lowering.comparable(first.term)
+            top = Top(key, first.descending, first.nulls_first, offset)
         request = stage.request(terms, count if top or not select.order else None, top)
         # Of the rows that OFFSET skips, only the keys are read.
         width = len(terms) if limit is None else len(select.order) + 1

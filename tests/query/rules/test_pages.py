@@ -1,0 +1,40 @@
+"""A deep page leaves out the blocks before its offset, and is stock DuckDB's all the same."""
+
+import pytest
+
+from tests.support.engine import Database
+from tests.support.oracle import Oracle
+
+ROWS = """
+    SELECT i AS id, CASE WHEN i % 11 > 0 AND i < 330000 THEN i // 3 END AS tied,
+        CASE WHEN i > 390000 THEN 'nan'::DOUBLE ELSE (i - 131072) / 8 END AS ratio,
+        TIMESTAMP '2025-01-01' + to_seconds(i) AS seen, hash(i) % 1000 AS scattered
+    FROM range(400000) t(i)
+"""
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    database, oracle = Database(tmp_path_factory.mktemp("pages")), Oracle()
+    for run in (database.run, oracle.connection.execute):
+        run(f"CREATE TABLE t AS {ROWS}")
+        run("INSERT INTO t (id, tied) VALUES (-1, 5), (500000, 200000)")
+        run("DELETE FROM t WHERE id % 13 = 0 AND id < 100000")
+    yield database, oracle
+    database.close()
+
+
+@pytest.mark.parametrize("order", ["", "DESC", "NULLS FIRST"])
+@pytest.mark.parametrize("key", ["id", "tied", "ratio", "seen", "scattered"])
+def test_a_deep_page(both, key, order):
+    database, oracle = both
+    for where in ("true", "id % 2 = 0"):
+        for offset in (65536, 140000, 299990, 450000):
+            sql = f"FROM t WHERE {where} ORDER BY {key} {order}, id LIMIT 30 OFFSET {offset}"
+            oracle.assert_same(database.run(sql), sql, ordered=True)
+
+
+def test_rows_before_the_offset_are_not_read(both):
+    database, _ = both
+    plan = database.rows("EXPLAIN ANALYZE FROM t ORDER BY id LIMIT 5 OFFSET 380000")
+    assert int(plan[0][0].split()[3].replace(",", "")) < 150_000
