@@ -101,7 +101,7 @@ def _largest_first(work: Callable[[int], Outcome], arrays: Mapping[int, Any]) ->
 
 
 def _describe(used: set[str]) -> str:
-    steps = ("dictionary", "alp", "relative", "rle", "delta", "bitpack", "plain", "zstd")
+    steps = ("dictionary", "alp", "relative", "rle", "delta", "bitpack", "plain", "hex", "zstd")
     return "+".join(step for step in steps if step in used) or "constant"
 
 
@@ -174,7 +174,7 @@ def _encode_plain(column: pa.Array | pa.ChunkedArray, is_sorted: bool = False) -
         used={"plain"},
     )
     for _, page in pages:
-        page.used &= {"zstd"}  # The rest describes the lengths.
+        page.used &= {"hex", "zstd"}  # The rest describes the lengths.
         leaf.add(page)
     return leaf
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from stylobate.errors import CorruptionError
 from stylobate.format.coding import Linear
 from stylobate.format.encodings.floats import read_floats, write_floats
+from stylobate.format.encodings.hexadecimal import pack_digits, unpack_digits
 from stylobate.format.encodings.integers import read_integers, write_integers
 from stylobate.format.encodings.packed import Words
 from stylobate.format.encodings.stream import PageReader, PageWriter, compress
@@ -74,7 +75,14 @@ def write_strings(strings: pa.Array) -> tuple[int, PageWriter]:
     offsets, data = string_buffers(without_nulls(strings))
     write_integers(page, np.diff(offsets).view(np.uint64))
     text = data[offsets[0] : offsets[-1]]
-    page.put(text, compress(text, text=True))
+    digits = pack_digits(text)
+    page.pack("B", digits is not None)
+    if digits is None:
+        page.put(text, compress(text, text=True))
+    else:
+        page.used.add("hex")
+        page.put(digits, compress(digits, text=True))
+        page.parts.append(text[2 * len(digits) :])
     return len(text), page
 
 
@@ -91,8 +99,14 @@ def read_strings(
     ends = np.cumsum(lengths.view(np.int64))
     if lengths.max() > size_bytes or ends[-1] != size_bytes:
         raise CorruptionError(f"string lengths do not add up to the page's {size_bytes} bytes")
-    text = page.inflate(size_bytes)
-    return valid, ends, page.take(size_bytes) if text is None else text
+    if not page.unpack("B")[0]:
+        return valid, ends, _read_run(page, size_bytes)
+    return valid, ends, unpack_digits(_read_run(page, size_bytes // 2), page.take(size_bytes % 2))
+
+
+def _read_run(page: PageReader, size_bytes: int) -> NDArray[np.uint8]:
+    inflated = page.inflate(size_bytes)
+    return page.take(size_bytes) if inflated is None else inflated
 
 
 def _write_validity(page: PageWriter, valid: Mask | None) -> None:

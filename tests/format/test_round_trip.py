@@ -8,7 +8,7 @@ import pytest
 
 from stylobate.errors import CorruptionError, UnsupportedError
 from stylobate.format.leaves import BLOCK_ROWS
-from stylobate.format.types import VARCHAR, canonical_type
+from stylobate.format.types import BLOB, VARCHAR, canonical_type
 from stylobate.format.writer import ENCODING_HINTS, encode_container
 from tests.support.containers import (
     FLAT_TYPES,
@@ -62,10 +62,22 @@ def test_encodings_are_chosen_from_the_data():
         "dictionary": rng.choice(rng.integers(0, 2**62, 20), count),
         "alp": rng.integers(0, 10**7, count) / 100,
         "plain+zstd": pa.array([f"a long remark, number {n}" for n in range(count)], VARCHAR),
+        "plain+hex": pa.array([rng.bytes(8).hex() for _ in range(count)], VARCHAR),
     }
     container = stored({index: pa.array(data) for index, data in enumerate(expected.values())})
     for index, name in enumerate(expected):
         assert container.describe(index)[0].startswith(name)
+
+
+@pytest.mark.parametrize("place", [0, 1, 1500, 3001, 3002])
+def test_any_byte_among_hexadecimal_digits_reads_back(place):
+    digits = np.random.default_rng(3).bytes(1502).hex().encode()[:-1]
+    for byte in range(256):
+        column = pa.array([digits[:place] + bytes([byte]) + digits[place + 1 :], None], BLOB)
+        container = stored({0: column}, encodings={0: "ZSTD"})
+        assert container.read(0).equals(column)
+        is_packed = byte in b"0123456789abcdef" or place == len(digits) - 1
+        assert ("hex" in container.describe(0)[0]) == is_packed
 
 
 def test_a_column_that_follows_another_is_stored_as_differences():

@@ -36,9 +36,10 @@ INSERT INTO encodings
     CASE WHEN i % 9000 = 1 THEN pi() ELSE i / 100 END, 'word ' || noise % 9,
     CASE WHEN i % 4 = 0 THEN i % 3 END
   FROM (SELECT i, (i % 700) * (i % 700) * 7919 % 251 AS noise FROM range(66000) r(i));
-CREATE TABLE unrepeated (k INTEGER, text VARCHAR, bits DOUBLE, small_bits REAL);
+CREATE TABLE unrepeated (k INTEGER, text VARCHAR, bits DOUBLE, small_bits REAL, digest TEXT);
 INSERT INTO unrepeated
-  SELECT i, CASE WHEN i % 50 > 0 THEN repeat('text ', i % 20) || i END, i / 7, (i / 7)::REAL
+  SELECT i, CASE WHEN i % 50 > 0 THEN repeat('text ', i % 20) || i END, i / 7, (i / 7)::REAL,
+    md5(i::VARCHAR) || i
   FROM range(400) r(i);
 
 -- Nested values and documents.
