@@ -187,7 +187,7 @@ class Compiler:
         program = self.program
         match expression:
             case Column() if is_row_id(expression):
-                register = program.emit_bound(Op.ROW_IDS, lambda part, _: [part.source_index << 32])
+                register = program.row_ids()
                 last = self.parts[-1].source_index if self.parts else 0
                 return Value(Form(ROW_ID.type, 0, (last + 1) << 32), register)
             case Column():
@@ -251,8 +251,7 @@ class Compiler:
             sizes = columns.load_sizes(self.program, apply.operand, self.parts)
             return Value(sizes.form, sizes.register, self.validity(apply.operand))
         if not apply.others and is_mostly_unique(apply.operand, self.parts):
-            row_id = self.value(ROW_ID).register
-            return apply_unmerged(self.program, row_id, apply, self.parts, self._context)
+            return apply_unmerged(self.program, apply, self.parts, self._context)
         if apply.grain == 1:
             ids = self.exact_ids(apply.operand)
         else:

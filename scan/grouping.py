@@ -29,7 +29,6 @@ from stylobate.scan.ordering import SortKey, top_rows
 from stylobate.scan.prepared import PreparedScan
 from stylobate.scan.program import Ids, unpacked
 from stylobate.scan.request import TRUE, Aggregate, Column, Expression, ScanRequest, rolled_up
-from stylobate.scan.unique_text import unmerged_in
 from stylobate.scan.vectors import Relation, Rows, Vector
 
 _PARTITIONED_GROUPS_MIN = 1 << 15
@@ -46,9 +45,6 @@ def aggregate(scan: PreparedScan, request: ScanRequest) -> Relation:
     if not _bitmaps_fit(scan, keys, aggregates):
         return _count_distinct_in_two_steps(scan, request)
     words = _pack([scan.compiler.ids(key) for key in keys])
-    inputs = (part for each in aggregates for part in (each.operand, each.by, each.filter))
-    for apply in unmerged_in(filter(None, inputs), scan.parts):
-        scan.compiler.value(apply)  # Before any instruction that writes to the table.
     table = _choose_table(scan, words, aggregates)
     measures = Measures(scan, table.slots, table.first_word)
     key_words = max(1, len(words))

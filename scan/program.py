@@ -105,6 +105,9 @@ class Program:
         self._words += op, target, *_PADDING[0]
         return target
 
+    def row_ids(self) -> Register:
+        return self.emit_bound(Op.ROW_IDS, lambda part, _: [part.source_index << 32])
+
     def new_register(self) -> Register:
         self.register_count += 1
         return (self.register_count - 1) * REGISTER_BYTES
@@ -126,6 +129,15 @@ class Program:
     @property
     def narrows(self) -> bool:
         return self._last_narrow is not None
+
+    def filters(self) -> "Program":
+        """A copy that ends with the last filter. What follows it may write to a group table."""
+        other = self.copy()
+        end = 0 if self._last_narrow is None else self._last_narrow + INSTRUCTION_WORDS
+        del other._words[end:]
+        other._binders = [each for each in self._binders if each[0] < end]
+        other.known.clear()
+        return other
 
     def narrow_lazily(self) -> None:
         """Let the last filter leave its rows in place for DENSE_SLOTS, when most of them pass."""

@@ -4,8 +4,7 @@ Each container's entries, or plain rows, get their own stretch of one lookup tab
 filters so far leave few rows, the table has only those.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -23,9 +22,9 @@ from stylobate.scan.lookup_tables import Chunk, results_for
 from stylobate.scan.lookups import gather
 from stylobate.scan.opcodes import Op
 from stylobate.scan.parts import Loader, Part
-from stylobate.scan.program import Program, Register, Value
-from stylobate.scan.request import Apply, Column, Constant, Expression
-from stylobate.scan.vectors import Relation, Vector
+from stylobate.scan.program import Program, Value
+from stylobate.scan.request import Apply, Column, Expression
+from stylobate.scan.vectors import Vector
 
 _ENTRIES_MIN = 1 << 16
 _ROWS_PER_ENTRY_MAX = 4
@@ -39,28 +38,13 @@ def is_mostly_unique(operand: Expression, parts: Sequence[Part]) -> bool:
     return entries >= _ENTRIES_MIN and entries * _ROWS_PER_ENTRY_MAX > row_count
 
 
-def unmerged_in(nodes: Iterable[object], parts: Sequence[Part]) -> Iterator[Apply]:
-    """What `apply_unmerged` would be given, of these expressions and predicates."""
-    for node in nodes:
-        match node:
-            case Column() | Constant() | Relation():
-                pass
-            case Apply(others=()) if is_mostly_unique(node.operand, parts):
-                yield node
-            case tuple():
-                yield from unmerged_in(node, parts)
-            case _ if is_dataclass(node):
-                yield from unmerged_in((getattr(node, each.name) for each in fields(node)), parts)
-
-
 def apply_unmerged(
-    program: Program, row_id: Register, apply: Apply, parts: Sequence[Part], context: ScanContext
+    program: Program, apply: Apply, parts: Sequence[Part], context: ScanContext
 ) -> Value:
-    """The program so far is run to find the rows, so it must not write to a table yet."""
     column = apply.operand
     assert isinstance(column, Column)
     entries = entry_count(column, parts)
-    row_ids = _few_rows(program, row_id, parts, context, entries // 2)
+    row_ids = _few_rows(program, parts, context, entries // 2)
     result_bytes = _NUMBER_BYTES if has_ordinals(apply.type) else _TEXT_BYTES
     if (entries if row_ids is None else len(row_ids)) * result_bytes > context.memory_bytes:
         raise Declined(f"{column.name} has too many distinct values for a lookup table")
@@ -72,12 +56,13 @@ def apply_unmerged(
 
 
 def _few_rows(
-    program: Program, row_id: Register, parts: Sequence[Part], context: ScanContext, count_max: int
+    program: Program, parts: Sequence[Part], context: ScanContext, count_max: int
 ) -> Ordinals | None:
     """The ids of the rows that pass the program so far, unless there are too many."""
     if not program.narrows and sum(part.row_count for part in parts) > count_max:
         return None
-    append_rows(finder := program.copy(), [row_id])
+    finder = program.filters()
+    append_rows(finder, [finder.row_ids()])
     found = []
     for wave in waves(finder, parts, context.for_another_scan(), WAVE_ROWS_MAX):
         found.append(run_whole(wave))
