@@ -8,7 +8,16 @@ import pyarrow.compute as pc
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from stylobate.format.intrinsics import LANES, count_same, prefetch, store_word, swap_bytes, word_at
+from stylobate.format.intrinsics import (
+    LANES,
+    count_same,
+    load_word,
+    natural,
+    prefetch,
+    store_word,
+    swap_bytes,
+    word_at,
+)
 from stylobate.format.ordinals import Mask, Ordinals, from_buffers, string_buffers, valid_mask
 from stylobate.runtime.kernels import inlined, kernel
 
@@ -28,6 +37,8 @@ _AHEAD = 16  # A power of two.
 _SHORT_WORDS = 4
 _SHARED_BYTES_MAX = 48
 _HEAD_WORDS = 3  # A string's first words are kept in its entry, and compared without branches.
+# For each size up to a head's, the bytes of its words that such a string fills.
+_HEAD_MASKS = (255 * np.tri(8 * _HEAD_WORDS + 1, 8 * _HEAD_WORDS, -1, np.uint8)).ravel().view("u8")
 _ENTRY_WORDS = _HEAD_WORDS + 3  # Then its size, first row and hash.
 
 
@@ -222,7 +233,18 @@ def _tag_rows(
 
 @inlined
 def _first_words(text: Bytes, start: int, end: int) -> tuple[Any, Any, Any]:
-    return word_at(text, start, end), word_at(text, start + 8, end), word_at(text, start + 16, end)
+    if start + 8 * _HEAD_WORDS > len(text):
+        return (
+            word_at(text, start, end),
+            word_at(text, start + 8, end),
+            word_at(text, start + 16, end),
+        )
+    at = natural(min(end - start, 8 * _HEAD_WORDS) * _HEAD_WORDS)
+    return (
+        load_word(text, start) & _HEAD_MASKS[at],
+        load_word(text, start + 8) & _HEAD_MASKS[at + 1],
+        load_word(text, start + 16) & _HEAD_MASKS[at + 2],
+    )
 
 
 @inlined
@@ -258,7 +280,7 @@ def _number(
     last_number = last_tail = 0
     # A table too large for the cache has its slots fetched ahead, and then their entries.
     looks_ahead, hashes = count > _CACHED_ENTRIES_MAX, np.zeros(2 * _AHEAD, np.uint64)
-    for row in range(first_row, len(numbers)):
+    for row in range(natural(first_row), len(numbers)):
         if looks_ahead and row + _AHEAD < len(numbers) and numbers[row + _AHEAD] >= 0:
             start, end = offsets[row + _AHEAD], offsets[row + _AHEAD + 1]
             hashed = _hash(text, start, end, _first_words(text, start, end))
