@@ -86,6 +86,7 @@ def _beside(run: Run, daemon: Stylobate, draw: DrawLiterals) -> None:
         other.execute(f"COPY arrivals FROM {lineitem}")
         other.execute("ROLLBACK")
 
+    daemon.query("FROM orders")  # Or the idle time would be that of cold reads, and easy to match.
     with daemon.new_client() as other:
         report_slowdown(run, "lookup beside a long query", short, long_queries, 3)
         report_slowdown(run, "lookup beside a load", short, load, 3)
