@@ -5,6 +5,8 @@ import os
 import signal
 import socket
 import stat
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,6 +18,7 @@ import pytest
 
 import stylobate
 from stylobate.errors import StylobateError
+from tests.support import wire
 from tests.support.daemon import Daemon, run_command, wait_until
 from tests.support.wire import RawClient, query, sqlstate
 
@@ -59,6 +62,20 @@ def test_the_data_directory_is_private_and_has_one_daemon(service):
     assert second.returncode == 1
     assert f"in use by another daemon (pid {service.process.pid})" in second.stderr
     service.connect().close()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_uid_gets_nothing(service):
+    program = f"""
+import os, socket, sys
+os.setuid(65534)
+with socket.socket(socket.AF_UNIX) as client:
+    client.connect(sys.argv[1] + "/.s.PGSQL.5432")
+    client.sendall({wire.startup(user="root") + query("SELECT 1")!r})
+    print(client.recv(4096))
+"""
+    reply = subprocess.check_output([sys.executable, "-c", program, service.socket_dir], text=True)
+    assert reply.startswith("b'E") and "C28000" in reply and "may not use this daemon" in reply
 
 
 def test_reload_applies_limits_and_survives_a_bad_file(service):
