@@ -77,11 +77,10 @@ def write_strings(strings: pa.Array) -> tuple[int, PageWriter]:
     text = data[offsets[0] : offsets[-1]]
     digits = pack_digits(text)
     page.pack("B", digits is not None)
-    if digits is None:
-        page.put(text, compress(text, text=True))
-    else:
+    run = text if digits is None else digits
+    page.put(run, compress(run, text=True))
+    if digits is not None:
         page.used.add("hex")
-        page.put(digits, compress(digits, text=True))
         page.parts.append(text[2 * len(digits) :])
     return len(text), page
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from stylobate.query.rules.comparisons import DAY_MICROSECONDS
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.terms import NULL, ZERO, Term, operator
 from stylobate.scan.floats import DOUBLE
@@ -15,10 +16,9 @@ from stylobate.scan.request import Arithmetic, Constant, Expression, Unary
 _BIGINT, _DATE, _TIMESTAMP = pa.int64(), pa.date32(), pa.timestamp("us")
 _ON_DOUBLES = {name: name for name in ("floor", "ceil", "trunc", "round", "abs", "sqrt")}
 _ON_DOUBLES["ceiling"] = "ceil"
-_DAY_MICROSECONDS = 86_400 * 10**6
 _MICROSECONDS = {
     "microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6,
-    "hour": 3600 * 10**6, "day": _DAY_MICROSECONDS,
+    "hour": 3600 * 10**6, "day": DAY_MICROSECONDS,
 }  # fmt: skip
 
 
@@ -105,13 +105,13 @@ class Calculator:
         args = term.args
         if term.kind == "cast":
             is_day = types == [_TIMESTAMP] and type_ == _DATE
-            return Unary("time", self._units(args[0], _DAY_MICROSECONDS), type_) if is_day else None
+            return Unary("time", self._units(args[0], DAY_MICROSECONDS), type_) if is_day else None
         if term.name in ("date_diff", "datediff") and args[0].kind == "string":
             unit = _MICROSECONDS.get(part := args[0].name.lower().removesuffix("s"))
             if (
                 unit
                 and types[1] == types[2]
-                and (types[1] == _TIMESTAMP or unit == _DAY_MICROSECONDS)
+                and (types[1] == _TIMESTAMP or unit == DAY_MICROSECONDS)
             ):
                 step = unit if types[1] == _TIMESTAMP else 1
                 return _difference(self._units(args[2], step), self._units(args[1], step))
@@ -140,8 +140,8 @@ class Calculator:
         if [self._constants.type_of(end) for end in ends] != [_TIMESTAMP, _TIMESTAMP]:
             return None
         span = _difference(*(self._units(end, 1) for end in ends))
-        days = Arithmetic("//", span, _integer(_DAY_MICROSECONDS), _BIGINT)
-        rest = Arithmetic("%", span, _integer(_DAY_MICROSECONDS), _BIGINT)
+        days = Arithmetic("//", span, _integer(DAY_MICROSECONDS), _BIGINT)
+        rest = Arithmetic("%", span, _integer(DAY_MICROSECONDS), _BIGINT)
         whole = Arithmetic("*", days, _integer(86_400), _BIGINT)
         return Arithmetic("+", whole, _in_seconds(rest), DOUBLE)
 

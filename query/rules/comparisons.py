@@ -15,7 +15,7 @@ from stylobate.query.rules.terms import NULL, Term, operator
 from stylobate.scan.numbers import integer_limits, is_exact_number, scale_of
 from stylobate.scan.request import And, Compare, Comparison, Constant, Expression, Or, Predicate
 
-_DAY_MICROSECONDS = 86_400_000_000
+DAY_MICROSECONDS = 86_400_000_000
 _DAYS_MAX = (1 << 31) - 2  # The next day is infinity.
 _SHORT_NUMBER_LENGTH_MAX = 16  # Python and DuckDB round such a literal to the same DOUBLE.
 
@@ -81,7 +81,7 @@ def _steps(type_: pa.DataType, constant: Term, constants: Constants) -> Fraction
     if pa.types.is_date32(type_) and constants.settled(constant).kind != "string":
         moment = constants.value(constant)
         if moment.type == pa.timestamp("us") and moment.is_valid and abs(moment.value) < INT64_MAX:
-            return Fraction(moment.value, _DAY_MICROSECONDS)
+            return Fraction(moment.value, DAY_MICROSECONDS)
     return None
 
 

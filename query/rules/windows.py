@@ -15,6 +15,7 @@ from stylobate.query.rules.functions import deterministic_functions
 from stylobate.query.rules.reader import Names, output_name, read_select
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import Node, nodes_of
+from stylobate.query.semistructured.tree import column_reference
 from stylobate.scan.run import Declined
 
 _GROUPING_PARTS = ("from_table", "where_clause", "group_expressions", "group_sets", "having")
@@ -62,7 +63,7 @@ class _Splitter:
             zip(node["select_list"], self._aliases, strict=True)
         ):
             is_early = self.hoisted[place] is not _NULL and not _is_constant(output)
-            reading = _column(f"c{place}") if is_early else self._over_groups(output)
+            reading = column_reference(f"c{place}") if is_early else self._over_groups(output)
             node["select_list"][place] = {**reading, "alias": alias}
         if "qualify" in node:
             node["qualify"] = self._over_groups(node["qualify"])
@@ -92,7 +93,7 @@ class _Splitter:
         if _is_constant(part):
             return part
         self.hoisted.append(part)
-        return _column(f"c{len(self.hoisted) - 1}")
+        return column_reference(f"c{len(self.hoisted) - 1}")
 
     def _is_late(self, expression: Node) -> bool:
         return any(
@@ -120,14 +121,10 @@ def _is_column(name: str, select: Node, names: Names) -> bool:
     """Whether FROM has such a column, which would hide an alias."""
     kept = {key: select[key] for key in ("type", "cte_map", "from_table", "aggregate_handling")}
     with suppress(Declined):
-        return bool(read_select({**kept, "select_list": [_column(name)]}, names))
+        return bool(read_select({**kept, "select_list": [column_reference(name)]}, names))
     return False
 
 
 def _bare_name(node: Node) -> str | None:
     parts = node.get("column_names", ())
     return parts[0].lower() if len(parts) == 1 else None
-
-
-def _column(name: str) -> Node:
-    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": [name]}
