@@ -23,6 +23,7 @@ from stylobate.query.history import History
 from stylobate.query.parsing import Prepared
 from stylobate.query.registry import EXTENSIONS
 from stylobate.query.rules.answer import Plan
+from stylobate.query.rules.pivots import Split
 from stylobate.query.select.analysis import Analysis
 from stylobate.query.select.result_cache import ResultCache
 from stylobate.query.select.template_binding import Template
@@ -59,6 +60,7 @@ class Engine:
         self.schemas: TextCache[pa.Schema] = TextCache()
         self.gives_intervals: TextCache[bool] = TextCache()
         self.plans: TextCache[Plan] = TextCache()
+        self.pivots: TextCache[Split] = TextCache()
         self.estimates: TextCache[dict[str, int]] = TextCache()
         self.results = ResultCache(options.memory.result_bytes)
         self.sessions: dict[int, Session] = {}

@@ -16,6 +16,8 @@ from stylobate.query.files import (
 )
 from stylobate.query.postgres import catalog as pg_catalog
 from stylobate.query.rules.answer import answer_by_scans
+from stylobate.query.rules.pivots import group_under_pivots
+from stylobate.query.rules.samples import draw_samples
 from stylobate.query.select.tables import resolve_stored
 from stylobate.query.semistructured import flex, lowering, macros, row_hooks, udfs
 from stylobate.query.statements import (
@@ -91,6 +93,8 @@ EXTENSIONS = Extensions(
     rewrites=(
         record_query,
         answer_by_scans,
+        group_under_pivots,
+        draw_samples,
     ),
     # Told of a query that the result cache answers, which no rewrite sees.
     recall_hooks=(record_query,),

@@ -8,14 +8,21 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from stylobate.format.ordinals import Mask, Ordinals, floats_to_ordinals, ordinals_to_floats
+from stylobate.format.ordinals import Ordinals, ordinals_to_floats
 from stylobate.scan.context import Declined
-from stylobate.scan.floats import DOUBLE
 from stylobate.scan.grouping import aggregate
+from stylobate.scan.moments import aggregate_with_moments, of_floats, variance_of
 from stylobate.scan.numbers import scale_of
 from stylobate.scan.ordering import SortKey, sorted_rows
 from stylobate.scan.prepared import PreparedScan
-from stylobate.scan.request import DISTRIBUTIONS, PICKING, Aggregate, Expression, ScanRequest
+from stylobate.scan.request import (
+    DISTRIBUTIONS,
+    PICKING,
+    VARIANCES,
+    Aggregate,
+    Expression,
+    ScanRequest,
+)
 from stylobate.scan.vectors import Relation, Vector
 
 _VALUES_FREE = 1 << 16  # More distinct values must repeat, or DuckDB is quicker.
@@ -34,24 +41,30 @@ def aggregate_with_distributions(
     histograms: dict[object, _Histogram] = {}
     results: dict[int, Vector] = {}
     for place, each in enumerate(aggregates):
-        if each.function in DISTRIBUTIONS and each.operand is not None:
+        if each.function in DISTRIBUTIONS and each.operand is not None and each.by is None:
             if (key := (each.operand, each.filter)) not in histograms:
-                _require_repeats(scan := prepare(), [each.operand, *spread_keys])
-                histograms[key] = _Histogram(scan, keys, each)
+                if _repeat(scan := prepare(), [each.operand, *spread_keys]):
+                    histograms[key] = _Histogram(scan, keys, each)
+                elif each.function in VARIANCES:
+                    continue
+                else:
+                    raise Declined("a quantile or mode is of values that seldom repeat")
             results[place] = histograms[key].result(each)
-    others = tuple(each for each in aggregates if each.function not in DISTRIBUTIONS)
+    if not histograms:
+        return aggregate_with_moments(prepare(), keys, aggregates)
     groups = next(iter(histograms.values())).groups
-    if others:
-        groups = _sorted(aggregate(prepare(), ScanRequest(keys, aggregates=others)), len(keys))
+    if others := [each for place, each in enumerate(aggregates) if place not in results]:
+        groups = _sorted(aggregate_with_moments(prepare(), keys, others), len(keys))
     plain = iter(groups.vectors[len(keys) :])
     measures = (results.get(place) or next(plain) for place in range(len(aggregates)))
     return Relation(groups.row_count, [*groups.vectors[: len(keys)], *measures])
 
 
-def _require_repeats(scan: PreparedScan, values: list[Expression]) -> None:
+def _repeat(scan: PreparedScan, values: list[Expression]) -> bool:
     count_max = max(_VALUES_FREE, scan.row_count // _ROWS_PER_VALUE_MIN)
-    if scan.row_count > _VALUES_FREE and math.prod(map(scan.distinct_bound, values)) > count_max:
-        raise Declined("a quantile, mode or variance is of values that seldom repeat")
+    return (
+        scan.row_count <= _VALUES_FREE or math.prod(map(scan.distinct_bound, values)) <= count_max
+    )
 
 
 def _sorted(relation: Relation, key_count: int) -> Relation:
@@ -99,10 +112,7 @@ class _Histogram:
         means = self._sum(numbers * self._counts) / np.maximum(self._sizes, 1)
         gaps = numbers - means[self._group_of]
         gaps[np.bincount(self._group_of)[self._group_of] == 1] = 0  # A mean of equals may round.
-        degrees = self._sizes - of.function.endswith("samp")
-        variances = self._sum(gaps * gaps * self._counts) / np.maximum(degrees, 1)
-        is_root = of.function.startswith("stddev")
-        return _of_floats(np.sqrt(variances) if is_root else variances, degrees > 0)
+        return variance_of(of.function, self._sizes, self._sum(gaps * gaps * self._counts))
 
     def _sum(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._group_of, values, self.groups.row_count)
@@ -120,7 +130,7 @@ class _Histogram:
         weights, form = places - np.floor(places), low.form
         if not pa.types.is_decimal(form.type):
             below, above = _as_floats(low).astype(np.longdouble), _as_floats(high)
-            return _of_floats(below * (1 - weights) + above * weights, self._sizes > 0)
+            return of_floats(below * (1 - weights) + above * weights, self._sizes > 0)
         # DuckDB cuts off a DOUBLE here, which only for quarters is the same however it is built.
         is_small = form.is_ordinal and max(-form.low, form.high) < _EXACT_IN_DOUBLE
         if not is_small or 4 % fraction.denominator:
@@ -139,7 +149,3 @@ def _as_floats(vector: Vector) -> np.ndarray:
     if not (np.abs(numbers) < 1e100).all():
         raise Declined("some numbers are huge, or NaN")
     return numbers
-
-
-def _of_floats(numbers: np.ndarray, valid: Mask) -> Vector:
-    return Vector.of_ordinals(DOUBLE, floats_to_ordinals(numbers.astype(np.float64)), valid)

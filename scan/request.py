@@ -185,9 +185,10 @@ Predicate: TypeAlias = Compare | In | Like | Matches | IsNull | And | Or
 
 TRUE = And(())
 FALSE = Or(())
-DISTRIBUTIONS = (
-    "quantile_cont", "quantile_disc", "var_samp", "var_pop", "stddev_samp", "stddev_pop", "mode",
-)  # fmt: skip
+VARIANCES = ("var_samp", "var_pop", "stddev_samp", "stddev_pop")
+COVARIANCES = ("covar_samp", "covar_pop", "corr", "regr_slope")
+MOMENTS = (*VARIANCES, *COVARIANCES)
+DISTRIBUTIONS = ("quantile_cont", "quantile_disc", "mode", *MOMENTS)
 PICKING = ("quantile_disc", "mode")  # They give one of the values.
 # Aggregates whose results for the parts of a group do not give the group's.
 UNMERGEABLE = (*DISTRIBUTIONS, "arg_min", "arg_max")
@@ -201,7 +202,7 @@ class Aggregate:
     operand: Expression | None = None
     filter: Predicate = TRUE
     fraction: Fraction = Fraction(0)  # A quantile's.
-    by: Expression | None = None  # What arg_min and arg_max compare.
+    by: Expression | None = None  # What arg_min and arg_max compare, or a covariance's other side.
 
     @property
     def type(self) -> pa.DataType:

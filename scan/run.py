@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
-from stylobate.format.leaves import CodedLeaf
+from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf
+from stylobate.format.ordinals import Ordinals
 from stylobate.scan.columns import entry_count, leaf_entry_count, ordinal_bounds
 from stylobate.scan.context import Declined, ScanContext, ScanStats, Source
 from stylobate.scan.distributions import aggregate_with_distributions
+from stylobate.scan.fetching import fetch_sorted
 from stylobate.scan.grouping import aggregate
 from stylobate.scan.paths import flat_leaf
 from stylobate.scan.prepared import PreparedScan, can_filter
@@ -33,6 +36,7 @@ __all__ = [
     "output_types",
     "sample_matches",
     "scan",
+    "scan_ranks",
 ]
 
 _EARLY_VALUES_MAX = 1 << 19  # Carrying this many costs no more than fetching a few afterwards.
@@ -80,6 +84,21 @@ def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContex
     relation = collect_rows(prepared, request.columns, limit, late=is_late)
     relation.skipped = skipped
     return relation
+
+
+def scan_ranks(
+    columns: Sequence[Column], sources: Sequence[Source], ranks: Ordinals, context: ScanContext
+) -> Iterator[pa.RecordBatch]:
+    """The rows at these ascending places among all that are not hidden."""
+    first = 0
+    for index, source in enumerate(sources):
+        live = None if source.hidden is None else np.flatnonzero(~source.hidden)
+        stop = first + (source.container.row_count if live is None else len(live))
+        own = ranks[ranks.searchsorted(first) : ranks.searchsorted(stop)] - first
+        row_ids, first = (own if live is None else live[own]) + (index << 32), stop
+        for start in range(0, len(row_ids), BLOCK_ROWS):
+            some = row_ids[start : start + BLOCK_ROWS]
+            yield _batch(len(some), fetch_sorted(columns, sources, some, context))
 
 
 def sample_matches(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:

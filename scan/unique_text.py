@@ -14,7 +14,7 @@ from stylobate.format.leaves import BLOCK_ROWS, CodedLeaf, Leaf
 from stylobate.format.ordinals import Ordinals, from_bytes, has_ordinals
 from stylobate.format.types import VARCHAR
 from stylobate.scan.appending import WAVE_ROWS_MAX, append_rows, run_whole
-from stylobate.scan.columns import entry_count, leaf_entry_count
+from stylobate.scan.columns import entry_count, is_mostly_plain, leaf_entry_count
 from stylobate.scan.context import Declined, ScanContext, Source
 from stylobate.scan.execution import waves
 from stylobate.scan.fetching import fetch_sorted
@@ -52,6 +52,8 @@ def apply_unmerged(
         return _for_rows(program, apply, column, parts, context, row_ids)
     if context.stops_early:
         raise Declined(f"all of {column.name} would be worked on for the sake of a few rows")
+    if is_mostly_plain(column, parts):
+        raise Declined(f"{column.name} hardly repeats, so a lookup table would save no work")
     return _for_entries(program, apply, column, parts, context)
 
 

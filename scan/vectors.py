@@ -123,6 +123,12 @@ class Relation:
     index: list[Any] = field(default_factory=list)  # Kept by `lookups.key_index`.
     skipped: int = 0  # How many of the rows that `Top.offset` allows for are left out.
 
+    @staticmethod
+    def of_pieces(row_count: int, pieces: Sequence[Sequence[pa.Array]]) -> "Relation":
+        """Each piece has some rows of every column."""
+        columns = map(pa.concat_arrays, zip(*pieces, strict=True))
+        return Relation(row_count, list(map(Vector.deferred, columns)))
+
     def to_arrow(self) -> list[pa.Array]:
         return [vector.to_arrow() for vector in self.vectors]
 

@@ -139,15 +139,21 @@ class Database:
             "autoload_known_extensions": False,
             "memory_limit": f"{memory_bytes}B",
             "python_enable_replacements": False,
-            "temp_directory": str(spill_dir or ""),
-            "threads": WORKER_COUNT,
         }
         self._busy: dict[int, Connection] = {}
         self._ids = itertools.count()
-        self._instance = self._start()
+        self._spill_dir = spill_dir
+        if spill_dir:
+            spill_dir.mkdir(exist_ok=True)  # DuckDB makes only the last folder of a path.
+        # By whether it is for small work, which is done before a second thread has woken.
+        self._instances = {is_small: self._start(is_small) for is_small in (False, True)}
 
-    def _start(self) -> _Instance:
-        root = duckdb.connect(config=self._config)
+    def _start(self, is_small: bool) -> _Instance:
+        own: dict[str, Any] = {
+            "temp_directory": str(self._spill_dir / str(int(is_small)) if self._spill_dir else ""),
+            "threads": 1 if is_small else WORKER_COUNT,
+        }
+        root = duckdb.connect(config=self._config | own)
         for volatile, gateway in GATEWAYS.items():
             root.create_function(
                 gateway,
@@ -168,9 +174,9 @@ class Database:
         return _Instance(root, [])
 
     @contextmanager
-    def connection(self, sql: str) -> Iterator[Connection]:
+    def connection(self, sql: str, is_small: bool = True) -> Iterator[Connection]:
         """Borrow a connection to work on `sql`. Failures come out as our own errors."""
-        instance = self._instance
+        instance = self._instances[is_small]
         try:
             connection = instance.idle.pop()
         except IndexError:
@@ -179,8 +185,9 @@ class Database:
         try:
             yield connection
         except (duckdb.Error, OSError) as error:
-            if isinstance(error, _INVALIDATING) and self._instance is instance:
-                self._instance = self._start()  # It stores nothing, so a new one is as good.
+            if isinstance(error, _INVALIDATING) and self._instances[is_small] is instance:
+                # It stores nothing, so a new one is as good.
+                self._instances[is_small] = self._start(is_small)
             if connection.execution is not None:
                 connection.execution.cancel.check()
             if connection.failures:
@@ -208,4 +215,5 @@ class Database:
         return None if outcome is None else str(outcome)
 
     def close(self) -> None:
-        self._instance.root.close()
+        for instance in self._instances.values():
+            instance.root.close()

@@ -13,7 +13,15 @@ from stylobate.query.rules.join_tree import JoinNode
 from stylobate.query.rules.stages import Stage
 from stylobate.query.rules.terms import Input, Select, Term, as_condition, columns_in
 from stylobate.scan.numbers import is_exact_number
-from stylobate.scan.request import PICKING, UNMERGEABLE, Aggregate, Column, Expression, ScanRequest
+from stylobate.scan.request import (
+    COVARIANCES,
+    PICKING,
+    UNMERGEABLE,
+    Aggregate,
+    Column,
+    Expression,
+    ScanRequest,
+)
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
 
@@ -87,7 +95,8 @@ class Grouping:
             if operand and function == "sum" and not _is_summed(operand.type):
                 raise Declined("the scan sums only numbers")
             fraction = _fraction(operands[1], constants) if "quantile" in function else Fraction(0)
-            by = lowering.comparable(operands[1]) if function.startswith("arg_") else None
+            is_of_pair = function.startswith("arg_") or function in COVARIANCES
+            by = lowering.comparable(operands[1]) if is_of_pair else None
             name = "count_distinct" if distinct else function
             found = Aggregate(name, operand, lowering.predicate(kept), fraction, by)
             if operand and name in UNMERGEABLE and not _is_computed(found, measure, constants):
@@ -106,7 +115,8 @@ def _fraction(term: Term, constants: Constants) -> Fraction:
 
 def _is_computed(found: Aggregate, measure: Term, constants: Constants) -> bool:
     assert found.operand is not None
-    is_fit = found.function in PICKING or found.by is not None or _is_summed(found.operand.type)
+    are_numbers = all(_is_summed(each.type) for each in (found.operand, found.by) if each)
+    is_fit = found.function in PICKING or found.function.startswith("arg_") or are_numbers
     return is_fit and found.type == constants.type_of(measure)
 
 

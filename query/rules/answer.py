@@ -49,7 +49,14 @@ class Plan:
         return list(self.schema.types)
 
 
-def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
+def answer_whole(execution: Execution, query: Query) -> Rows | None:
+    answer = answer_by_scans(execution, query, may_leave_rest=False)
+    return answer if isinstance(answer, Rows) else None
+
+
+def answer_by_scans(
+    execution: Execution, query: Query, may_leave_rest: bool = True
+) -> Rows | Query | None:
     tables = {
         name: each for name, each in query.relations.items() if isinstance(each, TableRelation)
     }
@@ -65,7 +72,7 @@ def answer_by_scans(execution: Execution, query: Query) -> Rows | Query | None:
         return None
     execution.declines += plan.declines
     runner = Runner(tables, execution.parameters, execution.scan_context)
-    for attempt in (_whole, _in_part)[plan.whole is None :]:
+    for attempt in (_whole, _in_part)[plan.whole is None : 1 + may_leave_rest]:
         scan_count = len(execution.scans)
         try:
             if (answer := attempt(execution, query, runner, plan)) is not None:

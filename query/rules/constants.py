@@ -150,7 +150,7 @@ class Constants:
             source, position = term.name
             if source.types is not None:
                 return source.types[position]
-            return self.type_of(source.source.outputs[position])
+            return self._common_type(source.origins(position))
         if term.kind == "holds" or term.is_operator(*PREDICATES):
             return pa.bool_()
         if term.kind == "grouping" or (term.kind == "aggregate" and "count" in term.name[0]):
@@ -168,11 +168,22 @@ class Constants:
         sql = self.sql(term, spell)
         return _ask(f"SELECT {sql} FROM (SELECT {', '.join(operands)}) LIMIT 0", "UTC").type
 
+    def _common_type(self, terms: list[Term]) -> pa.DataType:
+        """What UNION makes of them."""
+        types = list(map(self.type_of, terms))
+        if all(type_ == types[0] for type_ in types):
+            return types[0]
+        arms = (
+            self.sql(term, lambda _: None) if term.is_constant else f"NULL::{sql_name(type_)}"
+            for term, type_ in zip(terms, types, strict=True)
+        )
+        return _ask(f"SELECT {' UNION ALL SELECT '.join(arms)} LIMIT 0", "UTC").type
+
 
 def reads_varying(term: Term) -> bool:
     """Whether the type may change between runs, perhaps through a subquery in FROM."""
     return term.varies or any(
-        source.types is None and reads_varying(source.source.outputs[position])
+        source.types is None and any(map(reads_varying, source.origins(position)))
         for source, position in (column.name for column in columns_in([term]))
     )
 

@@ -92,10 +92,9 @@ class ExpressionReader:
             or "orders" in node["order_bys"]
             or any("name" in argument for argument in arguments)
         )
-        is_aggregate = name in _AGGREGATES or name in _OF_TRUTHS or name in _UNMERGEABLE
-        in_aggregate |= is_aggregate
+        in_aggregate |= is_aggregate(name)
         args = [self.read(argument["expression"], in_aggregate) for argument in arguments]
-        if is_plain and is_aggregate:
+        if is_plain and is_aggregate(name):
             distinct = node["distinct"] and name not in ("min", "max")
             found = self._as_known(name, args) if name == "count" or not distinct else None
             if found is not None:
@@ -121,6 +120,11 @@ class ExpressionReader:
                 Term("cast", ("CAST", "TINYINT"), truth) if is_counted else truth
             ]
         return (_AGGREGATES[name], args) if len(args) <= 1 else None
+
+
+def is_aggregate(name: str) -> bool:
+    """Whether it is one that the scan has."""
+    return name in _AGGREGATES or name in _OF_TRUTHS or name in _UNMERGEABLE
 
 
 def is_membership(node: Node) -> bool:

@@ -44,7 +44,7 @@ def run_grouping_sets(runner: Runner, select: Select) -> Relation:
         held_bytes += sum(array.nbytes for array in pieces[-1])
         if held_bytes * _COPY_COUNT > runner.context.memory_bytes:
             raise Declined("the groups of all the sets do not fit in memory")
-    vectors = [Vector.deferred(pa.concat_arrays(arrays)) for arrays in zip(*pieces, strict=True)]
+    vectors = list(Relation.of_pieces(sum(row_counts), pieces).vectors)
     groupings = groupings_in(select.results)
     for term in groupings:
         numbers = [_left_out(term, [keys[place] for place in kept]) for kept in sets]

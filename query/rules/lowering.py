@@ -13,7 +13,15 @@ from stylobate.query.rules.comparisons import between_operands, compare_with_con
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of, truncates_to_grain
 from stylobate.query.rules.searches import as_like
-from stylobate.query.rules.terms import COMPARISONS, NULL, PREDICATES, Term, as_condition, operator
+from stylobate.query.rules.terms import (
+    COMPARISONS,
+    NULL,
+    PREDICATES,
+    ZERO,
+    Term,
+    as_condition,
+    operator,
+)
 from stylobate.query.rules.terms import TRUE as TRUE_TERM
 from stylobate.scan.request import (
     FALSE,
@@ -37,6 +45,7 @@ from stylobate.scan.run import Declined, can_filter
 
 _YES, _NO = Constant(pa.scalar(True)), Constant(pa.scalar(False))
 _UNKNOWN = Constant(pa.scalar(None, pa.bool_()))
+_ONE = Term("number", "1")
 _TABLE_OPERANDS_MAX = 4
 _CHOICE_PARTS_MAX = 64  # A longer CASE is better off as a lookup table.
 
@@ -166,9 +175,14 @@ class Lowering:
 
     def _native_value(self, term: Term) -> Expression | None:
         type_ = self._constants.type_of(term)
+        if term.kind == "cast" and is_number(type_) and self._is_truth(truth := term.args[0]):
+            term = operator("case", truth, _ONE, operator("not", truth), ZERO, NULL)
         if (choice := as_choice(term, type_) or term).is_operator("case", "coalesce"):
             return self._choose(choice, type_)
         return Calculator(self.value, self._constants).lower(term, type_)
+
+    def _is_truth(self, term: Term) -> bool:
+        return bool(self._constants.type_of(term) == pa.bool_())
 
     def _choose(self, term: Term, type_: pa.DataType) -> Expression | None:
         def arm(part: Term) -> Expression | None:

@@ -14,6 +14,7 @@ from stylobate.query.rules.expressions import CLOCK, ExpressionReader, is_member
 from stylobate.query.rules.listed_rows import listed_input
 from stylobate.query.rules.scope import Scope
 from stylobate.query.rules.terms import (
+    NULL,
     Input,
     Ordering,
     Origin,
@@ -22,6 +23,7 @@ from stylobate.query.rules.terms import (
     groupings_in,
     operator,
 )
+from stylobate.query.rules.unions import require_few_rows, whole_union
 from stylobate.query.select.analysis import Node, as_sql
 from stylobate.query.select.tables import TableRelation
 from stylobate.scan.run import Declined
@@ -30,6 +32,7 @@ _SELECT_PARTS = {
     "type", "modifiers", "cte_map", "select_list", "from_table", "where_clause",
     "group_expressions", "group_sets", "aggregate_handling", "having",
 }  # fmt: skip
+_UNION_PARTS = {"type", "modifiers", "cte_map", "setop_type", "setop_all", "children"}
 _JOIN_PARTS = ("type", "cte_map", "from_table", "where_clause")
 _TABLE_PARTS = {
     "type", "alias", "query_location", "query_location_length", "table_name", "qualified_name",
@@ -71,13 +74,15 @@ class Names:
 
 
 def read_select(node: Node, names: Names, outer: Scope | None = None) -> Select:
-    if node["type"] != "SELECT_NODE":
-        raise Declined("the scan has no set operations or recursion")
-    if extra := node.keys() - _SELECT_PARTS:
+    is_union = node.get("setop_type") == "UNION" and names.is_local
+    if node["type"] != "SELECT_NODE" and not is_union:
+        raise Declined("the scan has no recursion, and no set operation but UNION")
+    if extra := node.keys() - (_UNION_PARTS if is_union else _SELECT_PARTS):
         raise Declined(f"the scan has no {min(extra).upper()}")
     if next(names.selects_read) >= _SELECTS_MAX:
         raise Declined("the query has too many subqueries")
-    return _SelectReader(names.within(node), outer).read(node)
+    reader = _SelectReader(names.within(node), outer)
+    return reader.read_union(node) if is_union else reader.read(node)
 
 
 def read_joins(node: Node, names: Names) -> tuple[Select, dict[Input, Node]]:
@@ -130,6 +135,21 @@ class _SelectReader:
             raise Declined("GROUPING is not of the keys of grouping sets")
         if len(select.inputs) > _INPUTS_MAX:
             raise Declined(f"more than {_INPUTS_MAX} tables are joined")
+        require_few_rows(select)
+        return select
+
+    def read_union(self, node: Node) -> Select:
+        """As all the columns of one input, which has the branches."""
+        branches = [read_select(each, self._names, self._scope.outer) for each in node["children"]]
+        if any(branch.outer_inputs() for branch in branches):
+            raise Declined("a union depends on an outer query")
+        names = branches[0].names
+        union = Input(Select(outputs=[NULL] * len(names), branches=branches))
+        select = self._select = whole_union(union, len(names))
+        select.names, select.keys = names, None if node["setop_all"] else list(select.outputs)
+        self._read_modifiers(node.get("modifiers", ()), has_having=False)
+        if len(select.inputs) > 1 or any(each.term not in select.outputs for each in select.order):
+            raise Declined("a union is sorted by something other than its first branch's names")
         return select
 
     def _column(self, parts: list[str], in_aggregate: bool) -> Term:

@@ -24,7 +24,7 @@ from stylobate.query.rules.terms import Input, Select
 from stylobate.query.rules.windows import split_windows
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.tables import TableRelation
-from stylobate.query.semistructured.tree import expression_text
+from stylobate.query.semistructured.tree import expression_text, table_reference
 from stylobate.scan.request import And
 from stylobate.scan.run import Declined
 
@@ -69,7 +69,7 @@ def find_remainder(
     for table, node in finder.table_nodes.items():
         name = remainder.renamed[table] = finder.new_name(str(table.source))
         node.setdefault("alias", node["table_name"])
-        node |= {"table_name": name, "qualified_name": {"path": [name]}}
+        node |= table_reference(name)
     if remainder.parts or remainder.renamed:
         remainder.sql = as_sql(tree["node"])
     return remainder

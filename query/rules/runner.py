@@ -19,6 +19,7 @@ from stylobate.query.rules.joins import NodeRun
 from stylobate.query.rules.listed_rows import listed_rows
 from stylobate.query.rules.stages import Derived, Scannable, Stage
 from stylobate.query.rules.terms import Input, Origin, Select, Term, columns_in
+from stylobate.query.rules.unions import run_in_branches, runs_in_branches, whole_union
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.summaries.rewrite import from_summary, options_for
 from stylobate.scan.request import Column, Top
@@ -76,6 +77,8 @@ class Runner:
         if isinstance(source.source, str):
             return self.tables[source.source]
         outputs = source.source.outputs
+        if source.branches:
+            return Derived(self.run(whole_union(source, len(outputs))), self.context)
         passed = [
             t
             for t in conditions
@@ -101,7 +104,8 @@ class Runner:
         if isinstance(source.source, str):
             return self.tables[source.source].estimate_rows()
         listed = source.source.listed
-        return listed[1] if listed else max(map(self.size, source.source.inputs))
+        inputs = (each for select in source.branches or [source.source] for each in select.inputs)
+        return listed[1] if listed else max(map(self.size, inputs))
 
     def distinct_bound(self, key: Term) -> int:
         """No fewer than the values that a term of one input has."""
@@ -109,7 +113,7 @@ class Runner:
             return max(map(self.size, key.inputs), default=1)
         source, position = key.name
         if isinstance(source.source, Select):
-            return self.distinct_bound(source.source.outputs[position])
+            return sum(map(self.distinct_bound, source.origins(position)))
         table = self.tables[source.source]
         is_flat = can_filter((column := table.columns[position]).type)
         return (table.distinct_bound(column) if is_flat else 0) or table.estimate_rows()
@@ -157,6 +161,8 @@ class Runner:
             return listed_rows(select.listed[0], self.context.time_zone)
         if select.sets:
             return run_grouping_sets(self, select)
+        if runs_in_branches(select):
+            return run_in_branches(self, select, filters)
         return from_summary(self, select, filters) or self.run_as_is(select, filters)
 
     def run_as_is(self, select: Select, filters: Sequence[Term] = ()) -> Relation:

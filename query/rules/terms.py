@@ -196,8 +196,18 @@ class Input:
     join: JoinKind = "inner"
     on: list[Term] = field(default_factory=list)  # For any but an inner join.
 
+    @property
+    def branches(self) -> list[Select]:
+        """Those of a UNION ALL; else none."""
+        return [] if isinstance(self.source, str) else self.source.branches
+
     def column(self, position: int) -> Term:
         return Term("column", (self, position))
+
+    def origins(self, position: int) -> list[Term]:
+        """The outputs that a subquery's column is made of."""
+        assert isinstance(self.source, Select)
+        return [each.outputs[position] for each in self.branches or [self.source]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,6 +242,7 @@ class Select:
     origin: Origin | None = None
     sets: list[list[int]] = field(default_factory=list)  # Grouping sets, as places in `keys`.
     listed: tuple[str, int] | None = None  # The text and row count of VALUES; it has no inputs.
+    branches: list[Select] = field(default_factory=list)  # Of UNION ALL, which has no inputs.
     # What a run worked out that holds for every run. A changed copy starts without it.
     memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from stylobate.query.select.binding import Query
 from stylobate.query.select.connect import connected, parameter_values
 from stylobate.scan import duckdb_private as private
-from stylobate.scan.request import TRUE, And, ScanRequest
+from stylobate.scan.request import And, ScanRequest
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -93,11 +93,7 @@ def with_estimates(execution: Execution, query: Query) -> Query:
         estimates: dict[str, int] = {}
         for step in plan(execution, query).walk():
             if step.relation is not None and step.request is not None:
-                relation, predicate = query.relations[step.relation], step.request.predicate
-                is_whole = predicate == TRUE
-                rows = (
-                    relation.estimate_rows() if is_whole else relation.estimate_matches(predicate)
-                )
+                rows = query.relations[step.relation].estimate_matches(step.request.predicate)
                 estimates[step.relation] = max(estimates.get(step.relation, 1), rows or 1)
         return estimates
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pyarrow as pa
 
 from stylobate.catalog.definitions import DEFAULT_SCHEMA, TableDef
+from stylobate.format.ordinals import Ordinals
 from stylobate.projections.validation import ROW_ID_NAME
 from stylobate.projections.view import Route
 from stylobate.query.access.rights import Guarded
@@ -41,6 +42,7 @@ from stylobate.scan.run import (
     estimate_rows,
     sample_matches,
     scan,
+    scan_ranks,
 )
 
 if TYPE_CHECKING:
@@ -104,6 +106,8 @@ class TableRelation(Relation):
 
     def estimate_matches(self, predicate: Predicate) -> int:
         request = self._restricted(ScanRequest((), predicate))
+        if request.predicate == TRUE:
+            return self.estimate_rows()
         return sample_matches(request.predicate, self.route(request).sources, self.context())
 
     def dictionary_entries(self, columns: Sequence[Column], predicate: Predicate) -> int:
@@ -161,6 +165,17 @@ class TableRelation(Relation):
     def row_id_route(self) -> Route:
         """Row ids count sources, so every scan that gives them uses the same ones."""
         return self.view.route(self.table, ScanRequest((ROW_ID,)))
+
+    def read_ranks(self, columns: tuple[Column, ...], ranks: Ordinals) -> Iterator[pa.RecordBatch]:
+        """The rows at ascending places, in an order that holds for the whole statement."""
+        route, context = self.row_id_route, self.context()
+        context.stats.rows_scanned = len(ranks)
+        self.execution.scans.append(
+            ScanRecord(
+                self.table.name, ScanRequest(columns), route.projection, "a sample", context.stats
+            )
+        )
+        return scan_ranks(columns, route.sources, ranks, context)
 
     def scan(self, request: ScanRequest) -> Iterator[pa.RecordBatch]:
         """Route and start any request, and put it on the statement's record."""

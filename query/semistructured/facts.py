@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pyarrow as pa
@@ -18,11 +17,12 @@ from stylobate.format.container import Container
 from stylobate.format.types import VARIANT
 from stylobate.format.variant.values import Profile
 from stylobate.query.relations import Relation, ViewText
-from stylobate.query.select.analysis import Node, parse
+from stylobate.query.select.analysis import Node
 from stylobate.query.select.binding import resolve
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.select.templates import Lifted
 from stylobate.query.semistructured import lifted
+from stylobate.query.semistructured.pivot_text import parse_with_pivots
 from stylobate.query.semistructured.syntax import respell
 from stylobate.query.tokens import TableName
 from stylobate.scan import survey
@@ -37,7 +37,6 @@ Answer = TypeVar("Answer")
 Keys = tuple[str, ...]
 Question = tuple[Callable[..., Any], tuple[Hashable, ...]]
 
-OPEN_VALUE = "__open_pivot__"  # The one value of a PIVOT that lists none.
 _PARAMETER_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
@@ -94,12 +93,7 @@ class Facts:
         }
 
     def parse(self, sql: str) -> Node:
-        database, sql = self.execution.engine.database, respell(sql) or sql
-        statement, gaps = parse(database, sql)
-        if gaps:
-            pieces = [sql.encode()[a:b].decode() for a, b in pairwise([0, *gaps, None])]
-            statement, _ = parse(database, f" IN ('{OPEN_VALUE}')".join(pieces))
-        query: Node = statement["node"]
+        query = parse_with_pivots(self.execution.engine.database, respell(sql) or sql)
         return lifted.with_literals(query, self._literal) if "$" in sql else query
 
     def is_in_catalog(self, name: TableName) -> bool:

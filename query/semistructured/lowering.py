@@ -25,7 +25,7 @@ from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured.facts import Facts, Question
 from stylobate.query.semistructured.functions import OWN_FUNCTIONS
 from stylobate.query.semistructured.lifted import with_parameters
-from stylobate.query.semistructured.pivots import text_with_pivots
+from stylobate.query.semistructured.pivot_text import text_with_pivots
 from stylobate.query.semistructured.queries import Queries
 from stylobate.query.semistructured.scopes import NeedsWholeRows
 from stylobate.query.semistructured.select_list import EXPANDING_FUNCTIONS

@@ -83,7 +83,7 @@ class Queries:
                 name = f"{table.name.name}#{zlib.crc32(shape):08x}{len(renamed)}".lower()
                 node.pop("schema_name", None)
                 node.pop("catalog_name", None)
-                node |= {"table_name": name, "qualified_name": {"path": [name]}}
+                node |= tree.table_reference(name)
                 node["alias"], renamed[TableName("", name)] = table.alias, table
         return renamed
 

@@ -96,6 +96,10 @@ def select_all(reference: Node) -> Node:
     return parse_select("SELECT * FROM t") | {"from_table": reference}
 
 
+def table_reference(name: str) -> Node:
+    return {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}}
+
+
 def subquery_reference(query: Node, alias: str, column_names: list[str]) -> Node:
     names = {"alias": alias, "column_name_alias": column_names}
     return {"type": "SUBQUERY", "subquery": {"node": query}, **names}

@@ -82,6 +82,12 @@ _WINDOWS = [
     "sum(count(*)) OVER (PARTITION BY count(*) > 3)",
     "count(m0) OVER (ORDER BY min(f.id)) + count(f.tag)",
 ]
+_UNIONS = [" UNION ALL ", " UNION ALL ", " UNION "]
+_BRANCH_COLUMNS = [
+    ("qty", "3"), ("qty", "NULL"), ("qty", "shop"), ("shop", "qty + 1"), ("price", "qty"),
+    ("price", "1.005"), ("tag", "'ab'"), ("tag", "NULL"), ("note", "tag"), ("day", "ts"),
+    ("flag", "qty > 3"), ("item", "0"),
+]  # fmt: skip
 _AND_OR = ["AND", "OR", "OR"]
 _JOINS = {
     "s": "shops s ON f.shop = s.id",
@@ -157,15 +163,30 @@ class QueryMaker:
 
     def _source(self):
         self.aliases, source = ["f"], "facts f"
+        if self.random.random() < 0.15:
+            branches = [self._branch() for _ in range(self.pick([2, 2, 3]))]
+            source = f"({branches[0]}{''.join(self.pick(_UNIONS) + b for b in branches[1:])}) f"
         for alias in self.pick(["", "", "", "s", "t", "sr", "st", "srt"]):
             self.aliases.append(alias)
             source += f" {self.pick(['JOIN', 'JOIN', 'LEFT JOIN'])} {_JOINS[alias]}"
             if self.random.random() < 0.2:
                 source += f" AND {self._comparison([alias])}"
+            elif self.random.random() < 0.2:
+                own, kind = self._column(["int", "text"], [alias])
+                source += f" AND {own} {self.pick(['<', '>='])} {self._value([kind], ['f'])[0]}"
         if self.aliases == ["f"] and self.random.random() < 0.1:
             self.aliases.append("s")
             return f"shops s LEFT JOIN facts f ON f.shop = s.id AND {self._comparison(['f'])}"
         return source
+
+    def _branch(self):
+        names = [name for names in _COLUMNS["f"].values() for name in names]
+        changed = dict(self.random.sample(_BRANCH_COLUMNS, self.pick([0, 1, 3])))
+        changed["ratio"] = "abs(ratio)"  # Either zero may stand for its group.
+        columns = ", ".join(f"{changed.get(name, name)} AS {name}" for name in names)
+        where = self.pick(["", f" WHERE {self._comparison(['f'])}"])
+        cut = self.pick(["", "", " GROUP BY ALL", " ORDER BY ALL LIMIT 30"])
+        return f"(SELECT {columns} FROM facts f{where}{cut})"
 
     def _column(self, kinds=None, aliases=None):
         options = [

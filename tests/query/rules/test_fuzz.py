@@ -35,6 +35,7 @@ THRESHOLDS = [
     (joins, "_REDUCTION_MIN", 0),
     (reduction, "ROWS_MIN", 0),
     (reduction, "_REDUCTION_MIN", 1),
+    (reduction, "_BOUNDED_SHARE_MIN", 0),
     (finish, "_LOOKUP_TABLE_ROWS_MIN", 0),
     (execution, "_ROWS_PER_WORKER_MIN", 1),
     (group_tables, "_CACHED_GROUPS_MAX", 1),

@@ -60,6 +60,15 @@ FIRES = [
         "grouped by: tag\n",
     ),
     ("SELECT tag, median(price), stddev(qty), max(id) FROM facts GROUP BY 1", "stddev_samp(qty)"),
+    ("SELECT tag, stddev(item + id), var_pop(id * 0.5::DOUBLE) FROM facts GROUP BY 1", "var_pop("),
+    ("SELECT flag, variance(id + 1000000), median(qty) FROM facts GROUP BY 1", "var_samp("),
+    (
+        "SELECT tag, corr(price, price + qty), regr_slope(qty, qty + shop) FILTER (flag),"
+        " covar_pop(id, id + qty), covar_samp(qty, qty) FROM facts GROUP BY 1",
+        "corr(price, (price + qty))",
+    ),
+    ("SELECT corr(qty, id), covar_samp(id, qty) FROM facts WHERE note = 'no such'", "corr(qty"),
+    ("SELECT count_if(item + id > 7e7), sum((qty > 3)::DOUBLE) FROM facts", "sum(CASE"),
     ("SELECT quantile_cont(qty, 0.9), quantile(tag, 0.2) FROM facts", "quantile_disc(tag)"),
     ("SELECT floor(price / 7) * 7, count(*) FROM facts GROUP BY 1", "floor((price / 7))"),
     (
@@ -84,9 +93,25 @@ FIRES = [
         " WHERE a.note = 'no such note'",
         "id IN ()",
     ),
+    (
+        "SELECT count(*) FROM facts a JOIN facts b ON a.shop = b.shop"
+        " AND b.id BETWEEN a.id - 3 AND a.id + 5 WHERE a.id BETWEEN 50 AND 70",
+        "id >= 47 AND id <= 75",
+    ),
+    (
+        "SELECT r.id, count(f.id) FROM regions r LEFT JOIN facts f ON r.id > f.id GROUP BY 1",
+        "id < 4",
+    ),
+    (
+        "SELECT count(*) FROM facts f, regions r WHERE f.id >= r.id AND r.name = 'west'",
+        "pruned: 150,000 of",
+    ),
     ("FROM (SELECT max(id) FROM facts) UNION ALL (SELECT min(id) FROM facts)", "min(id)"),
 ]
 DECLINES = [
+    ("SELECT id > 500, stddev(id + (id > 500)::INT * 1e9) FROM facts GROUP BY 1", "lose digits"),
+    ("SELECT tag, corr(qty, length(tag)) IS NULL FROM facts GROUP BY 1", "lose digits"),
+    ("SELECT corr(qty, ratio) IS NULL FROM facts WHERE ratio < 1", "huge, or NaN"),
     ("SELECT len(list(id)) FROM facts", "does not compute list"),
     ("SELECT sum(big + id + id) FROM facts WHERE big + big < 0 AND big = 0", "overflow of BIGINT"),
     ("SELECT count(*) FROM shops a JOIN shops b ON a.region = b.region", "repeats on both sides"),

@@ -1,0 +1,42 @@
+"""The scan groups the rows under a PIVOT, and the answer is stock DuckDB's."""
+
+import pytest
+
+from tests.query.rules.fuzzing import build
+from tests.support.engine import Database
+
+GROUPED = [
+    "PIVOT facts ON tag IN ('a', 'ab', 'none', NULL) USING sum(price) GROUP BY shop",
+    "PIVOT facts ON tag USING avg(qty) GROUP BY flag, shop",
+    "PIVOT facts ON shop GROUP BY tag",
+    "PIVOT facts ON qty USING count(note), max(day) AS last GROUP BY tag",
+    "PIVOT facts ON qty USING coalesce(sum(price), -1) GROUP BY tag",
+    "PIVOT facts ON flag, tag USING count(DISTINCT shop) AS n GROUP BY qty ORDER BY qty LIMIT 4",
+    "PIVOT facts ON month(day) USING round(median(price), 1), count_if(flag) GROUP BY tag",
+    "PIVOT (SELECT tag, FLAG, qty FROM facts WHERE id < 90) ON flag USING sum(QTY)",
+    "PIVOT (SELECT tag FROM facts WHERE id < 0) ON tag IN ('a', 'b')",
+    "PIVOT (SELECT shop FROM facts WHERE id < 9) ON shop",
+    "FROM (SELECT shop, tag, id FROM facts) PIVOT (count(id) FOR tag IN ('a' AS first, 'é')) AS p",
+    "WITH f AS (SELECT s.tag, flag FROM facts JOIN shops s ON shop = s.id),"
+    " p AS (PIVOT f ON tag) SELECT flag, a + ab, (SELECT count(*) FROM f) AS n FROM p",
+]
+WHOLE = [
+    "PIVOT facts ON ratio USING count(*) GROUP BY flag",
+    "PIVOT facts ON flag USING len(list(id)) GROUP BY tag",
+    "PIVOT (PIVOT facts ON flag GROUP BY shop, tag) ON tag USING sum(shop)",
+    "UNPIVOT (SELECT id, shop, qty FROM facts) ON shop, qty",
+]
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    database = Database(tmp_path_factory.mktemp("pivots"))
+    yield database, build(database, 600)
+    database.close()
+
+
+@pytest.mark.parametrize("sql", GROUPED + WHOLE)
+def test_pivots(both, sql):
+    database, oracle = both
+    oracle.assert_same(database.run(sql), sql, ordered="LIMIT" in sql)
+    assert ("(about " in database.explain(sql)) == (sql in WHOLE)  # DuckDB's estimates.
