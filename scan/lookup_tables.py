@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +25,20 @@ _CHUNK_VALUES = 1 << 16
 _FREE_VALUES = 1 << 16  # A range may always have this many; more only if rows outnumber them.
 _FREE_COMBINATIONS = 1 << 10
 _ROWS_PER_VALUE_MIN = 4
-_RANGE_TABLES_BYTES = 8 << 20
+_SMALL_TABLES_BYTES = 8 << 20
 _SHARED_TEXT_LENGTH_MAX = 1024  # The cache does not count its keys.
 
-# A table over a range of numbers or times depends on no stored value, so statements share it.
-_range_tables = Shelf(PageCache(_RANGE_TABLES_BYTES))
+# A table depends only on its range of numbers or its dictionaries, so statements share it.
+_small_tables = Shelf(PageCache(_SMALL_TABLES_BYTES))
+
+
+class _Table(NamedTuple):
+    results: Vector
+    dictionaries: list[pa.Array]  # Kept, so that no others take their ids.
+
+    @property
+    def nbytes(self) -> int:
+        return self.results.nbytes + sum(each.get_total_buffer_size() for each in self.dictionaries)
 
 
 def tabulate(apply: Apply, operands: Sequence[Ids], row_count: int, context: ScanContext) -> Vector:
@@ -40,12 +50,15 @@ def tabulate(apply: Apply, operands: Sequence[Ids], row_count: int, context: Sca
         raise Declined(f"{apply.sql} would be evaluated for {count} values")
     shapes = [(str(i.form.type), i.form.low, i.size, i.step, i.nullable) for i in operands]
     key = apply.sql, context.time_zone, *shapes, *map(id, entries)
-    is_small = count <= _FREE_VALUES and len(apply.sql) <= _SHARED_TEXT_LENGTH_MAX
-    if is_small and all(each is None for each in entries):
-        return _range_tables.get(key, lambda: _evaluate(apply, operands, context))
-    if key not in context.tables:  # The entries are kept, so that no others take their ids.
-        context.tables[key] = _evaluate(apply, operands, context), entries
-    return context.tables[key][0]  # type: ignore[no-any-return]
+
+    def build() -> _Table:
+        return _Table(_evaluate(apply, operands, context), [e for e in entries if e is not None])
+
+    if key not in context.tables:
+        is_small = count <= _FREE_VALUES and len(apply.sql) <= _SHARED_TEXT_LENGTH_MAX
+        context.tables[key] = _small_tables.get(key, build) if is_small else build()
+    table: _Table = context.tables[key]
+    return table.results
 
 
 def _evaluate(apply: Apply, operands: Sequence[Ids], context: ScanContext) -> Vector:

@@ -68,6 +68,9 @@ class Vector:
             raise Declined("the scan does not compute with nested values")
         if (ordinals := to_ordinals(array)) is not None:
             return Vector.of_ordinals(array.type, ordinals, valid_mask(array))
+        if len(array) == 1:  # A constant, for which coding would be most of a short scan's time.
+            entries = to_bytes(array)[: 1 - array.null_count]
+            return Vector(Form(array.type, 0, 0, entries), np.zeros(1, np.int64), valid_mask(array))
         coding = dictionary_coding(to_bytes(array))
         form = Form(array.type, 0, max(0, coding.code_count - 1), coding.dictionary)
         return Vector(form, coding.codes.view(np.int64), valid_mask(array))
