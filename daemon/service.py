@@ -51,6 +51,7 @@ def run_service(config: Config, flags: Flags, lease: Lease | None) -> None:
         stack.enter_context(closing(MemoryGuard(engine, config.memory)))
         metrics.watch_engine(engine)
         designer_of(engine).start(lambda: server.config.designer)
+        engine.rehearse()
         gc.freeze()  # What is loaded by now stays, so no collection need walk it again.
         socket_dir = config.socket_dir or config.data_dir
         with _listeners(config, socket_dir) as listeners:

@@ -112,7 +112,8 @@ class CsvReader(Reader):
             unspaced = [first, *map(self._without_space, others)]
             chunk = replace(chunk, rows=pa.table(unspaced, chunk.rows.column_names))
         chunk = self._without_overflow(chunk)
-        skips_empty = self._layout.width > 1 and not self.options.literal
+        # Where NULL has a mark, bare delimiters are empty texts, and a row of marks is meant.
+        skips_empty = self._layout.width > 1 and not (self.options.literal or self.options.null)
         if skips_empty and (filled := _filled_rows(chunk.rows)) is not None:
             chunk = replace(chunk.keeping(filled), empty_rows=int((~filled).sum()))
         return replace(chunk, rows=chunk.rows.select(columns))

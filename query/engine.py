@@ -7,7 +7,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,17 +18,23 @@ from stylobate.projections.store import Store
 from stylobate.query import metrics
 from stylobate.query.bridge.database import Database
 from stylobate.query.cache import TextCache
+from stylobate.query.execution import Execution
 from stylobate.query.extensions import Extensions, Service
 from stylobate.query.history import History
 from stylobate.query.parsing import Prepared
 from stylobate.query.registry import EXTENSIONS
+from stylobate.query.relations import ArrowRelation
 from stylobate.query.rules.answer import Plan
+from stylobate.query.rules.functions import deterministic_functions
 from stylobate.query.rules.pivots import Split
 from stylobate.query.select.analysis import Analysis
+from stylobate.query.select.binding import bind
 from stylobate.query.select.result_cache import ResultCache
+from stylobate.query.select.run import output_schema, run_plain
 from stylobate.query.select.template_binding import Template
 from stylobate.query.session import Session
 from stylobate.query.settings import Settings
+from stylobate.query.tokens import TableName
 from stylobate.runtime.disk import Disk
 from stylobate.runtime.scratch import ScratchSpace
 from stylobate.tuple_mover.mover import TupleMover
@@ -121,6 +127,16 @@ class Engine:
         self.sessions[session.id] = session
         metrics.SESSIONS.inc()
         return session
+
+    def rehearse(self) -> None:
+        """Do once what the first statement would otherwise have to set up. It is not recorded."""
+        deterministic_functions()
+        session = Session(self, 0, "", True, Settings(), lambda message: None)
+        given = {TableName("", "rehearsal"): ArrowRelation(pa.table({"x": [0]}))}
+        for source in ("rehearsal", "rehearsal, range(1)"):  # DuckDB for small work, and large.
+            with closing(Execution(session, ())) as execution:
+                query = bind(execution, f"SELECT x FROM {source}", given)
+                run_plain(execution, query, output_schema(execution, query)).read_all()
 
     def forget(self, session: Session) -> None:
         if self.sessions.pop(session.id, None) is not None:

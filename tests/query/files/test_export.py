@@ -117,3 +117,12 @@ def test_definitions_follow_renamed_columns(database, key):
     assert definition.endswith(f"ORDER BY {new}".replace("c1", '"c1"'))
     database.run(f"DROP TABLE t; {definition}")
     assert database.value(listing) == definition
+
+
+def test_a_row_of_marked_nulls_is_loaded_back(files):
+    path, rows = files.write("", "nulls.csv"), [(None, None), ("", ""), ("a", None)]
+    files.database.run(
+        "CREATE TABLE blanks AS VALUES (NULL, NULL), ('', ''), ('a', NULL);"
+        f"COPY blanks TO '{path}' (NULL '\\N'); COPY copied FROM '{path}' (CREATE, NULL '\\N')"
+    )
+    assert files.database.rows("FROM copied") == rows
