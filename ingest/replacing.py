@@ -52,6 +52,9 @@ def write_behind(file: BinaryIO, chunks: Iterable[Any]) -> None:
     waiting: deque[Future[None]] = deque()
     with background_threads(1, "export") as writer:
         for stretch in runs(chunks, _STRETCH_BYTES, len):
+            if not waiting and sum(map(len, stretch)) < _STRETCH_BYTES:  # It is the only one.
+                file.writelines(stretch)
+                continue
             waiting.append(writer.submit(write, stretch))
             if len(waiting) > _STRETCHES_WAITING_MAX:
                 waiting.popleft().result()

@@ -12,13 +12,27 @@ from duckdb._seam import Signature
 from duckdb._sources import ArrowScanSource, nodes
 from duckdb.sqltypes import DuckDBPyType
 
-__all__ = ["ArrowScanSource", "Signature", "Values", "arrow_schema", "bind", "nodes", "stream"]
+__all__ = [
+    "ArrowScanSource",
+    "Signature",
+    "Values",
+    "arrow_schema",
+    "bind",
+    "nodes",
+    "stream",
+    "value",
+]
 
 Values = dict[str, object] | None
 
 
 def stream(cursor: DuckDBPyConnection, sql: str, values: Values) -> pa.RecordBatchReader:
     return _seam.submit(cursor, sql, values, "stream").arrow_reader()
+
+
+def value(cursor: DuckDBPyConnection, sql: str) -> str:
+    """Of a query that gives one text."""
+    return str(_seam.submit(cursor, sql, None).fetchall()[0][0])
 
 
 def bind(cursor: DuckDBPyConnection, sql: str, values: Values) -> Signature:

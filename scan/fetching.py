@@ -23,6 +23,7 @@ Sources = Sequence[Source] | Mapping[int, Source]
 
 _POSITION_MASK = (1 << 32) - 1
 _PARALLEL_VALUES_MIN = 1 << 18
+_PARALLEL_ROWS_MIN = 1 << 13  # For fewer, a column's work is Python's, and threads only take turns.
 _CODED_TEXT = pa.dictionary(pa.int32(), VARCHAR)
 _ENTRIES_MAX = 1 << 13  # Whoever reads a batch converts its whole dictionary.
 
@@ -125,7 +126,8 @@ def fetch_from(
     loader = Loader(context)
     loaded: list[Any] = [leaf and loader.pages(leaf, blocks, rows) for leaf in leaves]
     loader.load()
-    if row_count_of(rows) * len(columns) < _PARALLEL_VALUES_MIN:
+    row_count = row_count_of(rows)
+    if row_count < _PARALLEL_ROWS_MIN or row_count * len(columns) < _PARALLEL_VALUES_MIN:
         return list(map(decode, range(len(columns))))
     return parallel_map(decode, range(len(columns)))
 

@@ -25,6 +25,7 @@ from stylobate.query.bridge.source import RelationSource
 from stylobate.query.extensions import Extensions, SessionFunction
 from stylobate.query.relations import Relation
 from stylobate.runtime.pool import WORKER_COUNT
+from stylobate.scan import duckdb_private as private
 from stylobate.scan.evaluate import CORRECTIONS
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
 
 # Python functions through which macros reach the session, by whether they are volatile.
 GATEWAYS = {False: "stylobate_stable_call", True: "stylobate_volatile_call"}
+_PREPARE_SERIALIZE = (
+    "PREPARE serialize AS"
+    " SELECT json_serialize_sql($1::VARCHAR, skip_null := true, skip_empty := true)"
+)
 _IDLE_CONNECTIONS_MAX = 64
 _SOURCES_MAX = 256
 _INVALIDATING = (duckdb.FatalException, duckdb.InternalException)  # DuckDB refuses all after these.
@@ -52,6 +57,7 @@ class Connection:
         self._sources: dict[str, RelationSource] = {}
         self._attached: list[RelationSource] = []
         self._macros: set[str] = set()
+        self._can_serialize = False
         cursor.execute("SET errors_as_json = true")
 
     def prepare(
@@ -80,6 +86,13 @@ class Connection:
         for name in functions:
             if name not in self._macros:
                 self._define(name)
+
+    def serialized(self, sql: str) -> str:
+        """The text's syntax tree as JSON. Unprepared, the call costs more than the parsing."""
+        if not self._can_serialize:
+            self.cursor.execute(_PREPARE_SERIALIZE)
+            self._can_serialize = True
+        return private.value(self.cursor, f"EXECUTE serialize({quote_text(sql)})")
 
     def source(self, name: str) -> RelationSource:
         return self._sources[name]

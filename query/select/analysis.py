@@ -15,12 +15,10 @@ from stylobate.query.bridge.failures import from_report
 from stylobate.query.cache import TextCache
 from stylobate.query.errors import SqlError
 from stylobate.query.tokens import TableName, Tokens, tokenize
-from stylobate.scan import duckdb_private as private
 from stylobate.scan.evaluate import query_table
 
 Node: TypeAlias = dict[str, Any]
 
-_SERIALIZE = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true)"
 _FILLER = b" IN (0)"
 # Parsing and planning cannot be cancelled, so their work is bounded instead.
 TOKENS_MAX = 250_000
@@ -75,8 +73,7 @@ def _serialized(database: Database, sql: str) -> tuple[str, list[int], str]:
     pieces = [encoded[start:end] for start, end in zip([0, *gaps], [*gaps, None], strict=True)]
     text = _FILLER.join(pieces).decode()
     with database.connection(sql) as connection:
-        answer = private.stream(connection.cursor, _SERIALIZE, {"1": text}).read_all()
-    return answer.column(0)[0].as_py(), gaps, text
+        return connection.serialized(text), gaps, text
 
 
 def as_sql(query: Node) -> str:
