@@ -131,12 +131,15 @@ class _Histogram:
         if not pa.types.is_decimal(form.type):
             below, above = _as_floats(low).astype(np.longdouble), _as_floats(high)
             return of_floats(below * (1 - weights) + above * weights, self._sizes > 0)
-        # DuckDB cuts off a DOUBLE here, which only for quarters is the same however it is built.
+        # DuckDB cuts off a DOUBLE here. Some builds round the product first, and some do not.
         is_small = form.is_ordinal and max(-form.low, form.high) < _EXACT_IN_DOUBLE
-        if not is_small or 4 % fraction.denominator:
+        mixed, unrounded = (
+            (low.values + (high.values - low.values) * each).astype(np.float64).astype(np.int64)
+            for each in (weights, weights.astype(np.longdouble))
+        )
+        if not is_small or (mixed != unrounded).any():
             raise Declined("a quantile between decimals would be rounded")
-        mixed = low.values + (high.values - low.values) * weights
-        return Vector(form, mixed.astype(np.int64), low.valid)
+        return Vector(form, mixed, low.valid)
 
 
 def _as_floats(vector: Vector) -> np.ndarray:

@@ -49,9 +49,12 @@ class Measures:
             return self._count(counted)
         if aggregate.by is not None:
             keys = [compiler.ids(aggregate.by), compiler.exact_ids(aggregate.operand)]
-            for side in (aggregate.by, aggregate.operand):
-                counted = program.both(counted, compiler.validity(side))
-            return self._at_extreme(keys, counted, aggregate.function == "arg_min")
+            if not aggregate.function.endswith("_null"):
+                for side in (aggregate.by, aggregate.operand):
+                    counted = program.both(counted, compiler.validity(side))
+            elif compiler.validity(aggregate.by) is not None:
+                raise Declined("a first or last value is by a key that has NULLs")
+            return self._at_extreme(keys, counted, "min" in aggregate.function)
         if aggregate.function == "any":
             value = self._scan.carry(aggregate.operand)
         elif aggregate.function == "count":
@@ -63,6 +66,8 @@ class Measures:
         if aggregate.function == "sum_of_counts":
             counts = numbers.exact_number(program, value, 0)
             return self._as_count(self._word(Fold.ADD, counts.register, counts.valid))
+        if aggregate.function == "any_value":
+            return self._only_value(numbers.as_ordinal(program, value))
         if aggregate.function != "sum":
             return self._extreme(numbers.as_ordinal(program, value), aggregate.function == "min")
         if pa.types.is_floating(type_ := aggregate.type):
@@ -104,6 +109,19 @@ class Measures:
         has_values = self._has_values(value.valid)
         return lambda rows: Vector(value.form, rows[:, word] * sign + start, has_values(rows))
 
+    def _only_value(self, value: Value) -> Finish:
+        """Where a group has several, users count on getting the first, which is not kept."""
+        least, greatest = (self._extreme(value, is_min) for is_min in (True, False))
+
+        def finish(rows: Ordinals) -> Vector:
+            found = least(rows)
+            differs = found.values != greatest(rows).values
+            if (differs if found.valid is None else differs & found.valid).any():
+                raise Declined("any_value has several values to choose from")
+            return found
+
+        return finish
+
     def _at_extreme(self, keys: list[Ids], valid: Register | None, is_min: bool) -> Finish:
         """The second key where the first is least or greatest: it rides in the low digits."""
         if (count := keys[0].span * keys[1].span) > INT64_MAX:
@@ -114,7 +132,8 @@ class Measures:
         def finish(rows: Ordinals) -> Vector:
             pairs = extreme(rows)
             chosen = unpacked(keys, 1, pairs.values)
-            return Vector(chosen.form, chosen.values, pairs.valid)
+            masks = [mask for mask in (chosen.valid, pairs.valid) if mask is not None]
+            return Vector(chosen.form, chosen.values, np.all(masks, axis=0) if masks else None)
 
         return finish
 

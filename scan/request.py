@@ -191,7 +191,7 @@ MOMENTS = (*VARIANCES, *COVARIANCES)
 DISTRIBUTIONS = ("quantile_cont", "quantile_disc", "mode", *MOMENTS)
 PICKING = ("quantile_disc", "mode")  # They give one of the values.
 # Aggregates whose results for the parts of a group do not give the group's.
-UNMERGEABLE = (*DISTRIBUTIONS, "arg_min", "arg_max")
+UNMERGEABLE = (*DISTRIBUTIONS, "arg_min", "arg_max", "arg_min_null", "arg_max_null", "any_value")
 
 
 @dataclass(slots=True, unsafe_hash=True)

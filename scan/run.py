@@ -34,9 +34,10 @@ __all__ = [
     "distinct_bound",
     "estimate_rows",
     "output_types",
+    "row_ids_at",
     "sample_matches",
     "scan",
-    "scan_ranks",
+    "scan_row_ids",
 ]
 
 _EARLY_VALUES_MAX = 1 << 19  # Carrying this many costs no more than fetching a few afterwards.
@@ -86,19 +87,25 @@ def collect(request: ScanRequest, sources: Sequence[Source], context: ScanContex
     return relation
 
 
-def scan_ranks(
-    columns: Sequence[Column], sources: Sequence[Source], ranks: Ordinals, context: ScanContext
-) -> Iterator[pa.RecordBatch]:
-    """The rows at these ascending places among all that are not hidden."""
-    first = 0
+def row_ids_at(sources: Sequence[Source], ranks: Ordinals) -> Ordinals:
+    """Of the rows at these ascending places among all that are not hidden."""
+    first, found = 0, [ranks[:0]]
     for index, source in enumerate(sources):
         live = None if source.hidden is None else np.flatnonzero(~source.hidden)
         stop = first + (source.container.row_count if live is None else len(live))
         own = ranks[ranks.searchsorted(first) : ranks.searchsorted(stop)] - first
-        row_ids, first = (own if live is None else live[own]) + (index << 32), stop
-        for start in range(0, len(row_ids), BLOCK_ROWS):
-            some = row_ids[start : start + BLOCK_ROWS]
-            yield _batch(len(some), fetch_sorted(columns, sources, some, context))
+        found.append((own if live is None else live[own]) + (index << 32))
+        first = stop
+    return np.concatenate(found)
+
+
+def scan_row_ids(
+    columns: Sequence[Column], sources: Sequence[Source], row_ids: Ordinals, context: ScanContext
+) -> Iterator[pa.RecordBatch]:
+    """They must ascend."""
+    for start in range(0, len(row_ids), BLOCK_ROWS):
+        some = row_ids[start : start + BLOCK_ROWS]
+        yield _batch(len(some), fetch_sorted(columns, sources, some, context))
 
 
 def sample_matches(predicate: Predicate, sources: Sequence[Source], context: ScanContext) -> int:

@@ -116,7 +116,7 @@ def _fraction(term: Term, constants: Constants) -> Fraction:
 def _is_computed(found: Aggregate, measure: Term, constants: Constants) -> bool:
     assert found.operand is not None
     are_numbers = all(_is_summed(each.type) for each in (found.operand, found.by) if each)
-    is_fit = found.function in PICKING or found.function.startswith("arg_") or are_numbers
+    is_fit = found.function in PICKING or found.function.startswith(("arg_", "any")) or are_numbers
     return is_fit and found.type == constants.type_of(measure)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -41,12 +42,15 @@ class Plan:
     whole: Select | None = None
     declines: tuple[str, ...] = ()
     needs_literals: bool = False  # The text with its literals has a plan, and this has none.
-    # By whether some table is large.
-    remainders: dict[bool, Remainder] = field(default_factory=dict)
+    # By whether parts are run first, and whether some table is large.
+    remainders: dict[tuple[bool, bool], Remainder] = field(default_factory=dict)
 
     @lazy
     def types(self) -> list[pa.DataType]:
         return list(self.schema.types)
+
+
+Attempt = Callable[["Execution", Query, Runner, Plan], Rows | Query | None]
 
 
 def answer_whole(execution: Execution, query: Query) -> Rows | None:
@@ -72,11 +76,14 @@ def answer_by_scans(
         return None
     execution.declines += plan.declines
     runner = Runner(tables, execution.parameters, execution.scan_context)
-    for attempt in (_whole, _in_part)[plan.whole is None : 1 + may_leave_rest]:
+    attempts: list[Attempt] = [] if plan.whole is None else [_whole]
+    attempts += [partial(_in_part, with_parts=each) for each in (True, False) if may_leave_rest]
+    for attempt in attempts:
         scan_count = len(execution.scans)
         try:
             if (answer := attempt(execution, query, runner, plan)) is not None:
                 return answer
+            break
         except Declined as why:
             execution.declines.append(str(why))
             del execution.scans[scan_count:]
@@ -115,16 +122,17 @@ def _batches(relation: Relation) -> Iterator[list[pa.Array]]:
         yield [vector.take(rows).to_arrow() for vector in relation.vectors]
 
 
-def _in_part(execution: Execution, query: Query, runner: Runner, plan: Plan) -> Query | Rows | None:
+def _in_part(
+    execution: Execution, query: Query, runner: Runner, plan: Plan, with_parts: bool
+) -> Query | Rows | None:
     if not query.functions.isdisjoint(CLOCK):  # DuckDB would read it at another moment.
         return None
     is_large = any(table.estimate_rows() >= reduction.ROWS_MIN for table in runner.tables.values())
-    if is_large not in plan.remainders:
-        # A plan that the data has declined may have been declined for one of its parts.
-        wanted = {"with_parts": plan.whole is None, "with_joins": is_large}
+    if (remainder := plan.remainders.get((with_parts, is_large))) is None:
         names, database = names_in(execution, query), execution.engine.database
-        plan.remainders[is_large] = find_remainder(query.sql, names, database, **wanted)
-    remainder = plan.remainders[is_large]
+        remainder = plan.remainders[with_parts, is_large] = find_remainder(
+            query.sql, names, database, with_parts=with_parts, with_joins=is_large
+        )
     if remainder.has_parameter_in_name and query.original:
         return query  # It is planned again, with its literals.
     if (added := remainder.relations(runner)) is None:

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from stylobate.format.ordinals import INT64_MAX, from_ordinals
-from stylobate.format.types import HUGEINT, sql_name
+from stylobate.format.types import HUGEINT, TIMESTAMPTZ, sql_name
 from stylobate.query.rules.constants import Constants
-from stylobate.query.rules.terms import NULL, Term, operator
+from stylobate.query.rules.terms import COMPARISONS, NULL, Term, operator
 from stylobate.scan.numbers import integer_limits, is_exact_number, scale_of
 from stylobate.scan.request import And, Compare, Comparison, Constant, Expression, Or, Predicate
 
@@ -51,6 +51,26 @@ def in_type_of(term: Term, constant: Term, constants: Constants) -> pa.Scalar | 
     if constants.type_of(operator("coalesce", term, constant)) == type_:
         return constants.value_as(constant, type_)
     return None
+
+
+def age_as_time(
+    comparison: str, age: Term, span: Term, constants: Constants
+) -> tuple[str, Term, Term] | None:
+    """`now() - t < INTERVAL 1 DAY` as `t > now() - INTERVAL 1 DAY`, where a day is 24 hours."""
+    if not (age.kind == "call" and age.name == "-" and len(age.args) == 2):
+        return None
+    later, earlier = age.args
+    if not later.is_constant or (length := constants.microseconds(span)) is None:
+        return None
+    zoned = [TIMESTAMPTZ] if constants.time_zone == "UTC" else []
+    if any(constants.type_of(time) not in (pa.timestamp("us"), *zoned) for time in age.args):
+        return None
+    value = constants.value(span).as_py()
+    if value.days * value.nanoseconds < 0:  # Intervals of mixed signs do not compare by length.
+        return None
+    before = Term("call", "-", later, Term("call", "to_microseconds", Term("number", str(length))))
+    target = "CAST", sql_name(constants.type_of(earlier))
+    return COMPARISONS[comparison], earlier, Term("cast", target, before)
 
 
 def between_operands(between: Term, constants: Constants) -> Sequence[Term]:

@@ -1,8 +1,8 @@
-"""Splits conditions into conjuncts that can each be applied as early as possible."""
+"""Restates conditions so that their parts can each be applied as early as possible."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from stylobate.query.rules.terms import Term, flattened, operator
+from stylobate.query.rules.terms import COMPARISONS, Term, flattened, operator
 
 
 def simplified(conditions: Iterable[Term]) -> list[Term]:
@@ -15,6 +15,27 @@ def simplified(conditions: Iterable[Term]) -> list[Term]:
     for term in flattened("and", conditions):
         conjuncts += _factored(term) if term.is_operator("or") else [term]
     return list(dict.fromkeys(conjuncts))
+
+
+def compare_rows(comparison: str, left: Sequence[Term], right: Sequence[Term]) -> Term:
+    """An ordering of rows. In DuckDB it is never NULL: a NULL field comes after any value."""
+    if comparison in (">", ">="):
+        return compare_rows(COMPARISONS[comparison], right, left)
+    first, other = left[0], right[0]
+    is_null, other_is_null = operator("is null", first), operator("is null", other)
+    is_known, other_is_known = operator("not", is_null), operator("not", other_is_null)
+
+    def holds(how: str) -> Term:
+        return operator("and", is_known, other_is_known, operator(how, first, other))
+
+    def is_before(how: str) -> Term:
+        if_other_is_null = operator("and", other_is_null, *[is_known] * (how == "<"))
+        return operator("or", holds(how), if_other_is_null)
+
+    if len(left) == 1:
+        return is_before(comparison)
+    rest = compare_rows(comparison, left[1:], right[1:])
+    return operator("and", is_before("<="), operator("or", is_before("<"), rest))
 
 
 def _factored(term: Term) -> list[Term]:

@@ -15,7 +15,7 @@ from stylobate.errors import InputError
 from stylobate.format.ordinals import INT64_MAX, INT64_MIN, to_keys
 from stylobate.format.types import INTERVAL, TIMESTAMPTZ, VARCHAR, sql_name
 from stylobate.query.rules.listed_rows import elements_of
-from stylobate.query.rules.terms import PREDICATES, Select, Term, columns_in
+from stylobate.query.rules.terms import NULL, PREDICATES, Select, Term, columns_in
 from stylobate.query.select.templates import Lifted
 from stylobate.runtime.lazy import lazy
 from stylobate.scan.evaluate import query_table
@@ -157,7 +157,7 @@ class Constants:
             return pa.int64()
         if term.is_constant:
             return self.value(term).type
-        operands: list[str] = []
+        operands = ["1"]  # An aggregate of a constant has no others.
 
         def spell(part: Term) -> str | None:
             if part.is_constant or (part is term and part.kind != "column"):
@@ -168,11 +168,35 @@ class Constants:
         sql = self.sql(term, spell)
         return _ask(f"SELECT {sql} FROM (SELECT {', '.join(operands)}) LIMIT 0", "UTC").type
 
+    def may_lack_type(self, term: Term) -> bool:
+        """Whether it may be NULL's own type, which adapts in a union but is text in Arrow."""
+        type_ = self.type_of(term)
+        return (type_ == VARCHAR or pa.types.is_nested(type_)) and self._is_of_nulls(term)
+
+    def _is_of_nulls(self, term: Term) -> bool:
+        if term.kind == "column":
+            source, position = term.name
+            origins = source.origins(position) if source.types is None else []
+            is_listed = source.types is not None and not isinstance(source.source, str)
+            return is_listed or (bool(origins) and all(map(self._is_of_nulls, origins)))
+        if term.kind == "subquery":
+            return self._is_of_nulls(term.name.outputs[0])
+        if term.kind == "parameter":
+            return self._parameters[term.name - 1] in (None, [])
+        if term.is_operator("case", "coalesce"):
+            arms = [*term.args[1::2], term.args[-1]] if term.name == "case" else term.args
+            return all(map(self._is_of_nulls, arms))
+        is_empty_list = term.name == "list_value" and not term.args
+        has_null = term.kind != "cast" and any(map(self._is_of_nulls, term.args))
+        return term == NULL or is_empty_list or has_null
+
     def _common_type(self, terms: list[Term]) -> pa.DataType:
         """What UNION makes of them."""
         types = list(map(self.type_of, terms))
         if all(type_ == types[0] for type_ in types):
             return types[0]
+        if any(self.may_lack_type(term) for term in terms if self.settled(term) != NULL):
+            raise Declined("a branch of a union has a column of NULLs without a type")
         arms = (
             self.sql(term, lambda _: None) if term.is_constant else f"NULL::{sql_name(type_)}"
             for term, type_ in zip(terms, types, strict=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
+from stylobate.query.rules.conditions import compare_rows
 from stylobate.query.rules.functions import deterministic_functions
 from stylobate.query.rules.terms import NULL, TRUE, Term, operator
 from stylobate.query.select.analysis import Node
@@ -30,6 +31,13 @@ _UNMERGEABLE = {name: name for name in UNMERGEABLE} | {
     "median": "quantile_cont", "quantile": "quantile_disc", "stddev": "stddev_samp",
     "variance": "var_samp",
 }  # fmt: skip
+_QUANTILES = ("quantile_cont", "quantile_disc")
+_ORDERINGS = [kind for kind, name in _OPERATORS.items() if name in ("<", "<=", ">", ">=")]
+_WHOLE_WINDOW = {
+    "start": "UNBOUNDED_PRECEDING", "end": "CURRENT_ROW_RANGE", "exclude_clause": "NO_OTHER",
+    "orders": None, "arg_orders": None, "filter_expr": None,
+    "distinct": False, "has_ignore_nulls": False, "schema": None,
+}  # fmt: skip
 _BARE_SELECT_PARTS = {"type", "cte_map", "select_list", "from_table", "aggregate_handling"}
 _HALF = Term("number", "0.5")
 NOW = Term("now")
@@ -44,6 +52,7 @@ CLOCK = {
 class ExpressionReader:
     column: Callable[[list[str], bool], Term]  # From a name's parts, and whether in an aggregate.
     subquery: Callable[[Node], Term]
+    total: Callable[[Node], Term]  # Of a window over whole partitions.
     redefined: Container[str]  # Functions to which the session gives another meaning.
     is_local: bool
 
@@ -53,6 +62,12 @@ class ExpressionReader:
 
         kind = node["type"]
         match node["class"]:
+            case "TERM":  # Ours, for what has been read already.
+                return node["term"]  # type: ignore[no-any-return]
+            case "WINDOW" if node["type"] == "WINDOW_AGGREGATE" and _is_unframed(node):
+                return self.total(node)
+            case "COMPARISON" if kind in _ORDERINGS and (rows := _rows_of(node)):
+                return compare_rows(_OPERATORS[kind], read(*rows[0]), read(*rows[1]))
             case "COLUMN_REF":
                 return self.column(node["column_names"], in_aggregate)
             case "CONSTANT" if "literal" in node:
@@ -79,17 +94,24 @@ class ExpressionReader:
                 return self._function(node, in_aggregate)
             case "SUBQUERY" if is_membership(node) and (listed := listed_in(node)):
                 return operator("= any", *read(node["child"], listed))
-            case "SUBQUERY" if node["subquery_type"] == "SCALAR":
+            case "SUBQUERY" if node["subquery_type"] in ("SCALAR", "EXISTS"):
                 return self.subquery(node)
         raise Declined(f"the scan has no {kind.lower().replace('_', ' ')}")
 
     def _function(self, node: Node, in_aggregate: bool) -> Term:
         name, arguments = node["function_name"].lower(), node.get("arguments", [])
+        orders = node["order_bys"].get("orders", [])
+        if name in _QUANTILES and len(arguments) == len(orders) == 1 and _ascends(orders[0]):
+            arguments, orders = [orders[0], *arguments], []  # WITHIN GROUP.
+        if name in ("first", "last") and len(arguments) == len(orders) == 1:
+            is_least = _ascends(orders[0]) == (name == "first")
+            name = "arg_min_null" if is_least else "arg_max_null"
+            arguments, orders = [*arguments, orders[0]], []
         is_plain = not (
             name in self.redefined
             or node.get("schema", "main") != "main"
             or node["export_state"]
-            or "orders" in node["order_bys"]
+            or orders
             or any("name" in argument for argument in arguments)
         )
         in_aggregate |= is_aggregate(name)
@@ -120,6 +142,23 @@ class ExpressionReader:
                 Term("cast", ("CAST", "TINYINT"), truth) if is_counted else truth
             ]
         return (_AGGREGATES[name], args) if len(args) <= 1 else None
+
+
+def _ascends(order: Node) -> bool:
+    return bool(order["type"] != "DESCENDING")
+
+
+def _is_unframed(window: Node) -> bool:
+    return all(window.get(part) == value for part, value in _WHOLE_WINDOW.items())
+
+
+def _rows_of(comparison: Node) -> list[list[Node]] | None:
+    """The fields of both sides of `(a, b) < (x, y)`."""
+    sides = comparison["left"], comparison["right"]
+    if any(side.get("function_name") != "row" for side in sides):
+        return None
+    rows = [[each["expression"] for each in side.get("arguments", ())] for side in sides]
+    return rows if len(rows[0]) == len(rows[1]) > 0 else None
 
 
 def is_aggregate(name: str) -> bool:

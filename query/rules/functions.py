@@ -14,8 +14,17 @@ _CONTEXTUAL = re.compile(
 _ALTERED = re.compile(r"struct_(pack|insert|update)|union_value|array_value|row|typeof|st_.*")
 
 
-@cache
 def deterministic_functions() -> frozenset[str]:
+    return _kinds()[0]
+
+
+def unnesting_functions() -> frozenset[str]:
+    """Those that make several rows of one."""
+    return _kinds()[1]
+
+
+@cache
+def _kinds() -> tuple[frozenset[str], frozenset[str]]:
     listed = query_table(
         "SELECT lower(function_name) AS name, macro_definition AS body,"
         " function_type = 'aggregate' OR stability = 'VOLATILE' AS unfit FROM duckdb_functions()"
@@ -28,6 +37,11 @@ def deterministic_functions() -> frozenset[str]:
     macros = [
         (row["name"], re.findall(r"\w+", row["body"].lower())) for row in listed if row["body"]
     ]
-    while tainted := {n for n, words in macros if n not in unfit and not unfit.isdisjoint(words)}:
-        unfit |= tainted
-    return frozenset(names - unfit)
+    deterministic = names - _with_callers(unfit, macros)
+    return frozenset(deterministic), frozenset(_with_callers({"unnest", "unlist"}, macros))
+
+
+def _with_callers(names: set[str], macros: list[tuple[str, list[str]]]) -> set[str]:
+    while callers := {n for n, words in macros if n not in names and not names.isdisjoint(words)}:
+        names = names | callers
+    return names

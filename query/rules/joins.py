@@ -10,12 +10,15 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from stylobate.query.rules.join_tree import JoinNode
+import pyarrow as pa
+
+from stylobate.query.rules.join_tree import JoinNode, Pair
 from stylobate.query.rules.stages import Stage, parts_within
 from stylobate.query.rules.terms import Term, as_condition, columns_in
 from stylobate.scan.lookups import require_unique
 from stylobate.scan.request import FALSE, Attribute, IsNull, Lookup, Matches
-from stylobate.scan.vectors import Relation
+from stylobate.scan.run import Declined
+from stylobate.scan.vectors import Vector
 
 if TYPE_CHECKING:
     from stylobate.query.rules.runner import Runner
@@ -36,6 +39,8 @@ class NodeRun:
         self._conditions = list(node.conditions)
         self._waiting = sorted(node.children, key=runner.tree_size)
         self._joined = frozenset([node.input])
+        for child in node.children:
+            child.pairs = [self._in_one_type(pair) for pair in child.pairs]
         self._source_rows = 0
 
     def stage(self) -> Stage:
@@ -56,6 +61,17 @@ class NodeRun:
             self._joined |= child.inputs
             self._apply_conditions(stage, _JOINED_CONDITION)
         return stage
+
+    def _in_one_type(self, pair: Pair) -> Pair:
+        """A DATE meets a TIMESTAMP as its midnight, as when a series of days is joined."""
+        types = list(map(self._runner.constants.type_of, pair))
+        if pa.date32() not in types or pa.timestamp("us") not in types:
+            return pair
+        own, outer = (
+            Term("cast", ("CAST", "TIMESTAMP"), key) if type_ == pa.date32() else key
+            for key, type_ in zip(pair, types, strict=True)
+        )
+        return own, outer
 
     def _apply_conditions(self, stage: Stage, rank: float) -> None:
         for term in self._conditions:
@@ -99,6 +115,8 @@ class NodeRun:
         keys = [own for own, _ in child.pairs]
         child_stage = NodeRun(self._runner, child, [*keys, *carried]).stage()
         relation = child_stage.collect([*keys, *carried])
+        if child.input.is_window and any(map(_has_nulls, relation.vectors[: len(keys)])):
+            raise Declined("a window has a partition whose key is NULL")
         probes = tuple(stage.lowering.comparable(outer) for _, outer in child.pairs)
         lookup = Lookup(probes, relation)
         if kind in ("inner", "left") and not self._runner.is_unique(child.input, keys):
@@ -111,9 +129,11 @@ class NodeRun:
         elif kind != "left":
             stage.filter(Matches(lookup, negated=True), 1.0)
         if kind == "not in" and relation.row_count:
-            stage.filter(FALSE if _has_nulls(relation) else IsNull(probes[0], negated=True), 0.0)
+            stage.filter(
+                FALSE if _has_nulls(relation.vectors[0]) else IsNull(probes[0], negated=True), 0.0
+            )
 
 
-def _has_nulls(relation: Relation) -> bool:
-    valid = relation.vectors[0].comparable().valid
+def _has_nulls(vector: Vector) -> bool:
+    valid = vector.comparable().valid
     return valid is not None and not valid.all()

@@ -12,12 +12,14 @@ from stylobate.scan.evaluate import query_table
 from stylobate.scan.run import Declined, can_filter
 from stylobate.scan.vectors import Relation, Vector
 
+_ROWS_MAX = 1 << 17  # More than a query's text can list.
 _ELEMENT_TYPES = {int: pa.int64(), str: VARCHAR, datetime.date: pa.date32()}
 
 
-def listed_input(sql: str, row_count: int) -> tuple[Input, list[str]]:
-    """An input for VALUES, and its columns' names."""
-    schema = _evaluate(sql, "UTC").schema
+def listed_input(sql: str) -> tuple[Input, list[str]]:
+    """An input for VALUES or a table function, and its columns' names."""
+    rows = _evaluate(sql, "UTC")
+    schema, row_count = rows.schema, len(rows)
     if INTERVAL in schema.types:
         raise Declined("VALUES has an interval, which may be too long for Arrow")
     select = Select(outputs=[NULL] * len(schema), listed=(sql, row_count))
@@ -43,6 +45,9 @@ def elements_of(given: list[object]) -> pa.Array:
 
 def _evaluate(sql: str, time_zone: str) -> pa.Table:
     try:
-        return query_table(sql, None, time_zone)
+        rows = query_table(f"{sql} LIMIT {_ROWS_MAX + 1}", None, time_zone)
     except InputError as error:
-        raise Declined("VALUES fails, which DuckDB will report") from error
+        raise Declined("VALUES or a table function fails, which DuckDB will report") from error
+    if len(rows) > _ROWS_MAX:
+        raise Declined("a table function gives many rows")
+    return rows

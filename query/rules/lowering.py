@@ -9,12 +9,19 @@ from typing import cast
 import pyarrow as pa
 
 from stylobate.query.rules.arithmetic import Calculator, as_choice, converts, is_number
-from stylobate.query.rules.comparisons import between_operands, compare_with_constant, in_type_of
+from stylobate.query.rules.comparisons import (
+    age_as_time,
+    between_operands,
+    compare_with_constant,
+    in_type_of,
+)
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.grain import grain_of, truncates_to_grain
+from stylobate.query.rules.periods import implied_range, period_of
 from stylobate.query.rules.searches import as_like
 from stylobate.query.rules.terms import (
     COMPARISONS,
+    DISTINCTIONS,
     NULL,
     PREDICATES,
     ZERO,
@@ -29,6 +36,7 @@ from stylobate.scan.request import (
     And,
     Apply,
     Case,
+    Column,
     Compare,
     Comparison,
     Constant,
@@ -96,7 +104,19 @@ class Lowering:
         if term.is_constant:
             holds = term == TRUE_TERM or self._constants.value_as(term, pa.bool_()).as_py()
             return TRUE if holds else FALSE
-        return self._exact(term)
+        test = self._exact(term)
+        implied = self._implied_range(term, test)
+        return And((*implied, test)) if implied else test
+
+    def _implied_range(self, term: Term, test: Predicate) -> list[Compare]:
+        sides = [arg for arg in term.args if not arg.is_constant]
+        is_range = term.is_operator("between") and sides == [term.args[0]]
+        if len(sides) != 1 or not (is_range or term.is_operator(*COMPARISONS)):
+            return []
+        if (period := period_of(sides[0])) is None or self._known(sides[0]) is not None:
+            return []
+        column = self._known(period[0])
+        return list(implied_range(column, period[1], test)) if isinstance(column, Column) else []
 
     def _exact(self, term: Term) -> Predicate:
         """True, false and unknown where the term is."""
@@ -118,6 +138,8 @@ class Lowering:
             return negate(self._exact(term.args[0]))
         if term.is_operator("is null"):
             return IsNull(self.comparable(term.args[0]))
+        if term.is_operator(*DISTINCTIONS):
+            return self._distinction(term)
         if term.is_operator("between"):
             value, lower, upper = between_operands(term, self._constants)
             tests = operator(">=", value, lower), operator("<=", value, upper)
@@ -130,9 +152,20 @@ class Lowering:
             return self._search(term)
         return None
 
+    def _distinction(self, term: Term) -> Predicate | None:
+        left, right = sorted(term.args, key=lambda side: side.is_constant)
+        equal = None if left.is_constant else self._compare("=", left, right)
+        if equal is None:
+            return None
+        first, second = (self.predicate(operator("is null", side)) for side in (left, right))
+        same = Or((And((negate(first), negate(second), equal)), And((first, second))))
+        return same if "NOT" in term.name else negate(same)
+
     def _compare(self, comparison: str, left: Term, right: Term) -> Predicate | None:
         if left.is_constant:
             comparison, left, right = COMPARISONS[comparison], right, left
+        if right.is_constant and (moved := age_as_time(comparison, left, right, self._constants)):
+            return self._compare(*moved)
         how, operand = cast(Comparison, comparison), self.comparable(left)
         if right.is_constant:
             found = compare_with_constant(how, left, operand, right, self._constants)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from stylobate.query.relations import Relation
-from stylobate.query.rules import subqueries
+from stylobate.query.rules import stars, subqueries
 from stylobate.query.rules.conditions import simplified
 from stylobate.query.rules.expressions import CLOCK, ExpressionReader, is_membership, listed_in
 from stylobate.query.rules.listed_rows import listed_input
@@ -24,13 +25,14 @@ from stylobate.query.rules.terms import (
     operator,
 )
 from stylobate.query.rules.unions import require_few_rows, whole_union
-from stylobate.query.select.analysis import Node, as_sql
+from stylobate.query.select.analysis import Node, as_sql, nodes_of
 from stylobate.query.select.tables import TableRelation
+from stylobate.query.semistructured.tree import column_reference, parse_select, select_all
 from stylobate.scan.run import Declined
 
 _SELECT_PARTS = {
     "type", "modifiers", "cte_map", "select_list", "from_table", "where_clause",
-    "group_expressions", "group_sets", "aggregate_handling", "having",
+    "group_expressions", "group_sets", "aggregate_handling", "having", "qualify",
 }  # fmt: skip
 _UNION_PARTS = {"type", "modifiers", "cte_map", "setop_type", "setop_all", "children"}
 _JOIN_PARTS = ("type", "cte_map", "from_table", "where_clause")
@@ -38,14 +40,8 @@ _TABLE_PARTS = {
     "type", "alias", "query_location", "query_location_length", "table_name", "qualified_name",
     "column_name_alias", "subquery",
 }  # fmt: skip
-_STAR_PARTS = {
-    "class",
-    "type",
-    "query_location",
-    "query_location_length",
-    "relation_name",
-    "columns",
-}
+OPAQUE = Term("literal", "unknown")  # Stands for an output that the scan could not read.
+_SERIES = ("range", "generate_series", "unnest")
 _INPUTS_MAX = 32
 _SETS_MAX = 64
 _SELECTS_MAX = 500  # A CTE is read at each use, so a chain of them can double at each link.
@@ -95,29 +91,40 @@ def read_joins(node: Node, names: Names) -> tuple[Select, dict[Input, Node]]:
     return read_select(joins, names), names.table_nodes
 
 
+def read_leniently(node: Node, names: Names) -> tuple[Select, dict[Input, Node]]:
+    """A SELECT whose outputs may be `OPAQUE`, and where each of the tables was read."""
+    if node.keys() - _SELECT_PARTS:
+        raise Declined("it is no plain SELECT")
+    names = replace(names.within(node), table_nodes={})
+    return _SelectReader(names, None, is_lenient=True).read(node), names.table_nodes
+
+
 def output_name(output: Node) -> str:
     """Empty for one that is named after its text."""
     return str(output.get("alias") or output.get("column_names", [""])[-1])
 
 
 class _SelectReader:
-    def __init__(self, names: Names, outer: Scope | None) -> None:
-        self._names = names
+    def __init__(self, names: Names, outer: Scope | None, is_lenient: bool = False) -> None:
+        self._names, self._is_lenient = names, is_lenient
+        self._node: Node = {}
+        self._has_totals = self._has_single_rows = False
         self._scope = Scope(outer)
         self._select = Select()
         self._aliases: dict[str, Term] = {}
         self._clause: Clause = "rows"
         self._expressions = ExpressionReader(
-            self._column, self._scalar, names.redefined, names.is_local
+            self._column, self._scalar, self._total, names.redefined, names.is_local
         )
 
     def read(self, node: Node) -> Select:
-        select = self._select
-        self._read_from(node["from_table"])
+        select, self._node = self._select, node
+        if node["from_table"]["type"] != "EMPTY" or not self._names.is_local:
+            self._read_from(node["from_table"])
         before_outputs = len(select.inputs)
         for output in node["select_list"]:
             self._read_output(output)
-        joined_in_outputs = len(select.inputs) > before_outputs
+        looked_up = select.inputs[before_outputs:]
         if "where_clause" in node:
             self._read_condition(node["where_clause"])
         select.where = simplified(select.where)
@@ -125,14 +132,21 @@ class _SelectReader:
         self._clause, before_groups = "groups", len(select.inputs)
         if "having" in node:
             select.having = simplified([self._expressions.read(node["having"])])
-        self._read_modifiers(node.get("modifiers", ()), "having" in node)
-        if select.keys is not None and (joined_in_outputs or len(select.inputs) > before_groups):
-            raise Declined("a subquery depends on a group")
+        if "qualify" in node:  # Windows are subqueries here, so they do not see this filter.
+            select.where += simplified([self._expressions.read(node["qualify"])])
+        is_distinct = self._read_modifiers(node.get("modifiers", ()), "having" in node)
+        if select.keys is not None and not is_distinct:
+            if self._has_totals or "qualify" in node:
+                raise Declined("the scan has no windows over groups")
+            if looked_up := [*looked_up, *select.inputs[before_groups:]]:
+                subqueries.carry_into_groups(select, looked_up)
         if any(
             not (select.sets and {*each.args} <= {*(select.keys or ())})
             for each in groupings_in(select.results)
         ):
             raise Declined("GROUPING is not of the keys of grouping sets")
+        if (select.where or select.keys is not None) and not select.inputs:
+            raise Declined("the scan filters and groups only tables")
         if len(select.inputs) > _INPUTS_MAX:
             raise Declined(f"more than {_INPUTS_MAX} tables are joined")
         require_few_rows(select)
@@ -177,25 +191,63 @@ class _SelectReader:
         return inner
 
     def _scalar(self, node: Node) -> Term:
-        return subqueries.scalar(self._select, self._subquery(node))
+        restate = subqueries.existence if node["subquery_type"] == "EXISTS" else subqueries.scalar
+        return restate(self._select, self._subquery(node))
 
-    def _read_from(self, node: Node) -> None:
+    def _total(self, window: Node) -> Term:
+        """`sum(x) OVER (PARTITION BY k)` is a subquery over the same rows."""
+        call = parse_select("SELECT count(1)")["select_list"][0] | {
+            "function_name": window["function_name"],
+            "arguments": window.get("arguments", []),
+        }
+        kept = {part: self._node[part] for part in _JOIN_PARTS if part in self._node}
+        partitions = window.get("partitions", [])
+        rows = {
+            **kept,
+            "select_list": [*partitions, call],
+            "aggregate_handling": "STANDARD_HANDLING",
+        }
+        total = read_select({**rows, "cte_map": {}}, self._names)
+        keys = list(map(self._expressions.read, partitions))
+        is_plain = total.outputs[-1].kind == "aggregate" and all(key.inputs for key in keys)
+        if not (self._names.is_local and is_plain) or _may_differ(total):
+            raise Declined("the scan has no window over these rows")
+        self._has_totals = True
+        if not keys:
+            return Term("subquery", total)
+        return subqueries.partition_total(self._select, total, keys)
+
+    def _read_from(self, node: Node, is_crossed: bool = False) -> None:
+        """If it `is_crossed` with some other input, a subquery of one row becomes constants."""
         if node["type"] != "JOIN":
-            self._read_table(node, is_outer=False)
+            self._read_table(node, is_outer=False, is_crossed=is_crossed)
             return
         kind, left, right = node["join_type"], node["left"], node["right"]
         is_plain = (
             node["ref_type"] in ("REGULAR", "CROSS") and not {"alias", "sample"} & node.keys()
         )
-        if not is_plain or kind not in ("INNER", "LEFT"):
+        if is_plain and self._names.is_local and kind in ("SEMI", "ANTI"):
+            self._read_from(left)
+            self._read_existence(node)
+            return
+        is_simple = self._names.is_local and "condition" in node
+        if not is_plain or kind not in ("INNER", "LEFT", *["RIGHT"] * is_simple):
             raise Declined(
                 f"the scan has no {node['ref_type']} {kind} join".replace("REGULAR ", "")
             )
-        self._read_from(left)
         if kind == "INNER":
-            self._read_from(right)
+            may_cross = self._names.is_local and "using_columns" not in node
+            self._read_from(left, may_cross)
+            self._read_from(right, may_cross and bool(self._select.inputs))
             conditions = self._select.where
+        elif kind == "RIGHT":
+            self._read_table(left, is_outer=True)
+            outer = self._select.inputs.pop()
+            self._read_from(right)
+            self._select.inputs.append(outer)
+            conditions = outer.on
         else:
+            self._read_from(left)
             self._read_table(right, is_outer=True)
             conditions = self._select.inputs[-1].on
         for name in node.get("using_columns", ()):
@@ -203,12 +255,26 @@ class _SelectReader:
         if "condition" in node:
             conditions += simplified([self._expressions.read(node["condition"])])
 
-    def _read_table(self, node: Node, is_outer: bool) -> None:
-        if node["type"] not in ("BASE_TABLE", "SUBQUERY") or node.keys() - _TABLE_PARTS:
+    def _read_existence(self, join: Node) -> None:
+        """A SEMI or ANTI join's right side, as EXISTS."""
+        shared = join.get("using_columns", [])
+        test = select_all(join["right"]) | {"select_list": list(map(column_reference, shared))}
+        test |= {"where_clause": join["condition"]} if "condition" in join else {}
+        inner = self._subquery({"subquery": {"node": test}})
+        for name, own in zip(shared, inner.outputs, strict=True):
+            inner.where.append(operator("=", own, self._column([name], in_aggregate=False)))
+        subqueries.exists(self._select, inner, negated=join["join_type"] == "ANTI")
+
+    def _read_table(self, node: Node, is_outer: bool, is_crossed: bool = False) -> None:
+        is_function = node["type"] == "TABLE_FUNCTION" and self._names.is_local
+        is_plain = node["type"] in ("BASE_TABLE", "SUBQUERY") and node.keys() <= _TABLE_PARTS
+        if not (is_plain or is_function):
             raise Declined("FROM has more than stored tables and subqueries")
         name, renamed = node.get("table_name", ""), node.get("column_name_alias", [])
         source: Input | Select
-        if "subquery" in node and (listed := self._listed_rows(node["subquery"])):
+        if is_function:
+            name, (source, names) = node["function"]["function_name"], self._series(node)
+        elif "subquery" in node and (listed := self._listed_rows(node["subquery"])):
             source, names = listed
         elif "subquery" in node:
             source = read_select(node["subquery"]["node"], self._names, self._scope)
@@ -224,7 +290,10 @@ class _SelectReader:
             names, self._names.table_nodes[source] = [each.name for each in table.columns], node
         else:
             raise Declined(f"{name} is not a stored table")
-        terms = self._join(source, len(names), is_outer)
+        if is_crossed and isinstance(source, Select) and subqueries.has_one_row(source):
+            terms, self._has_single_rows = subqueries.values_of(source), True
+        else:
+            terms = self._join(source, len(names), is_outer)
         self._scope.add(str(node.get("alias", name)), _renamed(names, renamed), terms)
 
     def _listed_rows(self, query: Node) -> tuple[Input, list[str]] | None:
@@ -234,10 +303,21 @@ class _SelectReader:
             return None
         if query["node"]["select_list"][0]["class"] != "STAR" or "modifiers" in query["node"]:
             return None
-        cells = (self._expressions.read(cell) for row in rows["values"] for cell in row)
-        if any(cell.varies or not cell.is_constant for cell in cells):
-            raise Declined("VALUES has more than constants")
-        return listed_input(as_sql(query["node"]), len(rows["values"]))
+        self._require_fixed(cell for row in rows["values"] for cell in row)
+        return listed_input(as_sql(query["node"]))
+
+    def _series(self, node: Node) -> tuple[Input, list[str]]:
+        """A table function of constants, if it gives few rows."""
+        function = node["function"]
+        if function["function_name"].lower() not in _SERIES or "sample" in node:
+            raise Declined("FROM has more than stored tables and subqueries")
+        self._require_fixed(each["expression"] for each in function.get("arguments", ()))
+        return listed_input(as_sql(select_all(node)))
+
+    def _require_fixed(self, expressions: Iterable[Node]) -> None:
+        terms = map(self._expressions.read, expressions)
+        if any(term.varies or not term.is_constant for term in terms):
+            raise Declined("VALUES or a table function has more than constants")
 
     def _join(self, source: Input | Select, width: int, is_outer: bool) -> list[Term]:
         if isinstance(source, Select):
@@ -255,15 +335,20 @@ class _SelectReader:
         return [source.column(position) for position in range(width)]
 
     def _read_output(self, node: Node) -> None:
-        if node["class"] == "STAR" and node.keys() <= _STAR_PARTS and not node["columns"]:
-            outputs = self._scope.star(node.get("relation_name"))
-        else:
-            term = self._expressions.read(node)
+        read = self._read_or_opaque if self._is_lenient else self._expressions.read
+        if (outputs := stars.expanded(node, self._scope, read)) is None:
+            term = read(node)
             outputs = [(output_name(node), term)]
             if "alias" in node and self._aliases.setdefault(node["alias"].lower(), term) != term:
                 raise Declined(f"the alias {node['alias']} is given twice")
         self._select.names += (name for name, _ in outputs)
         self._select.outputs += (term for _, term in outputs)
+
+    def _read_or_opaque(self, node: Node) -> Term:
+        with suppress(Declined):
+            if not any("subquery" in part or "WINDOW" in part.values() for part in nodes_of(node)):
+                return self._expressions.read(node)
+        return OPAQUE
 
     def _read_condition(self, node: Node, negated: bool = False) -> None:
         if node["type"] == "CONJUNCTION_AND" and not negated:
@@ -286,6 +371,8 @@ class _SelectReader:
             select.keys = [t for t in select.outputs if t.inputs and not t.has_aggregate]
             if not select.keys and not any(term.has_aggregate for term in select.outputs):
                 raise Declined("GROUP BY ALL has nothing to group by")
+            if self._has_single_rows and not select.keys:
+                raise Declined("GROUP BY ALL may be by the columns of a subquery of one row")
         elif "group_sets" in node:
             select.keys = [self._position(key) or self._expressions.read(key) for key in keys]
             if node["group_sets"] != [list(range(len(keys)))]:
@@ -307,7 +394,8 @@ class _SelectReader:
             return self._select.outputs[int(node["literal"]["text"]) - 1]
         return None
 
-    def _read_modifiers(self, modifiers: list[Node], has_having: bool) -> None:
+    def _read_modifiers(self, modifiers: list[Node], has_having: bool) -> bool:
+        """Gives whether the keys are DISTINCT's."""
         select, is_distinct = self._select, False
         for node in modifiers:
             if node["type"] == "DISTINCT_MODIFIER" and node.keys() == {"type"}:
@@ -333,10 +421,11 @@ class _SelectReader:
             if select.keys is not None or any(o.term not in select.outputs for o in select.order):
                 raise Declined("DISTINCT comes on top of grouping, or hides a sort key")
             select.keys = list(select.outputs)
+        return is_distinct
 
     def _sorted_by(self, node: Node) -> list[Term]:
         select, parts = self._select, node.get("column_names", ())
-        if node["class"] == "STAR" and node.keys() <= _STAR_PARTS and node["columns"]:
+        if stars.is_all(node):
             return select.outputs
         if len(parts) == 1:
             pairs = zip(select.names, select.outputs, strict=True)
@@ -346,6 +435,12 @@ class _SelectReader:
             if named:
                 return list(named)
         return [self._position(node) or self._expressions.read(node)]
+
+
+def _may_differ(select: Select) -> bool:
+    """Whether reading it twice might give other rows, as a LIMIT may."""
+    inner = [each.source for each in select.inputs if isinstance(each.source, Select)]
+    return select.is_cut or any(map(_may_differ, [*inner, *select.branches]))
 
 
 def _renamed(names: list[str], aliases: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """What is left to DuckDB of a query that the scan cannot run whole, and how the scan helps.
 
-SELECTs inside it that reduce their rows are run first, and key filters narrow its joins' tables.
+SELECTs inside it that reduce their rows are run first, key filters narrow its joins' tables, and
+a table of which it needs only the first few rows is cut down to those.
 """
 
 from __future__ import annotations
@@ -18,9 +19,11 @@ import pyarrow as pa
 from stylobate.client.quoting import quote_name
 from stylobate.query.bridge.database import Database
 from stylobate.query.relations import ArrowRelation, Relation
+from stylobate.query.rules.picking import Pick, find_pick, outer_conditions
 from stylobate.query.rules.reader import Names, read_joins, read_select
+from stylobate.query.rules.recursion import hold_repeated_tables
 from stylobate.query.rules.reduction import key_filters
-from stylobate.query.rules.terms import Input, Select
+from stylobate.query.rules.terms import NULL, Input, Select
 from stylobate.query.rules.windows import split_windows
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.tables import TableRelation
@@ -34,12 +37,14 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class Remainder:
-    """`sql` reads each of `parts`, and each table that is in `renamed`, by its new name."""
+    """`sql` reads each of `parts`, `picks` and `renamed` by its new name."""
 
     sql: str = ""
     parts: dict[str, Select] = field(default_factory=dict)
     joins: list[Select] = field(default_factory=list)
     renamed: dict[Input, str] = field(default_factory=dict)
+    picks: dict[str, Pick] = field(default_factory=dict)
+    holds_tables: bool = False  # For the rounds of a recursion.
     has_parameter_in_name: bool = False  # An inner column is named after a text that has one.
 
     def relations(self, runner: Runner) -> dict[str, Relation] | None:
@@ -47,13 +52,22 @@ class Remainder:
         filters = {
             t: found for each in self.joins for t, found in key_filters(runner, each).items()
         }
-        if not self.parts and self.renamed.keys().isdisjoint(filters):
-            return None
         relations: dict[str, Relation] = {}
+        for name, pick in self.picks.items():
+            with suppress(Declined):
+                relations[name] = pick.chosen(runner)
+        if not (self.parts or relations or self.holds_tables) and self.renamed.keys().isdisjoint(
+            filters
+        ):
+            return None
+        for name, pick in self.picks.items():
+            relations.setdefault(name, runner.tables[pick.table_name])
         for table, name in self.renamed.items():
             relations[name] = narrowed = copy.copy(runner.tables[str(table.source)])
             narrowed.restriction = And((*narrowed.restriction.terms, *filters.get(table, ())))
         for name, select in self.parts.items():
+            if any(runner.constants.may_lack_type(t) for t in select.outputs if t != NULL):
+                raise Declined("a subquery has a column of NULLs without a type")
             arrays = runner.run(select).to_arrow()
             relations[name] = ArrowRelation(pa.table(arrays, _column_names(select)))
         return relations
@@ -67,10 +81,11 @@ def find_remainder(
     finder.visit(tree["node"], names)
     remainder = finder.remainder
     for table, node in finder.table_nodes.items():
-        name = remainder.renamed[table] = finder.new_name(str(table.source))
-        node.setdefault("alias", node["table_name"])
-        node |= table_reference(name)
-    if remainder.parts or remainder.renamed:
+        remainder.renamed[table] = finder.rename(node, str(table.source))
+    for pick in finder.picks:
+        remainder.picks[finder.rename(pick.place, pick.table_name)] = pick
+    remainder.holds_tables = with_joins and hold_repeated_tables(tree["node"], names, finder.rename)
+    if remainder.parts or remainder.renamed or remainder.picks or remainder.holds_tables:
         remainder.sql = as_sql(tree["node"])
     return remainder
 
@@ -79,6 +94,8 @@ class _Finder:
     def __init__(self, tree: Node, database: Database, with_parts: bool, with_joins: bool) -> None:
         self.remainder = Remainder()
         self.table_nodes: dict[Input, Node] = {}
+        self.picks: list[Pick] = []
+        self._outer_conditions = outer_conditions(tree) if with_joins else {}
         self._database, self._with_parts, self._with_joins = database, with_parts, with_joins
         self._root = tree["node"]
         self._taken = {  # The names of tables and of common table expressions.
@@ -92,6 +109,11 @@ class _Finder:
         self._taken.add(name)
         return name
 
+    def rename(self, table: Node, stem: str) -> str:
+        table.setdefault("alias", table["table_name"])
+        table |= table_reference(name := self.new_name(stem))
+        return name
+
     def visit(self, node: Node, names: Names) -> None:
         if "cte_name" in node:  # What is recursive must be read afresh on each round.
             return
@@ -100,7 +122,7 @@ class _Finder:
                 output["alias"] = self._name_of(output)
         if self._with_parts and self._group_under_windows(node, names):
             return
-        has_joins = self._with_joins and self._note_joins(node, names)
+        has_joins = self._with_joins and (self._note_joins(node, names) or self._pick(node, names))
         for inner, visible in _inner_queries(node, names):
             if has_joins and not self._is_apart(inner):
                 continue
@@ -126,9 +148,18 @@ class _Finder:
             self.table_nodes |= tables
         return len(joins.inputs) > 1
 
+    def _pick(self, node: Node, names: Names) -> bool:
+        with suppress(Declined):
+            pick = find_pick(node, names, self._outer_conditions.get(id(node), []))
+            if type(names.relations[pick.table_name]) is TableRelation:
+                self.picks.append(pick)
+                return True
+        return False
+
     def _is_apart(self, node: Node) -> bool:
         """Whether it has none of the tables that were noted."""
-        return set(map(id, self.table_nodes.values())).isdisjoint(map(id, nodes_of(node)))
+        places = [*self.table_nodes.values(), *(pick.place for pick in self.picks)]
+        return set(map(id, places)).isdisjoint(map(id, nodes_of(node)))
 
     def _replace_by_part(self, node: Node, names: Names) -> bool:
         with suppress(Declined):
@@ -137,7 +168,11 @@ class _Finder:
             if reduces and (aliases := self._output_names(node, select)):
                 name = self.new_name("scan")
                 self.remainder.parts[name] = select
-                pairs = zip(_column_names(select), map(quote_name, aliases), strict=True)
+                columns = [  # A bare NULL takes its type from what it meets.
+                    "NULL" if term == NULL else column
+                    for column, term in zip(_column_names(select), select.outputs, strict=True)
+                ]
+                pairs = zip(columns, map(quote_name, aliases), strict=True)
                 outputs = ", ".join(f"{column} AS {alias}" for column, alias in pairs)
                 tree, _ = parse(self._database, f"SELECT {outputs} FROM {quote_name(name)}")
                 node.clear()

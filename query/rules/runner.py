@@ -55,7 +55,7 @@ class Runner:
 
     def stream(self, select: Select) -> Iterator[pa.RecordBatch] | None:
         """The rows of a select that only filters one table's columns, however many they are."""
-        source = select.inputs[0].source
+        source = select.inputs[0].source if select.inputs else None
         is_filter = select.keys is None and not select.order and select.offset is None
         if not is_filter or len(select.inputs) > 1 or not isinstance(source, str):
             return None
@@ -94,7 +94,7 @@ class Runner:
         if isinstance(inner := source.source, str):
             return True
         is_shared = inner.origin is not None and inner.origin.is_shared
-        if key.kind != "column" or inner.is_cut or inner.sets or is_shared:
+        if key.kind != "column" or inner.is_cut or inner.sets or is_shared or source.is_window:
             return False
         output = inner.outputs[key.name[1]]
         return bool(output.inputs) and (inner.keys is None or output in inner.keys)
@@ -105,7 +105,7 @@ class Runner:
             return self.tables[source.source].estimate_rows()
         listed = source.source.listed
         inputs = (each for select in source.branches or [source.source] for each in select.inputs)
-        return listed[1] if listed else max(map(self.size, inputs))
+        return listed[1] if listed else max(map(self.size, inputs), default=1)
 
     def distinct_bound(self, key: Term) -> int:
         """No fewer than the values that a term of one input has."""
@@ -159,6 +159,10 @@ class Runner:
     def _run(self, select: Select, filters: Sequence[Term]) -> Relation:
         if select.listed:
             return listed_rows(select.listed[0], self.context.time_zone)
+        if not select.inputs:
+            if filters:
+                raise Declined("the scan filters only tables")
+            return Finish(Relation(1, []), [], self.constants, self.context).run(select)
         if select.sets:
             return run_grouping_sets(self, select)
         if runs_in_branches(select):

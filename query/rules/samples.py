@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
-from stylobate.query.relations import Relation
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.binding import Query
-from stylobate.query.select.tables import TableRelation
+from stylobate.query.select.tables import ChosenRows, TableRelation
 from stylobate.query.semistructured.tree import table_reference
 from stylobate.query.summaries.spelling import is_plain
-from stylobate.scan.request import Column, Predicate, ScanRequest
+from stylobate.scan.run import row_ids_at
 
 if TYPE_CHECKING:
     from stylobate.query.execution import Execution
@@ -24,20 +21,6 @@ _STEM = "drawn rows "
 _SYSTEM_RUN_ROWS = 2048  # DuckDB's SYSTEM method takes or leaves a whole vector.
 _ROWS_MIN = 1 << 14  # A smaller table is as quick to hand over.
 _DRAWN_SHARE_MAX, _DRAWN_ROWS_MAX = 0.2, 1 << 20
-
-
-class _Sample(Relation):
-    def __init__(self, table: TableRelation, ranks: np.ndarray) -> None:
-        self.columns, self._table, self._ranks = table.columns, table, ranks
-
-    def estimate_rows(self) -> int:
-        return len(self._ranks)
-
-    def explain(self, request: ScanRequest, has_run: bool) -> dict[str, str]:
-        return {"sample of": self._table.table.name, **super().explain(request, has_run)}
-
-    def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
-        return self._table.read_ranks(columns, self._ranks)
 
 
 def draw_samples(execution: Execution, query: Query) -> Query | None:
@@ -61,7 +44,8 @@ def draw_samples(execution: Execution, query: Query) -> Query | None:
         if is_own and isinstance(table, TableRelation) and is_plain(table):
             ranks = _drawn(node["sample"], table.estimate_rows())
             if ranks is not None:
-                relations[drawn := f"{_STEM}{len(relations)}"] = _Sample(table, ranks)
+                rows = ChosenRows(table, row_ids_at(table.row_id_route.sources, ranks))
+                relations[drawn := f"{_STEM}{len(relations)}"] = rows
                 del node["sample"]
                 place.update(table_reference(drawn), alias=place.get("alias", place["table_name"]))
     if len(relations) == len(query.relations):

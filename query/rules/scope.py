@@ -33,6 +33,9 @@ class Scope:
         self._merged.add((name.lower(), found[1]))
         return found[0], found[1]
 
+    def is_merged(self, name: str) -> bool:
+        return any(merged == name.lower() for merged, _ in self._merged)
+
     def _is_shown(self, name: str, term: Term) -> bool:
         return (name.lower(), term) not in self._merged
 

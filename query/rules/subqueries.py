@@ -1,10 +1,14 @@
 """Turns subqueries into joins with their own grouped results, so that each runs once."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from stylobate.query.rules.terms import (
     COMPARISONS,
     ZERO,
     Input,
     JoinKind,
+    Origin,
     Select,
     Term,
     aggregate,
@@ -22,12 +26,62 @@ def scalar(select: Select, inner: Select) -> Term:
     if not inner.outer_inputs():
         return Term("subquery", inner)
     keys, others = _unlink(inner)
+    if inner.keys is None and not (others or inner.is_cut):  # A second row would be an error.
+        joined = _join(select, inner, "left", keys, inner.outputs[:1])
+        inner.keys = None
+        return joined.column(len(keys))
     if others or inner.keys != [] or inner.having or inner.is_cut:
         raise Declined("a correlated subquery is not one aggregate over equal keys")
     result = inner.outputs[0]
     measures = aggregates_in([result])
     joined = _join(select, inner, "left", keys, measures)
     return result.rewritten(lambda term: looked_up(joined, term) if term in measures else None)
+
+
+def existence(select: Select, inner: Select) -> Term:
+    """EXISTS as a value."""
+    if inner.keys is not None or inner.is_cut or not inner.outer_inputs():
+        raise Declined("EXISTS is of a grouped, limited or unrelated subquery")
+    found = operator(">", aggregate("count"), ZERO)
+    return scalar(select, replace(inner, keys=[], outputs=[found], order=[]))
+
+
+def partition_total(select: Select, totals: Select, keys: list[Term]) -> Term:
+    """`totals` has the same rows grouped by the same keys, and then one aggregate."""
+    totals.keys = totals.outputs[:-1]
+    joined = Input(totals, join="left", is_window=True)
+    joined.on = [operator("=", joined.column(i), key) for i, key in enumerate(keys)]
+    select.inputs.append(joined)
+    return joined.column(len(keys))
+
+
+def carry_into_groups(select: Select, looked_up: Sequence[Input]) -> None:
+    """What a group's subquery looks up follows from its keys, so it can be one of them."""
+    assert select.keys is not None
+    if select.sets or any(term.has_aggregate for each in looked_up for term in each.on):
+        raise Declined("a subquery depends on a group's aggregate, or on grouping sets")
+    parts = (
+        part
+        for term in select.results
+        for part in term.outermost(lambda t: t.kind in ("column", "aggregate"))
+    )
+    carried = [part for part in parts if part.kind == "column" and part.name[0] in looked_up]
+    if carried and not select.keys:
+        raise Declined("a subquery depends on a group")
+    select.keys = list(dict.fromkeys([*select.keys, *carried]))
+
+
+def has_one_row(select: Select) -> bool:
+    is_whole = not (select.having or select.is_cut or select.sets or select.outer_inputs())
+    return is_whole and (select.keys == [] or not select.inputs)
+
+
+def values_of(one_row: Select) -> list[Term]:
+    """Its columns as scalar subqueries, which run it once between them."""
+    one_row.origin = one_row.origin or Origin()
+    source = Input(one_row)
+    columns = map(source.column, range(len(one_row.outputs)))
+    return [Term("subquery", Select([source], outputs=[column])) for column in columns]
 
 
 def looked_up(joined: Input, measure: Term) -> Term:

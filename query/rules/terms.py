@@ -30,7 +30,8 @@ Kind: TypeAlias = Literal[
 JoinKind: TypeAlias = Literal["inner", "left", "semi", "anti", "not in"]
 
 COMPARISONS = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}  # And mirrored.
-PREDICATES = ("and", "or", "not", "is null", "in", "= any", "between", *COMPARISONS)
+DISTINCTIONS = ("IS DISTINCT FROM", "IS NOT DISTINCT FROM")
+PREDICATES = ("and", "or", "not", "is null", "in", "= any", "between", *DISTINCTIONS, *COMPARISONS)
 _SYNTAX = {
     "not": "(NOT {})",
     "is null": "({} IS NULL)",
@@ -195,6 +196,7 @@ class Input:
     types: list[pa.DataType] | None = None  # A table's.
     join: JoinKind = "inner"
     on: list[Term] = field(default_factory=list)  # For any but an inner join.
+    is_window: bool = False  # Then it has a row for every key, and NULL should match NULL.
 
     @property
     def branches(self) -> list[Select]:

@@ -69,13 +69,13 @@ def run_in_branches(runner: Runner, select: Select, filters: Sequence[Term]) -> 
 
 
 def _reduces(branch: Select) -> bool:
-    return branch.keys is not None or branch.limit is not None
+    return branch.keys is not None or branch.limit is not None or not branch.inputs
 
 
 def _within(branch: Select, whole: Select, constants: Constants) -> Select:
     """What the branch adds to the whole's rows or groups."""
     inputs, where, columns = branch.inputs, branch.where, branch.outputs
-    if branch.keys is not None or branch.is_cut or branch.order:
+    if branch.keys is not None or branch.is_cut or branch.order or not inputs:
         inputs, where = [Input(branch)], []
         columns = list(map(inputs[0].column, range(len(columns))))
 

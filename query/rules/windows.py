@@ -1,4 +1,6 @@
-"""Takes the grouping out from under a SELECT's windows, so that the scan can do it.
+"""Takes the grouping out from under what only DuckDB can do, so that the scan can do it.
+
+That is a window, a collation, a struct, or DISTINCT.
 
     SELECT day, sum(sum(x)) OVER (ORDER BY day) FROM t GROUP BY day
     SELECT c0, sum(c2) OVER (ORDER BY c3) FROM (SELECT day, NULL, sum(x), day FROM t GROUP BY day)
@@ -15,7 +17,7 @@ from stylobate.query.rules.functions import deterministic_functions
 from stylobate.query.rules.reader import Names, output_name, read_select
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import Node, nodes_of
-from stylobate.query.semistructured.tree import column_reference
+from stylobate.query.semistructured.tree import column_reference, named
 from stylobate.scan.run import Declined
 
 _GROUPING_PARTS = ("from_table", "where_clause", "group_expressions", "group_sets", "having")
@@ -28,9 +30,11 @@ def split_windows(node: Node, names: Names) -> tuple[Node, Select] | None:
     if node["type"] != "SELECT_NODE":
         return None
     outer = {key: part for key, part in node.items() if key not in _GROUPING_PARTS}
-    classes = {part.get("class") for part in nodes_of({**outer, "cte_map": {}})}
+    parts = list(nodes_of({**outer, "cte_map": {}}))
     is_plain = node["aggregate_handling"] == "STANDARD_HANDLING" and "sample" not in node
-    if "WINDOW" not in classes or not classes.isdisjoint(_OPAQUE) or not is_plain:
+    is_distinct = any(each["type"] == "DISTINCT_MODIFIER" for each in node.get("modifiers", ()))
+    has_late_part = is_distinct or any(map(_is_for_duckdb, parts))
+    if not has_late_part or any(part.get("class") in _OPAQUE for part in parts) or not is_plain:
         return None
     inner = {key: part for key, part in node.items() if key not in ("qualify", "modifiers")}
     splitter = _Splitter(outputs := node["select_list"])
@@ -92,19 +96,28 @@ class _Splitter:
             return {key: self._over_groups(inner) for key, inner in part.items()}
         if _is_constant(part):
             return part
-        self.hoisted.append(part)
-        return column_reference(f"c{len(self.hoisted) - 1}")
+        self.hoisted.append(named(part, None))
+        return named(column_reference(f"c{len(self.hoisted) - 1}"), part.get("alias"))
 
     def _is_late(self, expression: Node) -> bool:
         return any(
-            part.get("class") == "WINDOW" or _bare_name(part) in self.late_aliases
+            _is_for_duckdb(part) or _bare_name(part) in self.late_aliases
             for part in nodes_of(expression)
         )
 
 
+def _is_for_duckdb(part: Node) -> bool:
+    return part.get("class") in ("WINDOW", "COLLATE") or _is_named_struct(part)
+
+
+def _is_named_struct(part: Node) -> bool:
+    is_struct = part.get("function_name") == "struct_pack"
+    return is_struct and all("name" in each for each in part.get("arguments", ()))
+
+
 def _goes_by_names(part: Node) -> bool:
     """As `struct_pack(x)` does, and `x.upper()`, whose `x` is parsed as a schema."""
-    is_call = part.get("class") == "FUNCTION"
+    is_call = part.get("class") == "FUNCTION" and not _is_named_struct(part)
     is_unknown = is_call and part["function_name"].lower() not in deterministic_functions()
     return is_unknown or part.get("schema", "main") != "main"
 

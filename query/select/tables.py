@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -42,7 +43,7 @@ from stylobate.scan.run import (
     estimate_rows,
     sample_matches,
     scan,
-    scan_ranks,
+    scan_row_ids,
 )
 
 if TYPE_CHECKING:
@@ -166,17 +167,6 @@ class TableRelation(Relation):
         """Row ids count sources, so every scan that gives them uses the same ones."""
         return self.view.route(self.table, ScanRequest((ROW_ID,)))
 
-    def read_ranks(self, columns: tuple[Column, ...], ranks: Ordinals) -> Iterator[pa.RecordBatch]:
-        """The rows at ascending places, in an order that holds for the whole statement."""
-        route, context = self.row_id_route, self.context()
-        context.stats.rows_scanned = len(ranks)
-        self.execution.scans.append(
-            ScanRecord(
-                self.table.name, ScanRequest(columns), route.projection, "a sample", context.stats
-            )
-        )
-        return scan_ranks(columns, route.sources, ranks, context)
-
     def scan(self, request: ScanRequest) -> Iterator[pa.RecordBatch]:
         """Route and start any request, and put it on the statement's record."""
         record, batches = self._start(request, scan)
@@ -217,6 +207,37 @@ class TableRelation(Relation):
         if not self.restriction.terms:
             return request
         return replace(request, predicate=And((request.predicate, self.restriction)))
+
+
+class ChosenRows(Relation):
+    """The rows of a table that have these ascending ids."""
+
+    def __init__(self, table: TableRelation, row_ids: Ordinals) -> None:
+        self.columns, self._table, self._row_ids = table.columns, table, row_ids
+
+    def estimate_rows(self) -> int:
+        return len(self._row_ids)
+
+    def explain(self, request: ScanRequest, has_run: bool) -> dict[str, str]:
+        return {"chosen from": self._table.table.name, **super().explain(request, has_run)}
+
+    def read(self, columns: tuple[Column, ...], predicate: Predicate) -> Iterator[pa.RecordBatch]:
+        table, route, context = self._table, self._table.row_id_route, self._table.context()
+        context.stats.rows_scanned = context.stats.rows_total = len(self._row_ids)
+        reason = "rows are fetched by their ids"
+        table.execution.scans.append(
+            ScanRecord(
+                table.table.name, ScanRequest(columns), route.projection, reason, context.stats
+            )
+        )
+        return scan_row_ids(columns, route.sources, self._row_ids, context)
+
+
+def with_row_ids(relation: TableRelation) -> TableRelation:
+    """The same rows, with their ids as a last column."""
+    widened = copy.copy(relation)
+    widened.columns = (*relation.columns, ROW_ID)
+    return widened
 
 
 def target_relation(execution: Execution, table: TableDef) -> TableRelation:

@@ -88,6 +88,15 @@ _BRANCH_COLUMNS = [
     ("price", "1.005"), ("tag", "'ab'"), ("tag", "NULL"), ("note", "tag"), ("day", "ts"),
     ("flag", "qty > 3"), ("item", "0"),
 ]  # fmt: skip
+_COMPARISONS = [*["=", "<>", "<", "<=", ">", ">="] * 2, "IS DISTINCT FROM", "IS NOT DISTINCT FROM"]
+_WAYS = ["", " DESC", " NULLS FIRST", " DESC NULLS FIRST"]
+# Two are the scan's. For the others DuckDB joins, or is given the first rows.
+_ROW_EXTRAS = [
+    ", min(f.qty) OVER (PARTITION BY f.big) AS n",
+    ", count(*) OVER () AS n",
+    ", entropy(1) OVER () AS n",
+    ", row(1)::VARCHAR AS n",
+]
 _AND_OR = ["AND", "OR", "OR"]
 _JOINS = {
     "s": "shops s ON f.shop = s.id",
@@ -136,9 +145,12 @@ class QueryMaker:
         keys = [f"{self._key()} AS k{n}" for n in range(self.pick([0, 1, 1, 2, 3]))]
         if shape in ("rows", "distinct"):
             outputs = ", ".join(keys or ["f.id"])
-            outputs += self.pick(["", "", ", count(*) OVER () AS n"])  # DuckDB then joins.
+            outputs += (extra := self.pick(["", "", *_ROW_EXTRAS]))
+            if self.random.random() < 0.2:
+                order = f"PARTITION BY {self._key()} ORDER BY {self._key()}{self.pick(_WAYS)}"
+                where += f" QUALIFY {self.pick(['', 'dense_'])}rank() OVER ({order}) <= 2"
             sql = f"SELECT {'DISTINCT ' * (shape == 'distinct')}{outputs} FROM {source}{where}"
-            return self._ordered(sql, max(1, len(keys)))
+            return self._ordered(sql, max(1, len(keys)) + bool(extra))
         measures = [f"{self._aggregate()} AS m{n}" for n in range(self.pick([1, 2, 4]))]
         measures += [f"{self.pick(_WINDOWS)} AS w"] * (self.random.random() < 0.15)
         sql = f"SELECT {', '.join([*keys, *measures])} FROM {source}{where}"
@@ -156,8 +168,7 @@ class QueryMaker:
     def _ordered(self, sql, key_count):
         if not key_count or self.random.random() < 0.5:
             return sql, False
-        ways = ["", " DESC", " NULLS FIRST", " DESC NULLS FIRST"]
-        order = ", ".join(f"{n + 1}{self.pick(ways)}" for n in range(key_count))
+        order = ", ".join(f"{n + 1}{self.pick(_WAYS)}" for n in range(key_count))
         cut = self.pick(["", " LIMIT 5", " LIMIT 40 OFFSET 3", " LIMIT 0"])
         return f"{sql} ORDER BY {order}{cut}", True
 
@@ -220,6 +231,9 @@ class QueryMaker:
         sql, kind = self._value(aliases=aliases)
         constants, form = _CONSTANTS[kind], self.random.random()
         negation = self.pick(["", "", "NOT "])
+        if form < 0.03:
+            row = ", ".join(self._column(["int", "decimal"], aliases)[0] for _ in range(2))
+            return f"({row}) {self.pick(['<', '>='])} (7, 20)"
         if form < 0.1:
             return f"{sql} IS {negation}NULL"
         if form < 0.25:
@@ -231,7 +245,7 @@ class QueryMaker:
             pattern = self.pick(_PATTERNS)
             return f"{sql} {negation}{self.pick(['LIKE', 'LIKE', 'ILIKE'])} '{pattern}'"
         other = self._value([kind], aliases)[0] if form > 0.85 else self.pick(constants)
-        return f"{sql} {self.pick(['=', '<>', '<', '<=', '>', '>='])} {other}"
+        return f"{sql} {self.pick(_COMPARISONS)} {other}"
 
     def _condition(self, depth):
         if not depth or self.random.random() < 0.6:
@@ -262,6 +276,7 @@ class QueryMaker:
                 [
                     f"quantile_disc({self._key()}, 0.3)",
                     "median(f.price)",
+                    f"{self.pick(['first', 'last'])}(f.id % 9 ORDER BY f.id{self.pick(_WAYS)})",
                     f"sum(length({self._value(['text'])[0]}))",
                     f"sum(date_diff('{self.pick(['month', 'year'])}', f.day, f.ts))",
                     f"{self.pick(['bool_or', 'bool_and', 'count_if'])}({self._comparison()})",

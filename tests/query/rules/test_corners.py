@@ -66,6 +66,14 @@ QUERIES = [
     "SELECT time_bucket(to_seconds(1e10), ts) FROM facts",
     "SELECT ts + span FROM facts, (VALUES (1, to_hours(3000000))) v(k, span) WHERE k = id",
     "SELECT count(*) FROM facts UNION ALL BY NAME SELECT max(id) FROM facts",
+    *(
+        "SELECT max(x) = 149, count(*) OVER (ORDER BY 1) FROM (SELECT qty AS x FROM facts"
+        f" UNION ALL (SELECT {nothing} FROM shops ORDER BY id LIMIT 3))"
+        for nothing in ("NULL", "CASE WHEN id > 3 THEN NULL END", "(SELECT max(NULL) FROM shops)")
+    ),
+    "SELECT max(x) = 149 FROM (SELECT qty AS x FROM facts"
+    " UNION ALL SELECT n FROM (SELECT NULL AS n FROM shops LIMIT 3))",
+    "SELECT id, (SELECT qty FROM facts WHERE shop = s.id) AS q FROM shops s",
     "SELECT count(*) AS c, 1 FROM ((SELECT min(id) FROM shops) NATURAL JOIN"
     " (SELECT min(id), 5 FROM regions))",
     "SELECT CASE WHEN id = 1 THEN 0.25 WHEN id = 2 THEN '1.5' ELSE 2 END FROM regions",

@@ -10,7 +10,7 @@ import pytest
 
 from stylobate.errors import StylobateError
 from stylobate.format import coding
-from stylobate.query.rules import finish, joins, reduction, runner
+from stylobate.query.rules import finish, joins, picking, reduction, runner
 from stylobate.scan import (
     execution,
     group_tables,
@@ -36,6 +36,7 @@ THRESHOLDS = [
     (reduction, "ROWS_MIN", 0),
     (reduction, "_REDUCTION_MIN", 1),
     (reduction, "_BOUNDED_SHARE_MIN", 0),
+    (picking, "_REDUCTION_MIN", 1),
     (finish, "_LOOKUP_TABLE_ROWS_MIN", 0),
     (execution, "_ROWS_PER_WORKER_MIN", 1),
     (group_tables, "_CACHED_GROUPS_MAX", 1),

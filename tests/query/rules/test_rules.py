@@ -106,10 +106,15 @@ FIRES = [
         "SELECT count(*) FROM facts f, regions r WHERE f.id >= r.id AND r.name = 'west'",
         "pruned: 150,000 of",
     ),
+    (
+        "WITH RECURSIVE shops(i, n) AS (SELECT 9::BIGINT, 0 UNION SELECT facts.id, n + 1"
+        " FROM shops JOIN facts ON shop = i WHERE n < 3 AND qty = 5) SELECT count(*) FROM shops",
+        "cte name: facts 1",
+    ),
     ("FROM (SELECT max(id) FROM facts) UNION ALL (SELECT min(id) FROM facts)", "min(id)"),
 ]
 DECLINES = [
-    ("SELECT id > 500, stddev(id + (id > 500)::INT * 1e9) FROM facts GROUP BY 1", "lose digits"),
+    ("SELECT stddev(id + (id > 500)::INT * 1e9)::INT FROM facts GROUP BY id > 500", "lose digits"),
     ("SELECT tag, corr(qty, length(tag)) IS NULL FROM facts GROUP BY 1", "lose digits"),
     ("SELECT corr(qty, ratio) IS NULL FROM facts WHERE ratio < 1", "huge, or NaN"),
     ("SELECT len(list(id)) FROM facts", "does not compute list"),

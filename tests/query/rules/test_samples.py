@@ -21,7 +21,7 @@ def database(tmp_path_factory):
 def test_a_number_of_rows(database):
     sql = "SELECT t.i, note, l FROM t USING SAMPLE 4000 ROWS"
     rows = database.rows(sql)
-    assert "sample of: t" in database.explain(sql)
+    assert "chosen from: t" in database.explain(sql)
     assert len({i for i, _, _ in rows}) == 4000
     assert all(i % 10 and note == f"n{i}" and listed == [i] for i, note, listed in rows)
     for fifth in range(5):  # 800 are expected, give or take 25.
@@ -57,4 +57,4 @@ def test_each_reference_has_its_own_sample(database):
 )
 def test_others_are_left_to_duckdb(database, sql, count):
     assert len(database.run(sql)) == count
-    assert "sample of" not in database.explain(sql)
+    assert "chosen from" not in database.explain(sql)
