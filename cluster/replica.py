@@ -18,7 +18,8 @@ from stylobate.projections.remote_backup import RemoteContainers
 from stylobate.query.engine import Engine
 from stylobate.query.execution import Execution
 from stylobate.query.registry import EXTENSIONS
-from stylobate.query.rules.reader import Names, read_select
+from stylobate.query.rules.names import Names
+from stylobate.query.rules.reader import read_select
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import parse
 from stylobate.query.select.binding import Query, bind

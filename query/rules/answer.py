@@ -14,7 +14,8 @@ from stylobate.format.types import engine_type
 from stylobate.query.bridge.types import batch_in, conform_batch
 from stylobate.query.rules import reduction
 from stylobate.query.rules.expressions import CLOCK
-from stylobate.query.rules.reader import Names, read_select
+from stylobate.query.rules.names import Names
+from stylobate.query.rules.reader import read_select
 from stylobate.query.rules.remainder import Remainder, find_remainder
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.terms import Select

@@ -16,7 +16,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from stylobate.query.rules.functions import unnesting_functions
-from stylobate.query.rules.reader import OPAQUE, Names, read_leniently
+from stylobate.query.rules.names import Names
+from stylobate.query.rules.reader import OPAQUE, read_leniently
 from stylobate.query.rules.terms import Input, Ordering, Select, Term, aggregate, operator
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.select.tables import ChosenRows, with_row_ids

@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Literal
 
-from stylobate.query.relations import Relation
 from stylobate.query.rules import stars, subqueries
 from stylobate.query.rules.conditions import simplified
 from stylobate.query.rules.expressions import CLOCK, ExpressionReader, is_membership, listed_in
-from stylobate.query.rules.listed_rows import listed_input
+from stylobate.query.rules.from_clause import FromReader
+from stylobate.query.rules.names import Names
 from stylobate.query.rules.scope import Scope
 from stylobate.query.rules.terms import (
     NULL,
     Input,
     Ordering,
-    Origin,
     Select,
     Term,
     groupings_in,
     operator,
 )
 from stylobate.query.rules.unions import require_few_rows, whole_union
-from stylobate.query.select.analysis import Node, as_sql, nodes_of
-from stylobate.query.select.tables import TableRelation
-from stylobate.query.semistructured.tree import column_reference, parse_select, select_all
+from stylobate.query.select.analysis import Node, nodes_of
+from stylobate.query.semistructured.tree import parse_select
 from stylobate.scan.run import Declined
 
 _SELECT_PARTS = {
@@ -36,37 +33,12 @@ _SELECT_PARTS = {
 }  # fmt: skip
 _UNION_PARTS = {"type", "modifiers", "cte_map", "setop_type", "setop_all", "children"}
 _JOIN_PARTS = ("type", "cte_map", "from_table", "where_clause")
-_TABLE_PARTS = {
-    "type", "alias", "query_location", "query_location_length", "table_name", "qualified_name",
-    "column_name_alias", "subquery",
-}  # fmt: skip
 OPAQUE = Term("literal", "unknown")  # Stands for an output that the scan could not read.
-_SERIES = ("range", "generate_series", "unnest")
 _INPUTS_MAX = 32
 _SETS_MAX = 64
 _SELECTS_MAX = 500  # A CTE is read at each use, so a chain of them can double at each link.
 
 Clause = Literal["rows", "groups"]  # Whether an expression is computed before or after grouping.
-
-
-@dataclass(frozen=True, slots=True)
-class Names:
-    """What a query's table and function names mean."""
-
-    relations: Mapping[str, Relation]
-    redefined: Container[str]
-    is_local: bool = False  # A plan that runs here, in one piece, may have more in it.
-    ctes: Mapping[str, tuple[Node, Names, Origin]] = field(default_factory=dict)
-    table_nodes: dict[Input, Node] = field(default_factory=dict)  # Where each table was read.
-    selects_read: Iterator[int] = field(default_factory=itertools.count)
-
-    def within(self, node: Node) -> Names:
-        names = self
-        for entry in node.get("cte_map", {}).get("map", ()):
-            names = replace(
-                names, ctes={**names.ctes, entry["key"].lower(): (entry["value"], names, Origin())}
-            )
-        return names
 
 
 def read_select(node: Node, names: Names, outer: Scope | None = None) -> Select:
@@ -108,7 +80,7 @@ class _SelectReader:
     def __init__(self, names: Names, outer: Scope | None, is_lenient: bool = False) -> None:
         self._names, self._is_lenient = names, is_lenient
         self._node: Node = {}
-        self._has_totals = self._has_single_rows = False
+        self._has_totals = False
         self._scope = Scope(outer)
         self._select = Select()
         self._aliases: dict[str, Term] = {}
@@ -116,11 +88,12 @@ class _SelectReader:
         self._expressions = ExpressionReader(
             self._column, self._scalar, self._total, names.redefined, names.is_local
         )
+        self._from = FromReader(self._select, self._scope, names, self._expressions, read_select)
 
     def read(self, node: Node) -> Select:
         select, self._node = self._select, node
         if node["from_table"]["type"] != "EMPTY" or not self._names.is_local:
-            self._read_from(node["from_table"])
+            self._from.read(node["from_table"])
         before_outputs = len(select.inputs)
         for output in node["select_list"]:
             self._read_output(output)
@@ -185,10 +158,7 @@ class _SelectReader:
         return found
 
     def _subquery(self, node: Node) -> Select:
-        inner = read_select(node["subquery"]["node"], self._names, self._scope)
-        if inner.sets:
-            raise Declined("a condition or value comes from grouping sets")
-        return inner
+        return self._from.subquery(node["subquery"]["node"])
 
     def _scalar(self, node: Node) -> Term:
         restate = subqueries.existence if node["subquery_type"] == "EXISTS" else subqueries.scalar
@@ -216,123 +186,6 @@ class _SelectReader:
         if not keys:
             return Term("subquery", total)
         return subqueries.partition_total(self._select, total, keys)
-
-    def _read_from(self, node: Node, is_crossed: bool = False) -> None:
-        """If it `is_crossed` with some other input, a subquery of one row becomes constants."""
-        if node["type"] != "JOIN":
-            self._read_table(node, is_outer=False, is_crossed=is_crossed)
-            return
-        kind, left, right = node["join_type"], node["left"], node["right"]
-        is_plain = (
-            node["ref_type"] in ("REGULAR", "CROSS") and not {"alias", "sample"} & node.keys()
-        )
-        if is_plain and self._names.is_local and kind in ("SEMI", "ANTI"):
-            self._read_from(left)
-            self._read_existence(node)
-            return
-        is_simple = self._names.is_local and "condition" in node
-        if not is_plain or kind not in ("INNER", "LEFT", *["RIGHT"] * is_simple):
-            raise Declined(
-                f"the scan has no {node['ref_type']} {kind} join".replace("REGULAR ", "")
-            )
-        if kind == "INNER":
-            may_cross = self._names.is_local and "using_columns" not in node
-            self._read_from(left, may_cross)
-            self._read_from(right, may_cross and bool(self._select.inputs))
-            conditions = self._select.where
-        elif kind == "RIGHT":
-            self._read_table(left, is_outer=True)
-            outer = self._select.inputs.pop()
-            self._read_from(right)
-            self._select.inputs.append(outer)
-            conditions = outer.on
-        else:
-            self._read_from(left)
-            self._read_table(right, is_outer=True)
-            conditions = self._select.inputs[-1].on
-        for name in node.get("using_columns", ()):
-            conditions.append(operator("=", *self._scope.merge_using(name)))
-        if "condition" in node:
-            conditions += simplified([self._expressions.read(node["condition"])])
-
-    def _read_existence(self, join: Node) -> None:
-        """A SEMI or ANTI join's right side, as EXISTS."""
-        shared = join.get("using_columns", [])
-        test = select_all(join["right"]) | {"select_list": list(map(column_reference, shared))}
-        test |= {"where_clause": join["condition"]} if "condition" in join else {}
-        inner = self._subquery({"subquery": {"node": test}})
-        for name, own in zip(shared, inner.outputs, strict=True):
-            inner.where.append(operator("=", own, self._column([name], in_aggregate=False)))
-        subqueries.exists(self._select, inner, negated=join["join_type"] == "ANTI")
-
-    def _read_table(self, node: Node, is_outer: bool, is_crossed: bool = False) -> None:
-        is_function = node["type"] == "TABLE_FUNCTION" and self._names.is_local
-        is_plain = node["type"] in ("BASE_TABLE", "SUBQUERY") and node.keys() <= _TABLE_PARTS
-        if not (is_plain or is_function):
-            raise Declined("FROM has more than stored tables and subqueries")
-        name, renamed = node.get("table_name", ""), node.get("column_name_alias", [])
-        source: Input | Select
-        if is_function:
-            name, (source, names) = node["function"]["function_name"], self._series(node)
-        elif "subquery" in node and (listed := self._listed_rows(node["subquery"])):
-            source, names = listed
-        elif "subquery" in node:
-            source = read_select(node["subquery"]["node"], self._names, self._scope)
-            names = source.names
-        elif name.lower() in self._names.ctes:
-            cte, visible, origin = self._names.ctes[name.lower()]
-            source = read_select(cte["query_node"], visible, self._scope.outer)
-            source.origin = origin
-            origin.reference_count += 1
-            names = _renamed(source.names, cte.get("aliases", []))
-        elif isinstance(table := self._names.relations.get(name.lower()), TableRelation):
-            source = Input(name.lower(), [column.type for column in table.columns])
-            names, self._names.table_nodes[source] = [each.name for each in table.columns], node
-        else:
-            raise Declined(f"{name} is not a stored table")
-        if is_crossed and isinstance(source, Select) and subqueries.has_one_row(source):
-            terms, self._has_single_rows = subqueries.values_of(source), True
-        else:
-            terms = self._join(source, len(names), is_outer)
-        self._scope.add(str(node.get("alias", name)), _renamed(names, renamed), terms)
-
-    def _listed_rows(self, query: Node) -> tuple[Input, list[str]] | None:
-        """VALUES of constants, which DuckDB evaluates."""
-        rows = query["node"].get("from_table", {})
-        if rows.get("type") != "EXPRESSION_LIST" or not self._names.is_local:
-            return None
-        if query["node"]["select_list"][0]["class"] != "STAR" or "modifiers" in query["node"]:
-            return None
-        self._require_fixed(cell for row in rows["values"] for cell in row)
-        return listed_input(as_sql(query["node"]))
-
-    def _series(self, node: Node) -> tuple[Input, list[str]]:
-        """A table function of constants, if it gives few rows."""
-        function = node["function"]
-        if function["function_name"].lower() not in _SERIES or "sample" in node:
-            raise Declined("FROM has more than stored tables and subqueries")
-        self._require_fixed(each["expression"] for each in function.get("arguments", ()))
-        return listed_input(as_sql(select_all(node)))
-
-    def _require_fixed(self, expressions: Iterable[Node]) -> None:
-        terms = map(self._expressions.read, expressions)
-        if any(term.varies or not term.is_constant for term in terms):
-            raise Declined("VALUES or a table function has more than constants")
-
-    def _join(self, source: Input | Select, width: int, is_outer: bool) -> list[Term]:
-        if isinstance(source, Select):
-            if source.outer_inputs():
-                raise Declined("the scan has no lateral subqueries")
-            # A constant would turn back into a literal, which adapts its type.
-            is_simple = source.keys is None and all(term.inputs for term in source.outputs)
-            if is_simple and not (is_outer or source.is_cut or source.order):
-                self._select.inputs += source.inputs
-                self._select.where += source.where
-                return source.outputs
-            source = Input(source)
-        source.join = "left" if is_outer else "inner"
-        self._select.inputs.append(source)
-        return [source.column(position) for position in range(width)]
 
     def _read_output(self, node: Node) -> None:
         read = self._read_or_opaque if self._is_lenient else self._expressions.read
@@ -371,7 +224,7 @@ class _SelectReader:
             select.keys = [t for t in select.outputs if t.inputs and not t.has_aggregate]
             if not select.keys and not any(term.has_aggregate for term in select.outputs):
                 raise Declined("GROUP BY ALL has nothing to group by")
-            if self._has_single_rows and not select.keys:
+            if self._from.has_single_rows and not select.keys:
                 raise Declined("GROUP BY ALL may be by the columns of a subquery of one row")
         elif "group_sets" in node:
             select.keys = [self._position(key) or self._expressions.read(key) for key in keys]
@@ -441,7 +294,3 @@ def _may_differ(select: Select) -> bool:
     """Whether reading it twice might give other rows, as a LIMIT may."""
     inner = [each.source for each in select.inputs if isinstance(each.source, Select)]
     return select.is_cut or any(map(_may_differ, [*inner, *select.branches]))
-
-
-def _renamed(names: list[str], aliases: list[str]) -> list[str]:
-    return [*aliases, *names[len(aliases) :]][: len(names)]

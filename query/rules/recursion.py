@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stylobate.client.quoting import quote_name
-from stylobate.query.rules.reader import Names
+from stylobate.query.rules.names import Names
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured.tree import parse_select

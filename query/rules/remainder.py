@@ -19,8 +19,9 @@ import pyarrow as pa
 from stylobate.client.quoting import quote_name
 from stylobate.query.bridge.database import Database
 from stylobate.query.relations import ArrowRelation, Relation
+from stylobate.query.rules.names import Names
 from stylobate.query.rules.picking import Pick, find_pick, outer_conditions
-from stylobate.query.rules.reader import Names, read_joins, read_select
+from stylobate.query.rules.reader import read_joins, read_select
 from stylobate.query.rules.recursion import hold_repeated_tables
 from stylobate.query.rules.reduction import key_filters
 from stylobate.query.rules.terms import NULL, Input, Select

@@ -14,7 +14,8 @@ from contextlib import suppress
 from typing import Any
 
 from stylobate.query.rules.functions import deterministic_functions
-from stylobate.query.rules.reader import Names, output_name, read_select
+from stylobate.query.rules.names import Names
+from stylobate.query.rules.reader import output_name, read_select
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured.tree import column_reference, named
