@@ -62,7 +62,8 @@ def _is_only_measured(select: Select, table: Input, measures: list[Term]) -> boo
     """Operands must be bare columns: anything else might not be NULL where nothing matches."""
     others = [term for each in select.inputs if each is not table for term in each.on]
     return (
-        all(table not in term.inputs for term in [*select.where, *others, *(select.keys or ())])
+        not (table.is_scalar or table.is_window)  # The join itself checks these.
+        and all(table not in term.inputs for term in [*select.where, *others, *(select.keys or ())])
         and all(term.inputs <= {table} or term.is_operator("=") for term in table.on)
         and all(
             measure.name in [(name, False) for name in ("count", "sum", "min", "max")]

@@ -116,7 +116,7 @@ class ExpressionReader:
         )
         in_aggregate |= is_aggregate(name)
         args = [self.read(argument["expression"], in_aggregate) for argument in arguments]
-        if is_plain and is_aggregate(name):
+        if is_plain and is_aggregate(name) and not any(arg.has_aggregate for arg in args):
             distinct = node["distinct"] and name not in ("min", "max")
             found = self._as_known(name, args) if name == "count" or not distinct else None
             if found is not None:

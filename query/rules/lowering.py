@@ -259,7 +259,9 @@ class Lowering:
         return Apply(sql, first, type_, grain, tuple(others))
 
     def _operands(self, term: Term) -> list[Term]:
-        found = term.outermost(lambda t: t.kind == "column" or self._known(t) is not None)
+        """A table of an aggregate would have one row, and the machine checks no bounds."""
+        ends = ("column", "aggregate")
+        found = term.outermost(lambda t: t.kind in ends or self._known(t) is not None)
         return list(dict.fromkeys(found))
 
 

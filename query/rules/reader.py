@@ -80,6 +80,7 @@ class _SelectReader:
     def __init__(self, names: Names, outer: Scope | None, is_lenient: bool = False) -> None:
         self._names, self._is_lenient = names, is_lenient
         self._node: Node = {}
+        self._from_inputs: list[Input] = []
         self._has_totals = False
         self._scope = Scope(outer)
         self._select = Select()
@@ -94,10 +95,10 @@ class _SelectReader:
         select, self._node = self._select, node
         if node["from_table"]["type"] != "EMPTY" or not self._names.is_local:
             self._from.read(node["from_table"])
-        before_outputs = len(select.inputs)
+        self._from_inputs = list(select.inputs)
         for output in node["select_list"]:
             self._read_output(output)
-        looked_up = select.inputs[before_outputs:]
+        looked_up = select.inputs[len(self._from_inputs) :]
         if "where_clause" in node:
             self._read_condition(node["where_clause"])
         select.where = simplified(select.where)
@@ -108,6 +109,8 @@ class _SelectReader:
         if "qualify" in node:  # Windows are subqueries here, so they do not see this filter.
             select.where += simplified([self._expressions.read(node["qualify"])])
         is_distinct = self._read_modifiers(node.get("modifiers", ()), "having" in node)
+        if any(term.has_aggregate for term in select.row_terms):
+            raise Declined("an aggregate is in a window, in QUALIFY or in a subquery's condition")
         if select.keys is not None and not is_distinct:
             if self._has_totals or "qualify" in node:
                 raise Declined("the scan has no windows over groups")
@@ -151,6 +154,8 @@ class _SelectReader:
         ):
             raise Declined(f"{parts[0]} is an alias, and also a table or an outer column")
         found = column or alias or self._scope.find_outside(parts)
+        if found and found.is_constant and in_aggregate and not (column or alias):
+            raise Declined("an aggregate may belong to an outer query")
         if found is None and len(parts) == 1 and parts[0].lower().startswith("current_"):
             found = CLOCK.get(parts[0].lower())
         if found is None:
@@ -161,11 +166,17 @@ class _SelectReader:
         return self._from.subquery(node["subquery"]["node"])
 
     def _scalar(self, node: Node) -> Term:
-        restate = subqueries.existence if node["subquery_type"] == "EXISTS" else subqueries.scalar
-        return restate(self._select, self._subquery(node))
+        inner = self._subquery(node)
+        if node["subquery_type"] == "EXISTS":
+            return subqueries.existence(self._select, inner)
+        if inner.keys is None and inner.outer_inputs() and not self._names.is_local:
+            raise Declined("a correlated subquery may give several rows")
+        return subqueries.scalar(self._select, inner)
 
     def _total(self, window: Node) -> Term:
         """`sum(x) OVER (PARTITION BY k)` is a subquery over the same rows."""
+        if not (self._node and self._names.is_local):
+            raise Declined("the scan has no window over these rows")
         call = parse_select("SELECT count(1)")["select_list"][0] | {
             "function_name": window["function_name"],
             "arguments": window.get("arguments", []),
@@ -180,8 +191,9 @@ class _SelectReader:
         total = read_select({**rows, "cte_map": {}}, self._names)
         keys = list(map(self._expressions.read, partitions))
         is_plain = total.outputs[-1].kind == "aggregate" and all(key.inputs for key in keys)
-        if not (self._names.is_local and is_plain) or _may_differ(total):
+        if not is_plain or subqueries.may_differ(total):
             raise Declined("the scan has no window over these rows")
+        subqueries.share_rows(self._from_inputs, total.inputs)
         self._has_totals = True
         if not keys:
             return Term("subquery", total)
@@ -288,9 +300,3 @@ class _SelectReader:
             if named:
                 return list(named)
         return [self._position(node) or self._expressions.read(node)]
-
-
-def _may_differ(select: Select) -> bool:
-    """Whether reading it twice might give other rows, as a LIMIT may."""
-    inner = [each.source for each in select.inputs if isinstance(each.source, Select)]
-    return select.is_cut or any(map(_may_differ, [*inner, *select.branches]))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from stylobate.query.rules.scope import Scope
 from stylobate.query.rules.terms import Term
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.semistructured.tree import outside_subqueries, transform
 from stylobate.scan.run import Declined
 
@@ -28,6 +28,8 @@ def expanded(output: Node, scope: Scope, read: Read) -> list[tuple[str, Term]] |
         return None
     if len(stars) > 1 or not stars[0]["columns"] or "alias" in output:
         raise Declined("the scan expands only one COLUMNS, without an alias")
+    if any("subquery" in part or part.get("class") == "WINDOW" for part in nodes_of(output)):
+        raise Declined("the scan has no COLUMNS beside a subquery or a window")
 
     def for_column(term: Term) -> Term:
         known = {"class": "TERM", "type": "TERM", "term": term}

@@ -1,6 +1,6 @@
 """Turns subqueries into joins with their own grouped results, so that each runs once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from stylobate.query.rules.terms import (
@@ -19,6 +19,7 @@ from stylobate.query.rules.terms import (
 from stylobate.scan.run import Declined
 
 _Link = tuple[str, Term, Term]  # A comparison, its inner side, and its outer side.
+_EXACT = ("count", "min", "max")  # These do not depend on the order of the rows.
 
 
 def scalar(select: Select, inner: Select) -> Term:
@@ -26,9 +27,9 @@ def scalar(select: Select, inner: Select) -> Term:
     if not inner.outer_inputs():
         return Term("subquery", inner)
     keys, others = _unlink(inner)
-    if inner.keys is None and not (others or inner.is_cut):  # A second row would be an error.
+    if inner.keys is None and not (others or inner.is_cut):
         joined = _join(select, inner, "left", keys, inner.outputs[:1])
-        inner.keys = None
+        inner.keys, joined.is_scalar = None, True
         return joined.column(len(keys))
     if others or inner.keys != [] or inner.having or inner.is_cut:
         raise Declined("a correlated subquery is not one aggregate over equal keys")
@@ -55,20 +56,37 @@ def partition_total(select: Select, totals: Select, keys: list[Term]) -> Term:
     return joined.column(len(keys))
 
 
+def may_differ(select: Select) -> bool:
+    """Whether reading it twice might give other rows, as a LIMIT may, or a union's sums."""
+    inner = [each.source for each in select.inputs if isinstance(each.source, Select)]
+    has_sums = any(each.name[0] not in _EXACT for part in select.branches for each in part.measures)
+    return select.is_cut or has_sums or any(map(may_differ, [*inner, *select.branches]))
+
+
+def share_rows(inputs: Sequence[Input], read_again: Sequence[Input]) -> None:
+    """Have each subquery run once for both, or a sum of floats may not equal its own maximum."""
+    for first, second in zip(inputs, read_again, strict=False):
+        if isinstance(first.source, Select) and isinstance(second.source, Select):
+            origin = first.source.origin or Origin(reference_count=1)
+            first.source.origin = second.source.origin = origin
+            origin.reference_count += 1
+
+
 def carry_into_groups(select: Select, looked_up: Sequence[Input]) -> None:
     """What a group's subquery looks up follows from its keys, so it can be one of them."""
     assert select.keys is not None
-    if select.sets or any(term.has_aggregate for each in looked_up for term in each.on):
-        raise Declined("a subquery depends on a group's aggregate, or on grouping sets")
-    parts = (
-        part
-        for term in select.results
-        for part in term.outermost(lambda t: t.kind in ("column", "aggregate"))
-    )
-    carried = [part for part in parts if part.kind == "column" and part.name[0] in looked_up]
-    if carried and not select.keys:
-        raise Declined("a subquery depends on a group")
-    select.keys = list(dict.fromkeys([*select.keys, *carried]))
+    keys = dict.fromkeys(select.keys)
+
+    def loose_columns(terms: Iterable[Term]) -> list[Term]:
+        ends = ("column", "aggregate")
+        parts = (p for term in terms for p in term.outermost(lambda t: t in keys or t.kind in ends))
+        return [part for part in parts if part.kind == "column" and part not in keys]
+
+    carried = [column for column in loose_columns(select.results) if column.name[0] in looked_up]
+    probes = (term.args[1] for column in carried for term in column.name[0].on)
+    if select.sets or (carried and not keys) or loose_columns(probes):
+        raise Declined("a subquery depends on more than a group's keys, or on grouping sets")
+    select.keys = list(dict.fromkeys([*keys, *carried]))
 
 
 def has_one_row(select: Select) -> bool:

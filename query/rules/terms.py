@@ -197,6 +197,7 @@ class Input:
     join: JoinKind = "inner"
     on: list[Term] = field(default_factory=list)  # For any but an inner join.
     is_window: bool = False  # Then it has a row for every key, and NULL should match NULL.
+    is_scalar: bool = False  # Then a second match is an error.
 
     @property
     def branches(self) -> list[Select]:
@@ -265,7 +266,12 @@ class Select:
             self.memo["measures"] = list(dict.fromkeys(parts))
         return self.memo["measures"]  # type: ignore[no-any-return]
 
-    def outer_inputs(self) -> set[Input]:
+    @property
+    def row_terms(self) -> list[Term]:
+        """The conditions and keys, which are computed from each row."""
         conditions = (term for each in self.inputs for term in each.on)
-        terms = [*self.where, *conditions, *(self.keys or ()), *self.results]
+        return [*self.where, *conditions, *(self.keys or ())]
+
+    def outer_inputs(self) -> set[Input]:
+        terms = [*self.row_terms, *self.results]
         return {each for term in terms for each in term.inputs}.difference(self.inputs)

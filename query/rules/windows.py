@@ -82,7 +82,8 @@ class _Splitter:
         return node
 
     def _sort_key(self, key: Node) -> Any:
-        named_count = sum(alias.lower() == _bare_name(key) for alias in self._aliases)
+        name = _bare_name(key["child"] if key["class"] == "COLLATE" else key)
+        named_count = sum(alias.lower() == name for alias in self._aliases)
         if named_count > 1:  # A given alias comes first, and afterwards all are given.
             raise Declined("a sort key names several outputs")
         return key if named_count else self._over_groups(key)

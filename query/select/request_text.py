@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from stylobate.client.quoting import quote_text
 from stylobate.scan import request as nodes
+from stylobate.scan.evaluate import evaluate
 from stylobate.scan.request import TRUE, Aggregate, Expression, Predicate, ScanRequest
 
 _VALUES_SHOWN = 8
@@ -35,7 +36,11 @@ def _aggregate_text(aggregate: Aggregate) -> str:
 def _value_text(value: pa.Scalar) -> str:
     is_number = pa.types.is_integer(value.type) or pa.types.is_floating(value.type)
     is_bare = is_number or pa.types.is_decimal(value.type) or not value.is_valid
-    return str(value) if is_bare else quote_text(str(value))
+    try:
+        text = str(value)
+    except (OverflowError, ValueError):  # Python's years end at 1 and at 9999.
+        text = evaluate(["x::VARCHAR"], pa.table({"x": pa.repeat(value, 1)}))[0][0].as_py()
+    return text if is_bare else quote_text(text)
 
 
 def _keys_text(lookup: nodes.Lookup) -> str:

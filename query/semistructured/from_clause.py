@@ -80,6 +80,8 @@ class FromClause:
                 source.merged.add(name.lower())
         if "condition" in node:
             node["condition"] = self._expressions.condition(node["condition"])
+        if node["join_type"] in ("SEMI", "ANTI"):  # Its right side gives no columns.
+            del sources[middle:]
         return node
 
     def _table(self, node: Node) -> Node:

@@ -17,6 +17,7 @@ SETUP = [
     " (NULL, 1, 1, 'infinity', 0.5, NULL, [], 1)",
     "INSERT INTO ends VALUES (9223372036854775807, 9223372036854775807, 1, NULL, NULL, NULL, NULL,"
     " 3)",
+    "CREATE TABLE structs AS SELECT {'a': 1, 'b': 2} AS s",
     'CREATE TABLE "facts 1" AS SELECT 1 AS z',
     "INSERT INTO ends VALUES (3, 2, 1, 'infinity', 2, -0.0::DOUBLE, ['b'], 1)",
 ]
@@ -127,6 +128,22 @@ QUERIES = [
     f"SELECT sum({nested('qty', 'abs({} - 1)', 30)}) FROM facts",
     f"SELECT sum({nested('qty', 'greatest(shop, {})', 30)}) FROM facts",
     chain_of_ctes(18),
+    # An aggregate makes its SELECT one group, wherever it stands.
+    "SELECT count(*) OVER (PARTITION BY max(qty)) FROM facts",
+    "SELECT max(max(qty)) OVER () FROM facts WHERE id < 0",
+    "SELECT count(*) OVER () FROM facts QUALIFY max(id) > 0",
+    "SELECT (SELECT name FROM shops WHERE id = max(f.shop)) AS n FROM facts f",
+    "SELECT (SELECT sum(n) FROM shops) AS x FROM regions, (SELECT 2 AS n)",
+    "SELECT count(*) OVER () FROM shops UNION ALL SELECT 1 ORDER BY count(*) OVER ()",
+    "SELECT max(COLUMNS(*)) OVER () FROM regions",
+    "SELECT COLUMNS(*) + (SELECT max(COLUMNS(*)) FROM range(3)) FROM (SELECT id FROM regions)",
+    "SELECT sum(n) FROM (SELECT count(*) OVER (PARTITION BY tag) AS n FROM facts)",
+    "SELECT tag, sum((SELECT qty FROM facts WHERE shop = s.id)) AS x FROM shops s GROUP BY 1",
+    "SELECT (SELECT count(*) FROM facts WHERE shop = s.id) > 3 AS busy, count(*) FROM shops s"
+    " GROUP BY (SELECT count(*) FROM facts WHERE shop = s.id) > 3",
+    "SELECT reverse(tag) AS tag FROM facts GROUP BY facts.tag"
+    " ORDER BY tag COLLATE NOCASE DESC, count(*) LIMIT 2",
+    "SELECT * FROM regions ANTI JOIN structs ON s.a = id",
 ]
 
 

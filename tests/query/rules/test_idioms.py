@@ -1,7 +1,12 @@
 """Everyday forms that the reader restates for the scan give stock DuckDB's rows."""
 
+from contextlib import closing
+
 import pytest
 
+from stylobate.cluster.replica import read_query
+from stylobate.query.execution import Execution
+from stylobate.scan.run import Declined
 from tests.query.rules.fuzzing import build
 from tests.support.engine import Database
 
@@ -32,6 +37,8 @@ IN_SCANS = [
     "SELECT tag, count(*) FILTER (EXISTS (FROM regions WHERE id = shop)) n FROM facts GROUP BY 1",
     "SELECT tag, count(*), (SELECT count(*) FROM shops WHERE tag = f.tag) AS n FROM facts f"
     " GROUP BY 1 HAVING count(*) > (SELECT coalesce(max(id), 0) FROM shops WHERE tag = f.tag)",
+    "SELECT EXISTS (FROM facts WHERE shop = s.id) AS e, count(*) FROM shops s GROUP BY 1",
+    "SELECT left((SELECT name FROM shops WHERE id = shop), 1) n, count(*) FROM facts GROUP BY ALL",
     "SELECT tag, any_value(upper(tag)), any_value(nullif(qty, qty)) FROM facts GROUP BY 1",
     "SELECT i, note FROM range(100, 110) r(i) JOIN facts ON id = i",
     "SELECT range.range, count(qty) FROM range(30) LEFT JOIN facts ON shop = range GROUP BY 1",
@@ -120,3 +127,27 @@ def test_a_period_keeps_all_its_rows(both, zone):
 )
 def test_a_period_prunes(both, test):
     assert "pruned: 3,000 of 3,000" in both[0].explain(f"SELECT count(*) FROM facts WHERE {test}")
+
+
+def test_a_window_and_its_rows_see_the_same_sums(both):
+    """A second scan might add the floats up in another order."""
+    database, oracle = both
+    sums = "SELECT tag, sum(ratio) AS s FROM facts WHERE ratio < 9 GROUP BY 1"
+    sql = f"FROM ({sums}) QUALIFY s = max(s) OVER ()"
+    oracle.assert_same(database.run(sql), sql)
+    assert database.explain(sql).count("Scan facts") == 1
+
+
+@pytest.mark.parametrize("moment", ["0044-03-15 (BC) 00:00:00", "infinity"])
+def test_a_far_time_is_explained(both, moment):
+    assert f"ts > '{moment}'" in both[0].explain(f"SELECT id FROM facts WHERE ts > '{moment}'")
+
+
+def test_a_plan_for_spark_has_no_subquery_that_may_give_several_rows(both):
+    """Its join would repeat the outer row, where the scan's finds the second match."""
+    sql = "SELECT (SELECT qty FROM facts WHERE shop = s.id) FROM shops s"
+    with (
+        closing(Execution(both[0].session, ())) as execution,
+        pytest.raises(Declined, match="several"),
+    ):
+        read_query(execution, sql)
