@@ -18,7 +18,7 @@ from stylobate.scan.prepared import PreparedScan, can_filter
 from stylobate.scan.pruning import prune
 from stylobate.scan.ranges import RangeFinder
 from stylobate.scan.request import DISTRIBUTIONS, Column, Predicate, ScanRequest
-from stylobate.scan.rows import collect_rows, sample_rows
+from stylobate.scan.rows import collect_rows, sample_rows, stream_computed
 from stylobate.scan.streaming import stream_rows
 from stylobate.scan.top import past_offset, with_threshold
 from stylobate.scan.vectors import Relation
@@ -53,13 +53,19 @@ def scan(
     """The answer in batches, whose columns go by position.
 
     Plain columns filtered by `Compare`, `In`, `Like` or `IsNull` against constants are streamed.
-    Anything else is computed before this returns, or raises `Declined`.
+    So are computed values without a limit. Anything else is computed before this returns.
+    `Declined` is raised by the call, and never by the batches.
     """
     columns = [column for column in request.columns if isinstance(column, Column)]
     if request.aggregates is None and request.top is None and len(columns) == len(request.columns):
         context.stops_early = request.limit is not None
         prepared = PreparedScan(request.predicate, sources, context)
         batches = stream_rows(prepared, columns, request.limit, request.is_compact)
+        return (_batch(*batch) for batch in batches)
+    if request.aggregates is None and request.limit is None:
+        batches = stream_computed(
+            PreparedScan(request.predicate, sources, context), request.columns
+        )
         return (_batch(*batch) for batch in batches)
     relation = collect(request, sources, context)
     return iter([_batch(relation.row_count, relation.to_arrow())])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -54,17 +55,26 @@ class Runner:
         return self._shared[select.origin]
 
     def stream(self, select: Select) -> Iterator[pa.RecordBatch] | None:
-        """The rows of a select that only filters one table's columns, however many they are."""
+        """The rows of a select that only filters and computes with one table's, however many."""
         source = select.inputs[0].source if select.inputs else None
         is_filter = select.keys is None and not select.order and select.offset is None
         if not is_filter or len(select.inputs) > 1 or not isinstance(source, str):
             return None
         outputs = list(map(self._as_stored, select.outputs))
-        if any(term.kind != "column" for term in outputs) or any(options_for(self, select)):
+        is_plain = all(term.kind == "column" for term in outputs)
+        if not (is_plain or select.limit is None) or any(options_for(self, select)):
             return None
-        stage = NodeRun(self, self._tree(select, ()), outputs).stage()
-        limit = self.constants.count(select.limit)
-        return self.tables[source].scan(stage.request(outputs, limit))
+        table, limit = self.tables[source], self.constants.count(select.limit)
+        # A lookup table is better made afterwards, for the rows that are left.
+        own = Stage(table, select.inputs[0], self.constants, may_use_tables=False)
+        try:
+            request = own.request(outputs, limit)
+            stage = NodeRun(self, self._tree(select, ()), outputs).stage()
+            return table.scan(replace(request, predicate=stage.predicate))
+        except Declined:
+            if is_plain:
+                raise
+            return None
 
     def _as_stored(self, term: Term) -> Term:
         """JSON cast to text keeps its bytes, so its column will do."""

@@ -1,4 +1,4 @@
-"""A deep page leaves out the blocks before its offset, and is stock DuckDB's all the same."""
+"""Pages and streams of a table with many blocks, deletes and rows in memory, against DuckDB."""
 
 import pytest
 
@@ -38,3 +38,11 @@ def test_rows_before_the_offset_are_not_read(both):
     database, _ = both
     plan = database.rows("EXPLAIN ANALYZE FROM t ORDER BY id LIMIT 5 OFFSET 380000")
     assert int(plan[0][0].split()[3].replace(",", "")) < 150_000
+
+
+@pytest.mark.parametrize("where", ["true", "id % 7 = 3", "id > 70000", "id < -5"])
+def test_computed_columns_are_streamed_by_one_scan(both, where):
+    database, oracle = both
+    sql = f"SELECT id, tied * 2, ratio / 4, seen, 7, scattered > 500 FROM t WHERE {where}"
+    oracle.assert_same(database.run(sql), sql)
+    assert "tied * 2" in database.rows(f"EXPLAIN {sql}").__repr__().replace("(", "")
