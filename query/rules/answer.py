@@ -18,6 +18,7 @@ from stylobate.query.rules.names import Names
 from stylobate.query.rules.reader import read_select
 from stylobate.query.rules.remainder import Remainder, find_remainder
 from stylobate.query.rules.runner import Runner
+from stylobate.query.rules.streams import stream
 from stylobate.query.rules.terms import Select
 from stylobate.query.select.analysis import parse
 from stylobate.query.select.binding import Query
@@ -109,7 +110,7 @@ def _schema(execution: Execution, query: Query, runner: Runner, plan: Plan) -> p
 def _whole(execution: Execution, query: Query, runner: Runner, plan: Plan) -> Rows:
     assert plan.whole is not None
     select, schema = plan.whole, _schema(execution, query, runner, plan)
-    if streamed := runner.stream(select):
+    if streamed := stream(runner, select):
         names = schema.names
         return Rows(
             schema, (conform_batch(each.rename_columns(names), schema) for each in streamed)

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from stylobate.errors import InputError
 from stylobate.format.ordinals import contiguous, floats_to_ordinals, ordinals_to_floats, to_keys
+from stylobate.format.types import VARCHAR
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.stages import Derived, Stage
 from stylobate.query.rules.terms import (
@@ -27,6 +28,7 @@ from stylobate.query.rules.terms import (
     operator,
     parts_of,
 )
+from stylobate.runtime.pool import parallel_map
 from stylobate.scan import ordering
 from stylobate.scan.evaluate import evaluate
 from stylobate.scan.numbers import scale_of
@@ -35,6 +37,7 @@ from stylobate.scan.request import ROW_ID, ScanRequest
 from stylobate.scan.run import Declined, ScanContext, can_filter
 from stylobate.scan.vectors import Relation, Rows, Vector
 
+_CHUNK_ROWS = 1 << 16
 _LOOKUP_TABLE_ROWS_MIN = 100_000  # For fewer, one call to DuckDB is quicker than a table each.
 
 
@@ -109,19 +112,32 @@ class Finish:
     def _stage(self, terms: Sequence[Term]) -> Stage:
         operands = self._operands(terms)
         relation = Relation(self._row_count, [self._vectors[term] for term in operands])
+        forms = [vector.form for vector in relation.vectors]
         is_large = self._row_count >= _LOOKUP_TABLE_ROWS_MIN
-        return Stage(Derived(relation, self._context), operands, self._constants, is_large)
+        if is_large and any(form.fetch and form.type == VARCHAR for form in forms):
+            raise Declined("the text would first have to be sorted into a dictionary")
+        may_use_tables = is_large and all(
+            form.entries is None or len(form.entries) * 2 <= self._row_count for form in forms
+        )
+        return Stage(Derived(relation, self._context), operands, self._constants, may_use_tables)
 
     def _evaluate(self, terms: Sequence[Term]) -> list[Vector]:
         names = {term: f"c{position}" for position, term in enumerate(self._operands(terms))}
-        columns = {name: self._vectors[term].to_arrow() for term, name in names.items()}
-        rows = pa.table(columns or {"none": pa.nulls(self._row_count)})
         expressions = [self._constants.sql(term, names.get) for term in terms]
+
+        def run(start: int) -> list[pa.ChunkedArray]:
+            self._context.cancel.check()
+            some = slice(start, min(start + _CHUNK_ROWS, self._row_count))
+            columns = {name: self._vectors[t].take(some).to_arrow() for t, name in names.items()}
+            rows = pa.table(columns or {"none": pa.nulls(some.stop - start)})
+            return evaluate(expressions, rows, self._context.time_zone)
+
         try:
-            results = evaluate(expressions, rows, self._context.time_zone)
+            chunks = parallel_map(run, range(0, self._row_count or 1, _CHUNK_ROWS))
         except InputError as error:
             raise Declined("an expression fails, which DuckDB will report") from error
-        return [Vector.deferred(contiguous(result)) for result in results]
+        pieces = [list(map(contiguous, chunk)) for chunk in chunks]
+        return list(Relation.of_pieces(self._row_count, pieces).vectors)
 
     def _average(self, measure: Term) -> Vector:
         """DuckDB divides exact sums in long doubles, so the same bits come out here."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from stylobate.format.types import JSON, VARCHAR, VARIANT
+from stylobate.format.types import VARCHAR
 from stylobate.query.rules.aggregates import Grouping
 from stylobate.query.rules.constants import Constants
 from stylobate.query.rules.eager_grouping import group_below_joins
@@ -22,7 +21,7 @@ from stylobate.query.rules.stages import Derived, Scannable, Stage
 from stylobate.query.rules.terms import Input, Origin, Select, Term, columns_in
 from stylobate.query.rules.unions import run_in_branches, runs_in_branches, whole_union
 from stylobate.query.select.tables import TableRelation
-from stylobate.query.summaries.rewrite import from_summary, options_for
+from stylobate.query.summaries.rewrite import from_summary
 from stylobate.scan.request import Column, Top
 from stylobate.scan.run import Declined, ScanContext, can_filter
 from stylobate.scan.vectors import Relation
@@ -53,34 +52,6 @@ class Runner:
         if select.origin not in self._shared:
             self._shared[select.origin] = self._run(select, ())
         return self._shared[select.origin]
-
-    def stream(self, select: Select) -> Iterator[pa.RecordBatch] | None:
-        """The rows of a select that only filters and computes with one table's, however many."""
-        source = select.inputs[0].source if select.inputs else None
-        is_filter = select.keys is None and not select.order and select.offset is None
-        if not is_filter or len(select.inputs) > 1 or not isinstance(source, str):
-            return None
-        outputs = list(map(self._as_stored, select.outputs))
-        is_plain = all(term.kind == "column" for term in outputs)
-        if not (is_plain or select.limit is None) or any(options_for(self, select)):
-            return None
-        table, limit = self.tables[source], self.constants.count(select.limit)
-        # A lookup table is better made afterwards, for the rows that are left.
-        own = Stage(table, select.inputs[0], self.constants, may_use_tables=False)
-        try:
-            request = own.request(outputs, limit)
-            stage = NodeRun(self, self._tree(select, ()), outputs).stage()
-            return table.scan(replace(request, predicate=stage.predicate))
-        except Declined:
-            if is_plain:
-                raise
-            return None
-
-    def _as_stored(self, term: Term) -> Term:
-        """JSON cast to text keeps its bytes, so its column will do."""
-        if term.kind == "cast" and term.name[1] == "VARCHAR" and term.args[0].kind == "column":
-            return term.args[0] if self.constants.type_of(term.args[0]) in (JSON, VARIANT) else term
-        return term
 
     def open(self, source: Input, conditions: list[Term]) -> Scannable:
         """A subquery takes the key filters out of `conditions`, and applies them inside."""
@@ -150,7 +121,7 @@ class Runner:
         is_plain = all(can_filter(column.type) for column in columns)
         return is_plain and math.prod(map(table.distinct_bound, columns)) >= rows
 
-    def _tree(self, select: Select, filters: Sequence[Term]) -> JoinNode:
+    def tree(self, select: Select, filters: Sequence[Term]) -> JoinNode:
         where = [*select.where, *filters]
         if len(select.inputs) == 1:
             return JoinNode(select.inputs[0], conditions=where)
@@ -184,10 +155,10 @@ class Runner:
         if select.keys is None:
             if (terms := select.memo.get("columns")) is None:
                 terms = select.memo["columns"] = columns_in(select.results)
-            relation = self._rows(select, self._tree(select, filters), terms)
+            relation = self._rows(select, self.tree(select, filters), terms)
         else:
             select = group_below_joins(select)
-            tree = self._tree(select, filters)
+            tree = self.tree(select, filters)
             grouping = Grouping.of(select, tree, self.constants)
             relation = self._groups(grouping, NodeRun(self, tree, grouping.needed).stage())
             terms = grouping.terms

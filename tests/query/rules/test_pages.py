@@ -8,7 +8,8 @@ from tests.support.oracle import Oracle
 ROWS = """
     SELECT i AS id, CASE WHEN i % 11 > 0 AND i < 330000 THEN i // 3 END AS tied,
         CASE WHEN i > 390000 THEN 'nan'::DOUBLE ELSE (i - 131072) / 8 END AS ratio,
-        TIMESTAMP '2025-01-01' + to_seconds(i) AS seen, hash(i) % 1000 AS scattered
+        TIMESTAMP '2025-01-01' + to_seconds(i) AS seen, hash(i) % 1000 AS scattered,
+        CASE WHEN i % 17 > 0 THEN 'note ' || hash(i) END AS note
     FROM range(400000) t(i)
 """
 
@@ -45,4 +46,16 @@ def test_computed_columns_are_streamed_by_one_scan(both, where):
     database, oracle = both
     sql = f"SELECT id, tied * 2, ratio / 4, seen, 7, scattered > 500 FROM t WHERE {where}"
     oracle.assert_same(database.run(sql), sql)
-    assert "tied * 2" in database.rows(f"EXPLAIN {sql}").__repr__().replace("(", "")
+    assert any("tied * 2" in line for (line,) in database.rows(f"EXPLAIN {sql}"))
+
+
+@pytest.mark.parametrize("rest", ["", "WHERE id % 3 = 0", "WHERE id % 9 = 0", "ORDER BY seen, id"])
+@pytest.mark.parametrize(
+    "value", ["upper(note)", "coalesce(note, 'none')", "seen::DATE", "ln(id + 2)", "[tied, 1]"]
+)
+def test_many_rows_of_a_function(both, value, rest):
+    database, oracle = both
+    sql = f"SELECT id, {value} AS v FROM t {rest}"
+    found = database.run(sql).sort_by("id")
+    expected = oracle.connection.sql(f"FROM ({sql}) ORDER BY id").to_arrow_table()
+    assert found.equals(expected.cast(found.schema))
