@@ -28,6 +28,7 @@ from stylobate.scan.vectors import Vector
 
 _ENTRIES_MIN = 1 << 16
 _ROWS_PER_ENTRY_MAX = 4
+_SORTED_SHARE = 16  # Results that are text must be sorted, so DuckDB is quicker for more rows.
 _NUMBER_BYTES, _TEXT_BYTES = 32, 256  # What a result may cost on its way into the table.
 
 
@@ -44,7 +45,9 @@ def apply_unmerged(
     column = apply.operand
     assert isinstance(column, Column)
     entries = entry_count(column, parts)
-    row_ids = _few_rows(program, parts, context, entries // 2)
+    is_plain = is_mostly_plain(column, parts)
+    share = _SORTED_SHARE if is_plain and not has_ordinals(apply.type) else 2
+    row_ids = _few_rows(program, parts, context, entries // share)
     result_bytes = _NUMBER_BYTES if has_ordinals(apply.type) else _TEXT_BYTES
     if (entries if row_ids is None else len(row_ids)) * result_bytes > context.memory_bytes:
         raise Declined(f"{column.name} has too many distinct values for a lookup table")
@@ -52,7 +55,7 @@ def apply_unmerged(
         return _for_rows(program, apply, column, parts, context, row_ids)
     if context.stops_early:
         raise Declined(f"all of {column.name} would be worked on for the sake of a few rows")
-    if is_mostly_plain(column, parts):
+    if is_plain:
         raise Declined(f"{column.name} hardly repeats, so a lookup table would save no work")
     return _for_entries(program, apply, column, parts, context)
 

@@ -113,6 +113,8 @@ class NodeRun:
         if kind == "left":  # Where nothing matches, columns are NULL; expressions may not be.
             carried = columns_in(carried)
         keys = [own for own, _ in child.pairs]
+        if child.input.is_window and any(map(self._runner.is_unique_text, columns_in(keys))):
+            raise Declined("a window's partitions are of text that seldom repeats")
         child_stage = NodeRun(self._runner, child, [*keys, *carried]).stage()
         relation = child_stage.collect([*keys, *carried])
         if child.input.is_window and any(map(_has_nulls, relation.vectors[: len(keys)])):

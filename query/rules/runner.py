@@ -26,6 +26,8 @@ from stylobate.scan.request import Column, Top
 from stylobate.scan.run import Declined, ScanContext, can_filter
 from stylobate.scan.vectors import Relation
 
+MANY_ROWS = 100_000
+_ROWS_PER_VALUE_MAX = 4
 _UNGROUPED_VALUES_MAX = 1 << 24  # DuckDB streams a larger result, and can spill its sort.
 _ENTRIES_MIN = 1 << 18
 _SET_ASIDE_SHARE = 20  # Coding a row's text costs about this many times more than an entry's id.
@@ -98,6 +100,12 @@ class Runner:
         table = self.tables[source.source]
         is_flat = can_filter((column := table.columns[position]).type)
         return (table.distinct_bound(column) if is_flat else 0) or table.estimate_rows()
+
+    def is_unique_text(self, column: Term) -> bool:
+        """Whether it is large and seldom repeats, so that numbering it would be slow."""
+        row_count = self.size(column.name[0])
+        is_large_text = row_count >= MANY_ROWS and self.constants.type_of(column) == VARCHAR
+        return is_large_text and self.distinct_bound(column) * _ROWS_PER_VALUE_MAX > row_count
 
     def tree_size(self, node: JoinNode) -> int:
         return max(self.size(each.input) for each in node.walk())

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
 
-from stylobate.format.types import JSON, VARCHAR, VARIANT
+from stylobate.format.types import JSON, VARIANT
 from stylobate.query.rules.joins import NodeRun
-from stylobate.query.rules.runner import Runner
+from stylobate.query.rules.runner import MANY_ROWS, Runner
 from stylobate.query.rules.stages import Stage
 from stylobate.query.rules.terms import Select, Term, columns_in
 from stylobate.query.summaries.rewrite import options_for
 from stylobate.scan.run import Declined
 
-_MANY_ROWS = 100_000
-_MANY_SHARE = 4  # One row in this many passes, or one value in this many is new.
+_MANY_SHARE = 4  # At least one row in this many passes.
 
 
 def stream(runner: Runner, select: Select) -> Iterator[pa.RecordBatch] | None:
@@ -33,14 +32,14 @@ def stream(runner: Runner, select: Select) -> Iterator[pa.RecordBatch] | None:
     stage = NodeRun(runner, runner.tree(select, ()), outputs).stage()
     if not computed:
         return table.scan(stage.request(outputs, runner.constants.count(select.limit)))
-    row_count = table.estimate_rows()
-    has_unique_text = row_count >= _MANY_ROWS and _reads_unique_text(runner, computed, row_count)
+    has_unique_text = any(map(runner.is_unique_text, columns_in(computed)))
     if not has_unique_text:
         with suppress(Declined):
             native = Stage(table, select.inputs[0], runner.constants, may_use_tables=False)
             return table.scan(replace(native.request(outputs), predicate=stage.predicate))
     # For few rows, a lookup table is better made afterwards, of the values that are left.
-    if row_count < _MANY_ROWS or stage.estimate_matches() * _MANY_SHARE < row_count:
+    row_count = table.estimate_rows()
+    if row_count < MANY_ROWS or stage.estimate_matches() * _MANY_SHARE < row_count:
         return None
     if has_unique_text:
         raise Declined("text is computed from values that seldom repeat")
@@ -52,11 +51,3 @@ def _as_stored(runner: Runner, term: Term) -> Term:
     if term.kind == "cast" and term.name[1] == "VARCHAR" and term.args[0].kind == "column":
         return term.args[0] if runner.constants.type_of(term.args[0]) in (JSON, VARIANT) else term
     return term
-
-
-def _reads_unique_text(runner: Runner, terms: Sequence[Term], row_count: int) -> bool:
-    return any(
-        runner.constants.type_of(column) == VARCHAR
-        and runner.distinct_bound(column) * _MANY_SHARE > row_count
-        for column in columns_in(terms)
-    )
