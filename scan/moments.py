@@ -104,7 +104,8 @@ def _result(of: Aggregate, found: Iterator[Vector]) -> Vector:
         "corr": np.sqrt(first.squares * second.squares),
         "regr_slope": second.squares,
     }.get(name, degrees)
-    return of_floats(products / np.where(degrees > 0, divisors, 1), degrees > 0)
+    ratios = products / np.where(degrees > 0, divisors, 1)
+    return of_floats(ratios.clip(-1, 1) if name == "corr" else ratios, degrees > 0)
 
 
 def _as_floats(sums: Vector) -> np.ndarray:

@@ -204,6 +204,8 @@ def _read(node: Node, names: Names, needed: list[Node], modifiers: list[Node]) -
     own = {id(each) for each in nodes_of(node["from_table"])}
     if len(rows.inputs) != 1 or id(places.get(rows.inputs[0])) not in own or rows.keys is not None:
         raise Declined("its rows are not a table's")
+    if sum(each is places[rows.inputs[0]] for each in places.values()) > 1:
+        raise Declined("a window or a subquery reads the same rows, and needs them all")
     used = [*rows.where, *(each.term for each in rows.order)]
     used += rows.outputs[len(rows.outputs) - len(needed) :]
     if any(any(term.outermost(_is_unsure)) for term in used):

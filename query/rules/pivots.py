@@ -18,11 +18,11 @@ from stylobate.errors import InputError
 from stylobate.query.relations import ArrowRelation
 from stylobate.query.rules.answer import answer_whole
 from stylobate.query.rules.expressions import CLOCK, is_aggregate
-from stylobate.query.select.analysis import Node, as_sql, nodes_of
+from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of
 from stylobate.query.semistructured import tree
-from stylobate.query.semistructured.pivot_text import parse_with_pivots, text_with_pivots
+from stylobate.query.semistructured.pivot_text import text_with_pivots
 from stylobate.scan.run import Declined
 
 if TYPE_CHECKING:
@@ -55,9 +55,11 @@ def _is_float_key(field: pa.Field) -> bool:
 
 
 def _split(execution: Execution, query: Query) -> Split:
-    root = parse_with_pivots(execution.engine.database, query.sql)
+    root = parse(execution.engine.database, query.sql)[0]["node"]
     groupings: dict[str, str] = {}
     for pivot, ctes in list(_pivots_in(root, [])):
+        if len({each["key"].lower() for each in ctes}) < len(ctes):
+            continue  # One hides another, and a single WITH cannot say that.
         with suppress(Declined, InputError):
             source = tree.select_all(pivot["source"]) | {"cte_map": {"map": ctes}}
             groups = pivot.get("groups") or _other_columns(execution, query, pivot, source)

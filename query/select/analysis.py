@@ -18,8 +18,9 @@ from stylobate.query.tokens import TableName, Tokens, tokenize
 from stylobate.scan.evaluate import query_table
 
 Node: TypeAlias = dict[str, Any]
+Fillers: TypeAlias = list[tuple[int, str]]  # Texts, by the ascending byte offsets where they go.
 
-_FILLER = b" IN (0)"
+OPEN_VALUE = "__open_pivot__"  # In a tree, the one value of a PIVOT that takes them from the data.
 # Parsing and planning cannot be cancelled, so their work is bounded instead.
 TOKENS_MAX = 250_000
 JOINS_MAX = 200
@@ -32,9 +33,10 @@ _TABLE_FUNCTIONS = {
 }  # fmt: skip
 # These reach the database that all sessions share, or another session.
 _DENIED_FUNCTIONS = {*GATEWAYS.values(), "json_serialize_plan", "write_log", "pg_get_viewdef"}
-_PIVOT_STOPS = {",", "IN", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"}
+_PIVOT_STOPS = {",", "IN", "ON", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"}
+_SOURCE_KINDS = ("word", "quoted", "string")
 
-_recent_trees: TextCache[tuple[str, list[int], str]] = TextCache(32)
+_recent_trees: TextCache[tuple[str, Fillers, str]] = TextCache(32)
 _recent_texts: TextCache[str] = TextCache(256)
 
 
@@ -52,28 +54,29 @@ class Analysis:
     qualified_columns: list[tuple[TableName, int]] = field(default_factory=list)  # a.b.c
 
 
-def parse(database: Database, sql: str) -> tuple[Node, list[int]]:
-    """DuckDB's tree, and the byte offsets at which filler went into the text that it describes."""
+def parse(database: Database, sql: str) -> tuple[Node, Fillers]:
+    """DuckDB's tree, and what went into the text that it describes."""
     # Each step of planning a new query reads its tree, and may change its own copy.
-    answer, gaps, text = _recent_trees.get(sql, lambda: _serialized(database, sql))
+    answer, fillers, text = _recent_trees.get(sql, lambda: _serialized(database, sql))
     report = json.loads(answer)
     if report["error"] and report["error_type"] == "parser":
         raise from_report("parser", report["error_message"], report, text)
     if report["error"] or len(report.get("statements", ())) != 1:
         raise SqlError("expected one query here", sql=sql, position=0)
-    return report["statements"][0], gaps
+    return report["statements"][0], fillers
 
 
-def _serialized(database: Database, sql: str) -> tuple[str, list[int], str]:
+def _serialized(database: Database, sql: str) -> tuple[str, Fillers, str]:
     if len(sql) > TOKENS_MAX and next(islice(tokenize(sql), TOKENS_MAX, None), None):
         advice = "send long lists as an array parameter, or load them into a table"
         raise LimitError(f"a query has at most {TOKENS_MAX:,} words and symbols; {advice}", "54001")
-    encoded = sql.encode()
-    gaps = _pivot_gaps(sql) if "PIVOT" in sql.upper() else []
-    pieces = [encoded[start:end] for start, end in zip([0, *gaps], [*gaps, None], strict=True)]
-    text = _FILLER.join(pieces).decode()
+    encoded = bytearray(sql.encode())
+    fillers = _pivot_fillers(sql) if "PIVOT" in sql.upper() else []
+    for offset, filler in reversed(fillers):
+        encoded[offset:offset] = filler.encode()
+    text = encoded.decode()
     with database.connection(sql) as connection:
-        return connection.serialized(text), gaps, text
+        return connection.serialized(text), fillers, text
 
 
 def as_sql(query: Node) -> str:
@@ -97,30 +100,43 @@ def nodes_of(tree: Node) -> Iterator[Node]:
             pending.extend(node)
 
 
-def _pivot_gaps(sql: str) -> list[int]:
-    """Where PIVOT ... ON lacks a list of values, without which DuckDB gives no tree."""
-    gaps = []
+def _pivot_fillers(sql: str) -> Fillers:
+    """A list of values wherever PIVOT ... ON lacks one, without which DuckDB gives no tree."""
+    fillers = []
+    for tokens in _pivot_statements(sql):
+        while tokens.accept("ON") or tokens.accept(","):
+            start = tokens.next.start
+            tokens.text_until(_PIVOT_STOPS)
+            if tokens.at("IN"):
+                tokens.text_until(_PIVOT_STOPS - {"IN"})
+            elif not tokens.at("ON"):  # Or it was the condition of a join in the source.
+                # Without brackets, `a || b IN (...)` would all be the key.
+                fillers += [(start, "("), (tokens.previous_end, f") IN ('{OPEN_VALUE}')")]
+    return sorted((len(sql[:place].encode()), filler) for place, filler in fillers)
+
+
+def _pivot_statements(sql: str) -> Iterator[Tokens]:
+    """Each at its first ON. After a column named pivot, or `t PIVOT (... FOR`, that is a join's."""
+    previous = ""
     for token in tokenize(sql):
-        if token.key in ("PIVOT", "PIVOT_WIDER"):
-            tokens = Tokens(sql, token.end)
-            if tokens.next.kind in ("word", "quoted", "string") or tokens.at("("):
+        if token.key in ("PIVOT", "PIVOT_WIDER") and previous != ".":
+            tokens, inside = Tokens(sql, token.end), Tokens(sql, token.end)
+            if inside.accept("("):
+                inside.text_until({"FOR"})
+                is_statement = not inside.at("FOR")
+            else:
+                is_statement = tokens.next.kind in _SOURCE_KINDS and not tokens.at("FROM")
+            if is_statement:
                 tokens.text_until({"ON"})
-            more = tokens.accept("ON")
-            while more:
-                tokens.text_until(_PIVOT_STOPS)
-                if tokens.at("IN"):
-                    tokens.text_until(_PIVOT_STOPS - {"IN"})
-                else:
-                    gaps.append(len(sql[: tokens.previous_end].encode()))
-                more = tokens.accept(",")
-    return sorted(gaps)
+                yield tokens
+        previous = token.key
 
 
 def analyse(database: Database, sql: str) -> Analysis:
     """Refuses any query that could write, or read anything but relations and values."""
     try:
-        tree, gaps = parse(database, sql)
-        walker = _Walker(sql, gaps)
+        tree, fillers = parse(database, sql)
+        walker = _Walker(sql, fillers)
         walker.visit(tree, frozenset())
     except RecursionError:
         raise LimitError("the query is nested too deeply", "54001") from None
@@ -133,10 +149,10 @@ def _folded(name: str) -> str:
 
 
 class _Walker:
-    def __init__(self, sql: str, gaps: list[int]) -> None:
+    def __init__(self, sql: str, fillers: Fillers) -> None:
         self.found = Analysis()
         self._encoded = sql.encode()
-        self._gaps = gaps
+        self._fillers = fillers
         self._join_count = 0
 
     def visit(self, root: Node, ctes: frozenset[str]) -> None:
@@ -211,6 +227,6 @@ class _Walker:
         offset = node.get("query_location", _NOWHERE)
         if offset == _NOWHERE:
             return None
-        for gap in self._gaps:
-            offset -= len(_FILLER) if offset > gap else 0
+        for start, filler in self._fillers:
+            offset -= len(filler) if offset > start else 0
         return len(self._encoded[:offset].decode())

@@ -17,12 +17,11 @@ from stylobate.format.container import Container
 from stylobate.format.types import VARIANT
 from stylobate.format.variant.values import Profile
 from stylobate.query.relations import Relation, ViewText
-from stylobate.query.select.analysis import Node
+from stylobate.query.select.analysis import Node, parse
 from stylobate.query.select.binding import resolve
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.select.templates import Lifted
 from stylobate.query.semistructured import lifted
-from stylobate.query.semistructured.pivot_text import parse_with_pivots
 from stylobate.query.semistructured.syntax import respell
 from stylobate.query.tokens import TableName
 from stylobate.scan import survey
@@ -93,7 +92,7 @@ class Facts:
         }
 
     def parse(self, sql: str) -> Node:
-        query = parse_with_pivots(self.execution.engine.database, respell(sql) or sql)
+        query = parse(self.execution.engine.database, respell(sql) or sql)[0]["node"]
         return lifted.with_literals(query, self._literal) if "$" in sql else query
 
     def is_in_catalog(self, name: TableName) -> bool:

@@ -1,26 +1,13 @@
-"""The tree and the text of a PIVOT that takes its values from the data.
+"""The text of a PIVOT that takes its values from the data.
 
 DuckDB neither gives nor takes a tree for one, so there it has one value, `OPEN_VALUE`.
 """
 
-from itertools import pairwise
 from typing import Any
 
 from stylobate.client.quoting import quote_name
-from stylobate.query.bridge.database import Database
-from stylobate.query.select.analysis import Node, as_sql, parse
+from stylobate.query.select.analysis import OPEN_VALUE, Node, as_sql
 from stylobate.query.semistructured import tree
-
-OPEN_VALUE = "__open_pivot__"
-
-
-def parse_with_pivots(database: Database, sql: str) -> Node:
-    statement, gaps = parse(database, sql)
-    if gaps:
-        pieces = [sql.encode()[a:b].decode() for a, b in pairwise([0, *gaps, None])]
-        statement, _ = parse(database, f" IN ('{OPEN_VALUE}')".join(pieces))
-    query: Node = statement["node"]
-    return query
 
 
 def text_with_pivots(query: Node) -> str:
@@ -50,13 +37,19 @@ def _is_open(pivot: Node) -> bool:
     return values == [OPEN_VALUE]
 
 
+def _value(entry: Node) -> Node:
+    """A bare name stands for its own text."""
+    value = entry.get("star_expr") or tree.constant(entry["values"][0]["value"])
+    return tree.named(value, entry.get("alias"))
+
+
 def _statement(node: Node) -> str:
     def listed(parts: Any) -> str:
         return ", ".join(map(tree.expression_text, parts))
 
     columns = []
     for pivot in node["pivots"]:
-        values = listed(entry["star_expr"] for entry in pivot["entries"])
+        values = listed(map(_value, pivot["entries"]))
         column = f"({listed(pivot['pivot_expressions'])})"
         columns.append(column if _is_open(pivot) else f"{column} IN ({values})")
     source = as_sql(tree.select_all(node["source"]))

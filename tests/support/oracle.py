@@ -14,7 +14,9 @@ def _text_rows(relation):
     for position, type_ in enumerate(relation.types, start=1):
         # The order of a sum of floats is not fixed, so its last digits are not either.
         is_float = str(type_) in ("DOUBLE", "FLOAT")
-        cells.append(f"printf('%.11g', #{position})" if is_float else f"#{position}::VARCHAR")
+        # Nor is a NaN's sign: it is up to the processor, and a group has that of any of its rows.
+        rounded = f"replace(printf('%.11g', #{position}), '-nan', 'nan')"
+        cells.append(rounded if is_float else f"#{position}::VARCHAR")
     return relation.project(", ".join(cells)).fetchall()
 
 

@@ -32,6 +32,10 @@ WHOLE = [
     "SELECT DISTINCT row(shop)::VARCHAR, shop FROM facts ORDER BY shop LIMIT 3",
     "SELECT len(list(id)) FROM facts ORDER BY count(*) LIMIT 1",
     "SELECT note, sum(qty) OVER (ORDER BY id) FROM facts ORDER BY note LIMIT 3",
+    "SELECT row(note, gap)::VARCHAR FROM (SELECT *, id - max(id) OVER () AS gap FROM facts)"
+    " ORDER BY note LIMIT 3",
+    "SELECT DISTINCT ON (tag) tag, n FROM (WITH f AS (FROM facts)"
+    " SELECT tag, id, id + (SELECT count(*) FROM f) AS n FROM f) ORDER BY tag, id",
     f"FROM ({LATEST}) WHERE rn > 1",
     f"FROM ({LATEST}) WHERE rn = 1 OR qty = 3",
     f"FROM ({LATEST}) WHERE rn <= 50",
