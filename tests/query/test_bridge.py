@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
+from stylobate.catalog.options import StoreOptions
 from stylobate.errors import CorruptionError, StylobateError
 from stylobate.query.execution import Execution
 from stylobate.query.relations import ArrowRelation
@@ -15,7 +16,9 @@ from stylobate.query.select.plan import plan
 from stylobate.query.select.request_text import text_of
 from stylobate.query.select.run import run_plain
 from stylobate.query.tokens import TableName
+from stylobate.runtime.memory import MemoryBudget
 from stylobate.scan.request import conjuncts
+from tests.support.engine import Database
 
 
 class Spy(ArrowRelation):
@@ -129,6 +132,16 @@ def test_a_fatal_error_in_duckdb_ends_only_its_statement(database):
     with database.engine.database.connection("") as connection:
         assert connection.cursor.execute("SHOW TABLES").fetchall() == []
     assert database.value("SELECT current_user") == "tester"
+
+
+@pytest.mark.parametrize("source", ["t a, t b", "range(1500) a(i), t b"])
+def test_both_duckdbs_spill_and_clean_up(tmp_path, source):
+    with closing(Database(tmp_path, StoreOptions(MemoryBudget(200 << 20)))) as database:
+        database.run("CREATE TABLE t AS FROM range(1500) r(i)")
+        ranks = f"SELECT row_number() OVER (ORDER BY hash(a.i, b.i), a.i, b.i) AS n FROM {source}"
+        assert database.value(f"SELECT max(n) FROM ({ranks})") == 1500**2
+        assert len(list((tmp_path / "spill").iterdir())) == 1
+    assert not list((tmp_path / "spill").iterdir())
 
 
 def test_sql_reaches_no_file_and_no_shared_state(database, tmp_path):

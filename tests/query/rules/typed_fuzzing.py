@@ -81,6 +81,12 @@ _QUERIES = [
     "SELECT id, (SELECT min({b}) FROM {u} WHERE id < 7) AS x FROM {t}",
     "SELECT max(x), count(DISTINCT k) FROM (SELECT {a} AS k, min({b}) AS x FROM {t} GROUP BY 1)"
     " WHERE x {comparison} {constant}",
+    "SELECT k, count(*), max(v) FROM (SELECT {a} AS k, id AS v FROM {t}"
+    " UNION ALL SELECT {b}, 3 FROM {u} WHERE {test}) GROUP BY 1",
+    "SELECT id FROM {t} QUALIFY rank() OVER (PARTITION BY {other} ORDER BY {a} {way}) <= 2"
+    " ORDER BY id",
+    "SELECT x.id, y.id FROM (SELECT id, {a} AS k FROM {t} WHERE id < 3) AS x"
+    " {join} (SELECT id, {b} AS k FROM {u}) AS y ON y.k {comparison} x.k",
 ]
 _TABLES = {"plain": [3, 3], "mixed": [3, 4, 9, 0, 9], "blank": [0], "empty": []}
 
