@@ -168,3 +168,31 @@ PIVOT orders ON status IN ('new', 'paid') USING sum(price) GROUP BY city;
 -- name: sample
 -- any order
 SELECT count(*) FROM (FROM orders USING SAMPLE 5 ROWS);
+
+-- name: text_of_each_row
+-- any order
+SELECT id, upper(note) FROM orders;
+
+-- name: star_replace
+SELECT * REPLACE (round(weight) AS weight) FROM orders ORDER BY id DESC LIMIT 10;
+
+-- name: keyset_page
+FROM orders WHERE (ordered_at, id) > (TIMESTAMP '2025-06-01', 0) ORDER BY ordered_at, id LIMIT 20;
+
+-- name: greatest_of_partition
+-- any order
+FROM orders QUALIFY price = max(price) OVER (PARTITION BY status);
+
+-- name: distinct_list
+-- any order
+SELECT city, list_sort(list(DISTINCT status)) FROM orders GROUP BY 1;
+
+-- name: rollup_distinct
+-- any order
+SELECT status, quantity, count(DISTINCT city) FROM orders GROUP BY ROLLUP (1, 2);
+
+-- name: recursion
+-- any order
+WITH RECURSIVE chain(link, depth) AS (SELECT id, 0 FROM orders WHERE id = $size // 300
+UNION ALL SELECT id, depth + 1 FROM chain JOIN orders ON customer = link WHERE depth < 4)
+SELECT count(*) FROM chain;
