@@ -57,9 +57,10 @@ class Remainder:
         for name, pick in self.picks.items():
             with suppress(Declined):
                 relations[name] = pick.chosen(runner)
-        if not (self.parts or relations or self.holds_tables) and self.renamed.keys().isdisjoint(
-            filters
-        ):
+        # Under names of their own, the sides of a self-join get their own estimates.
+        has_twins = len({table.source for table in self.renamed}) < len(self.renamed)
+        adds = self.parts or relations or self.holds_tables or has_twins
+        if not adds and self.renamed.keys().isdisjoint(filters):
             return None
         for name, pick in self.picks.items():
             relations.setdefault(name, runner.tables[pick.table_name])

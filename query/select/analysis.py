@@ -33,6 +33,7 @@ _TABLE_FUNCTIONS = {
 }  # fmt: skip
 # These reach the database that all sessions share, or another session.
 _DENIED_FUNCTIONS = {*GATEWAYS.values(), "json_serialize_plan", "write_log", "pg_get_viewdef"}
+_NO_PIVOT_QUERY = "PIVOT takes no query after IN; list the values, or filter the rows and omit IN"
 _PIVOT_STOPS = {",", "IN", "ON", "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"}
 _SOURCE_KINDS = ("word", "quoted", "string")
 
@@ -108,7 +109,9 @@ def _pivot_fillers(sql: str) -> Fillers:
             start = tokens.next.start
             tokens.text_until(_PIVOT_STOPS)
             if tokens.at("IN"):
-                tokens.text_until(_PIVOT_STOPS - {"IN"})
+                listed = tokens.text_until(_PIVOT_STOPS - {"IN"})
+                if any(token.key in ("SELECT", "FROM") for token in islice(tokenize(listed), 3)):
+                    raise SqlError(_NO_PIVOT_QUERY, "0A000", sql=sql, position=start)
             elif not tokens.at("ON"):  # Or it was the condition of a join in the source.
                 # Without brackets, `a || b IN (...)` would all be the key.
                 fillers += [(start, "("), (tokens.previous_end, f") IN ('{OPEN_VALUE}')")]

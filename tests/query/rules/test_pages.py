@@ -1,5 +1,7 @@
 """Pages and streams of a table with many blocks, deletes and rows in memory, against DuckDB."""
 
+import re
+
 import pytest
 
 from tests.support.engine import Database
@@ -59,3 +61,13 @@ def test_many_rows_of_a_function(both, value, rest):
     found = database.run(sql).sort_by("id")
     expected = oracle.connection.sql(f"FROM ({sql}) ORDER BY id").to_arrow_table()
     assert found.equals(expected.cast(found.schema))
+
+
+def test_each_side_of_a_self_join_has_its_own_estimate(both):
+    database, oracle = both
+    sql = "SELECT count(*) FROM t a JOIN t b ON a.note = b.note AND a.id <= b.id JOIN t c"
+    sql += " ON c.tied = b.tied WHERE a.scattered = 1"
+    oracle.assert_same(database.run(sql), sql)
+    found = re.findall(r"Scan t \d \(about ([\d,]+)", database.explain(sql))
+    estimates = [int(each.replace(",", "")) for each in found]
+    assert min(estimates) < 10_000 < max(estimates)

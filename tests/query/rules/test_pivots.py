@@ -2,6 +2,7 @@
 
 import pytest
 
+from stylobate.errors import InputError
 from tests.query.rules.fuzzing import build
 from tests.support.engine import Database
 
@@ -59,3 +60,8 @@ def test_the_on_of_a_join_is_not_taken_for_a_pivots(both, join):
     database, oracle = both
     sql = f"SELECT *, (SELECT count(*) FROM ({join})) AS n FROM (PIVOT facts ON flag GROUP BY tag)"
     oracle.assert_same(database.run(sql), sql)
+
+
+def test_a_query_after_in_is_refused_by_name(both):
+    with pytest.raises(InputError, match="PIVOT takes no query after IN"):
+        both[0].run("PIVOT facts ON tag IN (SELECT tag FROM shops) USING sum(qty) GROUP BY flag")
