@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,34 +11,30 @@ import pyarrow as pa
 from stylobate.query.rules.finish import Finish
 from stylobate.query.rules.stages import Derived
 from stylobate.query.rules.terms import Select, Term, groupings_in
-from stylobate.scan.request import ScanRequest, rolled_up
+from stylobate.scan.request import UNMERGEABLE, ScanRequest, rolled_up
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation, Vector
 
 if TYPE_CHECKING:
     from stylobate.query.rules.runner import Runner
 
+_SCANS_MAX = 8
 _COPY_COUNT = 3  # Groups are held by set, then joined, and once more when they are sorted.
 
 
 def run_grouping_sets(runner: Runner, select: Select) -> Relation:
     keys, measures, sets = select.keys or [], select.measures, select.sets
-    if any(is_distinct for _, is_distinct in (measure.name for measure in measures)):
-        raise Declined("distinct counts of groups do not add up")
-    if "finest" not in select.memo:
-        select.memo["finest"] = Select(select.inputs, select.where, keys, [], [*keys, *measures])
-    finest = Derived(runner.run(select.memo["finest"]), runner.context)
-    partials = zip(measures, finest.columns[len(keys) :], strict=True)
-    aggregates = tuple(rolled_up(measure.name[0], column) for measure, column in partials)
+    adds_up = not any(each.name[1] or each.name[0] in UNMERGEABLE for each in measures)
+    types = list(map(runner.constants.type_of, keys))
     pieces, row_counts, held_bytes = [], [], 0
-    for kept in sets:
-        request = ScanRequest(tuple(finest.columns[place] for place in kept), aggregates=aggregates)
-        groups = finest.collect(request)
+    for kept, groups in zip(
+        sets, (_regrouped if adds_up else _rescanned)(runner, select), strict=True
+    ):
         arrays = groups.to_arrow()
         by_place = dict(zip(kept, arrays, strict=False))
         all_keys = [
-            by_place.get(place, pa.nulls(groups.row_count, column.type))
-            for place, column in enumerate(finest.columns[: len(keys)])
+            by_place.get(place, pa.nulls(groups.row_count, type_))
+            for place, type_ in enumerate(types)
         ]
         pieces.append([*all_keys, *arrays[len(kept) :]])
         row_counts.append(groups.row_count)
@@ -51,6 +48,27 @@ def run_grouping_sets(runner: Runner, select: Select) -> Relation:
         vectors.append(Vector.of_ordinals(pa.int64(), np.repeat(numbers, row_counts)))
     relation, terms = Relation(sum(row_counts), vectors), [*keys, *measures, *groupings]
     return Finish(relation, terms, runner.constants, runner.context).run(select)
+
+
+def _regrouped(runner: Runner, select: Select) -> Iterator[Relation]:
+    keys, measures = select.keys or [], select.measures
+    if "finest" not in select.memo:
+        select.memo["finest"] = Select(select.inputs, select.where, keys, [], [*keys, *measures])
+    finest = Derived(runner.run(select.memo["finest"]), runner.context)
+    partials = zip(measures, finest.columns[len(keys) :], strict=True)
+    aggregates = tuple(rolled_up(measure.name[0], column) for measure, column in partials)
+    for kept in select.sets:
+        columns = tuple(finest.columns[place] for place in kept)
+        yield finest.collect(ScanRequest(columns, aggregates=aggregates))
+
+
+def _rescanned(runner: Runner, select: Select) -> Iterator[Relation]:
+    """Distinct counts and quantiles do not add up, so each set is a scan of its own."""
+    if len(select.sets) > _SCANS_MAX or any(isinstance(i.source, Select) for i in select.inputs):
+        raise Declined("the aggregates of groups do not add up")
+    for kept in select.sets:
+        keys = [(select.keys or [])[place] for place in kept]
+        yield runner.run(Select(select.inputs, select.where, keys, [], [*keys, *select.measures]))
 
 
 def _left_out(grouping: Term, kept: list[Term]) -> int:

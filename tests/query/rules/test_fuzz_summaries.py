@@ -82,9 +82,10 @@ def test_random_queries_with_summaries(database):
         epoch = database.value("SELECT last_epoch()")
         oracle.execute("CREATE OR REPLACE TABLE past AS FROM facts")
         rows = f"id % 37 = {rng.randrange(37)}"
+        is_large = database.value("SELECT count(*) FROM facts") > 20_000  # Each copy doubles some.
         for run in (database.run, oracle.execute):
             run(f"INSERT INTO facts FROM facts WHERE {rows} AND flag")
-            run(f"DELETE FROM facts WHERE {rows} AND qty > 60")
+            run(f"DELETE FROM facts WHERE {rows} AND {'flag' if is_large else 'qty > 60'}")
         if seed % 4 == 0:
             database.task(rng.choice(["moveout", "mergeout"]))
         if agrees(database, oracle, sql, ordered):

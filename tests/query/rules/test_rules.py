@@ -86,6 +86,11 @@ FIRES = [
         " HAVING grouping(flag) = 1 OR count(*) > 9 ORDER BY 3, 1, 2",
         "grouped by: tag, flag\n",
     ),
+    (
+        "SELECT tag, flag, count(DISTINCT shop), median(qty) FROM facts GROUP BY CUBE (tag, flag)",
+        "grouped by: flag\n",
+    ),
+    ("SELECT count(DISTINCT qty) FROM facts WHERE id < 0 GROUP BY ROLLUP (tag)", "id < 0"),
     ("SELECT count(*) FROM facts WHERE NOT shop = ANY([4, 5])", "shop NOT IN (4, 5)"),
     ("SELECT v, tag FROM facts JOIN (VALUES (7, 'x')) AS u(k, v) ON id = k", "3 of 4 blocks"),
     (
