@@ -7,8 +7,6 @@ import pytest
 from stylobate.cluster.replica import read_query
 from stylobate.query.execution import Execution
 from stylobate.scan.run import Declined
-from tests.query.rules.fuzzing import build
-from tests.support.engine import Database
 
 ONE_ROW = "(SELECT max(ts) AS last, sum(price) AS total FROM facts) m"
 IN_SCANS = [
@@ -94,13 +92,7 @@ PERIODS = [
     "date_trunc('decade', {}) = '2020-01-01'",
     "{}::DATE <> '2024-03-10'",
 ]
-
-
-@pytest.fixture(scope="module")
-def both(tmp_path_factory):
-    database = Database(tmp_path_factory.mktemp("idioms"))
-    yield database, build(database, 3000)
-    database.close()
+FACT_COUNT = 3000
 
 
 @pytest.mark.parametrize("sql", IN_SCANS + IN_DUCKDB)

@@ -3,8 +3,6 @@
 import pytest
 
 from stylobate.query.rules import picking, reduction
-from tests.query.rules.fuzzing import build
-from tests.support.engine import Database
 
 RANKED = "SELECT *, {} OVER (PARTITION BY {} ORDER BY {}, id, note, big) AS rn FROM facts"
 LATEST = RANKED.format("row_number()", "shop", "ts DESC")
@@ -44,13 +42,7 @@ WHOLE = [
     f"SELECT count(*) FROM ({LATEST.replace('AS rn', 'AS qty')}) WHERE qty = 1",
     f"FROM ({LATEST.replace('SELECT *', 'SELECT count(*) OVER (PARTITION BY tag)')}) WHERE rn = 1",
 ]
-
-
-@pytest.fixture(scope="module")
-def both(tmp_path_factory):
-    database = Database(tmp_path_factory.mktemp("picking"))
-    yield database, build(database, 2000)
-    database.close()
+FACT_COUNT = 2000
 
 
 @pytest.mark.parametrize("sql", PICKED + WHOLE)

@@ -3,8 +3,6 @@
 import pytest
 
 from stylobate.errors import InputError
-from tests.query.rules.fuzzing import build
-from tests.support.engine import Database
 
 GROUPED = [
     "PIVOT facts ON tag IN ('a', 'ab', 'none', NULL) USING sum(price) GROUP BY shop",
@@ -32,13 +30,7 @@ WHOLE = [
     " PIVOT facts ON flag USING sum(id) GROUP BY tag)",
     "UNPIVOT (SELECT id, shop, qty FROM facts) ON shop, qty",
 ]
-
-
-@pytest.fixture(scope="module")
-def both(tmp_path_factory):
-    database = Database(tmp_path_factory.mktemp("pivots"))
-    yield database, build(database, 600)
-    database.close()
+FACT_COUNT = 600
 
 
 @pytest.mark.parametrize("sql", GROUPED + WHOLE)

@@ -6,8 +6,6 @@ from decimal import Decimal
 import pytest
 
 from stylobate.errors import InputError
-from tests.query.rules.fuzzing import build
-from tests.support.engine import Database
 
 # The query, and what its EXPLAIN must say.
 FIRES = [
@@ -128,13 +126,7 @@ DECLINES = [
     ("SELECT count(*) FROM shops FULL JOIN regions ON region = regions.id", "FULL join"),
     ("SELECT sum(tag::INTEGER) FROM facts WHERE tag = '12'", "fails for some value"),
 ]
-
-
-@pytest.fixture(scope="module")
-def both(tmp_path_factory):
-    database = Database(tmp_path_factory.mktemp("rules"))
-    yield database, build(database, 150_000)
-    database.close()
+FACT_COUNT = 150_000
 
 
 def explain(database, sql, *parameters):

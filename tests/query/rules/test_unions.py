@@ -2,9 +2,6 @@
 
 import pytest
 
-from tests.query.rules.fuzzing import build
-from tests.support.engine import Database
-
 BOTH = (
     "(SELECT id, tag, 'f' AS side, price FROM facts UNION ALL SELECT id, tag, 's', size FROM shops)"
 )
@@ -39,13 +36,7 @@ IN_DUCKDB = [
     "SELECT id FROM shops EXCEPT SELECT id FROM regions",
     "SELECT (SELECT count(*) FROM (FROM regions WHERE id = s.id UNION FROM regions)) FROM shops s",
 ]
-
-
-@pytest.fixture(scope="module")
-def both(tmp_path_factory):
-    database = Database(tmp_path_factory.mktemp("unions"))
-    yield database, build(database, 70_000)
-    database.close()
+FACT_COUNT = 70_000
 
 
 @pytest.mark.parametrize("sql", IN_SCANS + IN_DUCKDB)

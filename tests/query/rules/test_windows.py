@@ -2,9 +2,6 @@
 
 import pytest
 
-from tests.query.rules.fuzzing import build
-from tests.support.engine import Database
-
 SPLIT = [
     "SELECT tag, sum(price) / sum(sum(price)) OVER () FROM facts GROUP BY 1",
     "SELECT rank() OVER (ORDER BY count(*) DESC) AS r, f.tag FROM facts f GROUP BY 2 QUALIFY r < 4",
@@ -37,13 +34,7 @@ WHOLE = [
     "SELECT DISTINCT ON (flag) flag, max(count(*)) OVER () FROM facts GROUP BY flag, tag",
     "SELECT shop, (SELECT count(*) OVER () + max(qty)) FROM facts GROUP BY 1",
 ]
-
-
-@pytest.fixture(scope="module")
-def both(tmp_path_factory):
-    database = Database(tmp_path_factory.mktemp("windows"))
-    yield database, build(database, 600)
-    database.close()
+FACT_COUNT = 600
 
 
 @pytest.mark.parametrize("sql", SPLIT + WHOLE)
