@@ -34,9 +34,12 @@ def sort_codes(keys: Sequence[Words]) -> NDArray[np.int64] | None:
     """`sort_indices` for keys that are codes already."""
     row_count = len(keys[0])
     index_bits = row_count.bit_length()
+    # The sort is stable, so the last keys can be left out if the rows are in their order already.
+    for count in range(len(keys)):
+        if _ascend([key[:_PROBED_ROWS] for key in keys[count:]]) and _ascend(keys[count:]):
+            keys = keys[:count]
+            break
     words = _pack_words(keys, 64 - index_bits)
-    if _ascend([word[:_PROBED_ROWS] for word in words]) and _ascend(words):
-        return None
     # Each pass sorts a word with the row's position below it, which is stable, and lets numpy
     # use its vectorised sort of plain values.
     positions = np.arange(row_count, dtype=np.uint64)

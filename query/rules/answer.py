@@ -16,11 +16,11 @@ from stylobate.query.rules import reduction
 from stylobate.query.rules.expressions import CLOCK
 from stylobate.query.rules.names import Names
 from stylobate.query.rules.reader import read_select
-from stylobate.query.rules.remainder import Remainder, find_remainder
+from stylobate.query.rules.remainder import Help, Remainder, find_remainder
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.streams import stream
 from stylobate.query.rules.terms import Select
-from stylobate.query.select.analysis import parse
+from stylobate.query.select.analysis import nodes_of, parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of, with_literals
@@ -44,12 +44,17 @@ class Plan:
     whole: Select | None = None
     declines: tuple[str, ...] = ()
     needs_literals: bool = False  # The text with its literals has a plan, and this has none.
-    # By whether parts are run first, and whether some table is large.
-    remainders: dict[tuple[bool, bool], Remainder] = field(default_factory=dict)
+    has_windows: bool = False
+    # Also by whether some table is large.
+    remainders: dict[tuple[Help, bool], Remainder] = field(default_factory=dict)
 
     @lazy
     def types(self) -> list[pa.DataType]:
         return list(self.schema.types)
+
+    @property
+    def helps(self) -> list[Help]:
+        return [*[Help.WINDOWS] * self.has_windows, Help.PARTS, Help.ROWS]
 
 
 Attempt = Callable[["Execution", Query, Runner, Plan], Rows | Query | None]
@@ -79,7 +84,7 @@ def answer_by_scans(
     execution.declines += plan.declines
     runner = Runner(tables, execution.parameters, execution.scan_context)
     attempts: list[Attempt] = [] if plan.whole is None else [_whole]
-    attempts += [partial(_in_part, with_parts=each) for each in (True, False) if may_leave_rest]
+    attempts += [partial(_in_part, help_=each) for each in plan.helps if may_leave_rest]
     for attempt in attempts:
         scan_count = len(execution.scans)
         try:
@@ -125,15 +130,15 @@ def _batches(relation: Relation) -> Iterator[list[pa.Array]]:
 
 
 def _in_part(
-    execution: Execution, query: Query, runner: Runner, plan: Plan, with_parts: bool
+    execution: Execution, query: Query, runner: Runner, plan: Plan, help_: Help
 ) -> Query | Rows | None:
     if not query.functions.isdisjoint(CLOCK):  # DuckDB would read it at another moment.
         return None
     is_large = any(table.estimate_rows() >= reduction.ROWS_MIN for table in runner.tables.values())
-    if (remainder := plan.remainders.get((with_parts, is_large))) is None:
+    if (remainder := plan.remainders.get((help_, is_large))) is None:
         names, database = names_in(execution, query), execution.engine.database
-        remainder = plan.remainders[with_parts, is_large] = find_remainder(
-            query.sql, names, database, with_parts=with_parts, with_joins=is_large
+        remainder = plan.remainders[help_, is_large] = find_remainder(
+            query.sql, names, database, help_, with_joins=is_large
         )
     if remainder.has_parameter_in_name and query.original:
         return query  # It is planned again, with its literals.
@@ -163,7 +168,8 @@ def _plan(execution: Execution, query: Query) -> Plan:
     try:
         select = read_select(tree["node"], names_in(execution, query))
     except Declined as why:
-        return Plan(schema, declines=(str(why),))
+        has_windows = any(part.get("class") == "WINDOW" for part in nodes_of(tree))
+        return Plan(schema, declines=(str(why),), has_windows=has_windows)
     may_vary = bool(query.original) and _names_may_vary(select)
     return Plan(schema, None if may_vary else select, needs_literals=may_vary)
 

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import IntEnum
 from itertools import count, filterfalse
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ from stylobate.query.rules.picking import Pick, find_pick, outer_conditions
 from stylobate.query.rules.reader import read_joins, read_select
 from stylobate.query.rules.recursion import hold_repeated_tables
 from stylobate.query.rules.reduction import key_filters
+from stylobate.query.rules.sequences import Windowed, is_worth_taking, take_windows
 from stylobate.query.rules.terms import NULL, Input, Select
 from stylobate.query.rules.windows import split_windows
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
@@ -36,15 +38,24 @@ if TYPE_CHECKING:
     from stylobate.query.rules.runner import Runner
 
 
+class Help(IntEnum):
+    """How much the scan does. If it declines, it is asked for less."""
+
+    ROWS = 0
+    PARTS = 1
+    WINDOWS = 2
+
+
 @dataclass(slots=True)
 class Remainder:
-    """`sql` reads each of `parts`, `picks` and `renamed` by its new name."""
+    """`sql` reads each of `parts`, `picks`, `windows` and `renamed` by its new name."""
 
     sql: str = ""
     parts: dict[str, Select] = field(default_factory=dict)
     joins: list[Select] = field(default_factory=list)
     renamed: dict[Input, str] = field(default_factory=dict)
     picks: dict[str, Pick] = field(default_factory=dict)
+    windows: dict[str, Windowed] = field(default_factory=dict)
     holds_tables: bool = False  # For the rounds of a recursion.
     has_parameter_in_name: bool = False  # An inner column is named after a text that has one.
 
@@ -59,7 +70,7 @@ class Remainder:
                 relations[name] = pick.chosen(runner)
         # Under names of their own, the sides of a self-join get their own estimates.
         has_twins = len({table.source for table in self.renamed}) < len(self.renamed)
-        adds = self.parts or relations or self.holds_tables or has_twins
+        adds = self.parts or self.windows or relations or self.holds_tables or has_twins
         if not adds and self.renamed.keys().isdisjoint(filters):
             return None
         for name, pick in self.picks.items():
@@ -67,19 +78,22 @@ class Remainder:
         for table, name in self.renamed.items():
             relations[name] = narrowed = copy.copy(runner.tables[str(table.source)])
             narrowed.restriction = And((*narrowed.restriction.terms, *filters.get(table, ())))
-        for name, select in self.parts.items():
+        for select in [*self.parts.values(), *(each.rows for each in self.windows.values())]:
             if any(runner.constants.may_lack_type(t) for t in select.outputs if t != NULL):
                 raise Declined("a subquery has a column of NULLs without a type")
+        for name, windowed in self.windows.items():
+            relations[name] = ArrowRelation(windowed.table(runner))
+        for name, select in self.parts.items():
             arrays = runner.run(select).to_arrow()
             relations[name] = ArrowRelation(pa.table(arrays, _column_names(select)))
         return relations
 
 
 def find_remainder(
-    sql: str, names: Names, database: Database, *, with_parts: bool, with_joins: bool
+    sql: str, names: Names, database: Database, help_: Help, *, with_joins: bool
 ) -> Remainder:
     tree, _ = parse(database, sql)
-    finder = _Finder(tree, database, with_parts, with_joins)
+    finder = _Finder(tree, database, help_, with_joins)
     finder.visit(tree["node"], names)
     remainder = finder.remainder
     for table, node in finder.table_nodes.items():
@@ -87,18 +101,20 @@ def find_remainder(
     for pick in finder.picks:
         remainder.picks[finder.rename(pick.place, pick.table_name)] = pick
     remainder.holds_tables = with_joins and hold_repeated_tables(tree["node"], names, finder.rename)
-    if remainder.parts or remainder.renamed or remainder.picks or remainder.holds_tables:
+    is_changed = remainder.parts or remainder.renamed or remainder.picks or remainder.windows
+    if is_changed or remainder.holds_tables:
         remainder.sql = as_sql(tree["node"])
     return remainder
 
 
 class _Finder:
-    def __init__(self, tree: Node, database: Database, with_parts: bool, with_joins: bool) -> None:
+    def __init__(self, tree: Node, database: Database, help_: Help, with_joins: bool) -> None:
         self.remainder = Remainder()
         self.table_nodes: dict[Input, Node] = {}
         self.picks: list[Pick] = []
         self._outer_conditions = outer_conditions(tree) if with_joins else {}
-        self._database, self._with_parts, self._with_joins = database, with_parts, with_joins
+        self._database, self._with_joins = database, with_joins
+        self._with_parts, self._with_windows = help_ >= Help.PARTS, help_ >= Help.WINDOWS
         self._root = tree["node"]
         self._taken = {  # The names of tables and of common table expressions.
             name.lower()
@@ -122,7 +138,7 @@ class _Finder:
         if node is not self._root:  # An output is named after its subqueries, which may change.
             for output in filter(_has_subquery, _unnamed_outputs(node)):
                 output["alias"] = self._name_of(output)
-        if self._with_parts and self._group_under_windows(node, names):
+        if self._with_parts and self._split_under_windows(node, names):
             return
         has_joins = self._with_joins and (self._note_joins(node, names) or self._pick(node, names))
         for inner, visible in _inner_queries(node, names):
@@ -151,12 +167,16 @@ class _Finder:
         return len(joins.inputs) > 1
 
     def _pick(self, node: Node, names: Names) -> bool:
+        if pick := self._find_pick(node, names):
+            self.picks.append(pick)
+        return pick is not None
+
+    def _find_pick(self, node: Node, names: Names) -> Pick | None:
         with suppress(Declined):
             pick = find_pick(node, names, self._outer_conditions.get(id(node), []))
             if type(names.relations[pick.table_name]) is TableRelation:
-                self.picks.append(pick)
-                return True
-        return False
+                return pick
+        return None
 
     def _is_apart(self, node: Node) -> bool:
         """Whether it has none of the tables that were noted."""
@@ -182,19 +202,33 @@ class _Finder:
                 return True
         return False
 
-    def _group_under_windows(self, node: Node, names: Names) -> bool:
+    def _split_under_windows(self, node: Node, names: Names) -> bool:
         if (split := split_windows(node, names)) is None:
             return False
-        outer, groups = split
+        outer, inner = split
+        windowed = self._windows_over(node, names, outer, inner) if inner.keys is None else None
+        if inner.keys is None and windowed is None:
+            return False
         for output, original in zip(outer["select_list"], node["select_list"], strict=True):
             if not output["alias"] and node is not self._root:
                 output["alias"] = self._name_of(original)
         name = self.new_name("scan")
-        self.remainder.parts[name] = groups
+        if windowed is None:
+            self.remainder.parts[name] = inner
+        else:
+            self.remainder.windows[name] = windowed
         tree, _ = parse(self._database, f"FROM {quote_name(name)}")
         node.clear()
         node.update(outer, from_table=tree["node"]["from_table"], cte_map={})
         return True
+
+    def _windows_over(self, node: Node, names: Names, outer: Node, rows: Select) -> Windowed | None:
+        if not (self._with_windows and self._with_joins) or self._find_pick(node, names):
+            return None
+        with suppress(Declined):
+            windowed = take_windows(outer, rows)
+            return windowed if is_worth_taking(node, windowed, self._root) else None
+        return None
 
     def _output_names(self, node: Node, select: Select) -> list[str] | None:
         """None if `*` passes on a column that has no alias."""

@@ -27,7 +27,7 @@ _NULL = {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": "NUL
 
 
 def split_windows(node: Node, names: Names) -> tuple[Node, Select] | None:
-    """The SELECT without its FROM, in which the groups' columns are c0, c1 and so on; and those."""
+    """The SELECT without its FROM, which reads groups or rows as c0, c1 and so on; and those."""
     if node["type"] != "SELECT_NODE":
         return None
     outer = {key: part for key, part in node.items() if key not in _GROUPING_PARTS}
@@ -45,7 +45,7 @@ def split_windows(node: Node, names: Names) -> tuple[Node, Select] | None:
         is_ambiguous = any(_is_column(name, inner, names) for name in splitter.late_aliases)
         # A literal that is reached through its alias adapts its type, as a column would not.
         has_literal = any(term.is_constant for term in groups.outputs[len(outputs) :])
-        if groups.keys is not None and not (is_ambiguous or has_literal):
+        if not (is_ambiguous or has_literal):
             return outer, groups
     return None
 
