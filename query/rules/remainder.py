@@ -26,6 +26,7 @@ from stylobate.query.rules.reader import read_joins, read_select
 from stylobate.query.rules.recursion import hold_repeated_tables
 from stylobate.query.rules.reduction import key_filters
 from stylobate.query.rules.sequences import Windowed, is_worth_taking, take_windows
+from stylobate.query.rules.shadows import shadowed_selects
 from stylobate.query.rules.terms import NULL, Input, Select
 from stylobate.query.rules.windows import split_windows
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
@@ -93,7 +94,7 @@ def find_remainder(
     sql: str, names: Names, database: Database, help_: Help, *, with_joins: bool
 ) -> Remainder:
     tree, _ = parse(database, sql)
-    finder = _Finder(tree, database, help_, with_joins)
+    finder = _Finder(tree, names, database, help_, with_joins)
     finder.visit(tree["node"], names)
     remainder = finder.remainder
     for table, node in finder.table_nodes.items():
@@ -108,7 +109,9 @@ def find_remainder(
 
 
 class _Finder:
-    def __init__(self, tree: Node, database: Database, help_: Help, with_joins: bool) -> None:
+    def __init__(
+        self, tree: Node, names: Names, database: Database, help_: Help, with_joins: bool
+    ) -> None:
         self.remainder = Remainder()
         self.table_nodes: dict[Input, Node] = {}
         self.picks: list[Pick] = []
@@ -116,6 +119,7 @@ class _Finder:
         self._database, self._with_joins = database, with_joins
         self._with_parts, self._with_windows = help_ >= Help.PARTS, help_ >= Help.WINDOWS
         self._root = tree["node"]
+        self._shadowed = shadowed_selects(self._root, names)
         self._taken = {  # The names of tables and of common table expressions.
             name.lower()
             for node in nodes_of(tree)
@@ -134,6 +138,8 @@ class _Finder:
 
     def visit(self, node: Node, names: Names) -> None:
         if "cte_name" in node:  # What is recursive must be read afresh on each round.
+            return
+        if id(node) in self._shadowed:
             return
         if node is not self._root:  # An output is named after its subqueries, which may change.
             for output in filter(_has_subquery, _unnamed_outputs(node)):
@@ -184,6 +190,8 @@ class _Finder:
         return set(map(id, places)).isdisjoint(map(id, nodes_of(node)))
 
     def _replace_by_part(self, node: Node, names: Names) -> bool:
+        if not self._shadowed.isdisjoint(map(id, nodes_of(node))):
+            return False
         with suppress(Declined):
             select = read_select(node, names)
             reduces = select.keys is not None or select.limit is not None

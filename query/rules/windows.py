@@ -42,7 +42,7 @@ def split_windows(node: Node, names: Names) -> tuple[Node, Select] | None:
     with suppress(Declined):
         outer = splitter.outer(copy.deepcopy(outer))
         groups = read_select({**inner, "select_list": splitter.hoisted}, names)
-        is_ambiguous = any(_is_column(name, inner, names) for name in splitter.late_aliases)
+        is_ambiguous = any(_is_taken(name, inner, names) for name in splitter.late_aliases)
         # A literal that is reached through its alias adapts its type, as a column would not.
         has_literal = any(term.is_constant for term in groups.outputs[len(outputs) :])
         if not (is_ambiguous or has_literal):
@@ -132,8 +132,12 @@ def _is_constant(expression: Node) -> bool:
     )
 
 
-def _is_column(name: str, select: Node, names: Names) -> bool:
-    """Whether FROM has such a column, which would hide an alias."""
+def _is_taken(name: str, select: Node, names: Names) -> bool:
+    """Whether FROM has such a column or whole row, which would hide an alias."""
+    for part in nodes_of(select["from_table"]):
+        table = str(part.get("alias") or part.get("table_name", ""))
+        if "class" not in part and name == table.lower():
+            return True
     kept = {key: select[key] for key in ("type", "cte_map", "from_table", "aggregate_handling")}
     with suppress(Declined):
         return bool(read_select({**kept, "select_list": [column_reference(name)]}, names))

@@ -46,7 +46,13 @@ COLUMNS = ["shop", "tag", "flag", "qty", "price", "ratio", "day", "ts", "note", 
 @pytest.fixture(scope="module", autouse=True)
 def unique_ids(both):
     for run in (both[0].run, both[1].execute):
-        run("DELETE FROM facts WHERE id IN (SELECT id FROM facts GROUP BY 1 HAVING count(*) > 1)")
+        number = "row_number() OVER (ORDER BY md5(facts::VARCHAR))"
+        run(f"CREATE TABLE numbered AS SELECT * REPLACE ({number} AS id) FROM facts")
+        run("DELETE FROM facts")
+        for test in ("id % 3 = 0", "id % 3 = 1", "id % 3 = 2"):
+            both[0].task("moveout")
+            run(f"INSERT INTO facts FROM numbered WHERE {test}")
+    assert both[0].value("SELECT count(DISTINCT id) FROM facts") > FACT_COUNT // 2
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +65,26 @@ def test_ordered_windows(both, sql):
     database, oracle = both
     oracle.assert_same(database.run(sql), sql)
     assert ("Scan facts (about" in database.explain(sql)) == (sql in IN_DUCKDB)
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        f"SELECT id, lag(qty) OVER {BY_SHOP} AS f FROM facts f QUALIFY f IS NULL",
+        f"SELECT id, lag(qty) OVER {BY_SHOP} AS facts FROM facts QUALIFY facts IS NULL",
+        f"SELECT id, lag(qty) OVER {BY_SHOP} AS name FROM facts QUALIFY name IS NULL",
+        f"SELECT id, lag(qty) OVER {BY_SHOP} AS z FROM facts QUALIFY z = 3",
+        f"SELECT id, qty AS z FROM facts QUALIFY z = 3 AND lag(qty) OVER {BY_SHOP} > 0",
+        f"SELECT id, row_number() OVER {BY_SHOP} AS z FROM facts QUALIFY z <= 2",
+    ],
+)
+def test_whole_rows_and_outer_columns_hide_aliases_in_qualify(both, select):
+    shops = "(SELECT name, id AS z FROM shops)"
+    for sql in (
+        f"FROM {shops}, LATERAL ({select})",
+        f"SELECT z, (SELECT count(*) FROM ({select})) AS n FROM {shops}",
+    ):
+        both[1].assert_same(both[0].run(sql), sql)
 
 
 def test_rows_come_in_the_windows_order(both):
