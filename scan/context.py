@@ -39,10 +39,17 @@ class ScanContext:
     # Told the rows left after pruning, it may wait, and gives the memory that the scan has.
     admit: Callable[[int], int] | None = None
     tables: dict[Hashable, Any] = field(default_factory=dict)  # Lookup tables, for one statement.
+    has_other_tables: bool = False  # If this scan declines, DuckDB reads those too.
     stops_early: bool = False  # Any few rows will do.
 
     def for_another_scan(self) -> "ScanContext":
         """The same, with statistics of its own."""
         return ScanContext(
-            self.cancel, self.time_zone, self.memory_bytes, ScanStats(), self.admit, self.tables
+            self.cancel,
+            self.time_zone,
+            self.memory_bytes,
+            ScanStats(),
+            self.admit,
+            self.tables,
+            self.has_other_tables,
         )

@@ -45,8 +45,8 @@ def apply_unmerged(
     column = apply.operand
     assert isinstance(column, Column)
     entries = entry_count(column, parts)
-    is_plain = is_mostly_plain(column, parts)
-    share = _SORTED_SHARE if is_plain and not has_ordinals(apply.type) else 2
+    is_for_duckdb = not context.has_other_tables and is_mostly_plain(column, parts)
+    share = _SORTED_SHARE if is_for_duckdb and not has_ordinals(apply.type) else 2
     row_ids = _few_rows(program, parts, context, entries // share)
     result_bytes = _NUMBER_BYTES if has_ordinals(apply.type) else _TEXT_BYTES
     if (entries if row_ids is None else len(row_ids)) * result_bytes > context.memory_bytes:
@@ -55,7 +55,7 @@ def apply_unmerged(
         return _for_rows(program, apply, column, parts, context, row_ids)
     if context.stops_early:
         raise Declined(f"all of {column.name} would be worked on for the sake of a few rows")
-    if is_plain:
+    if is_for_duckdb:
         raise Declined(f"{column.name} hardly repeats, so a lookup table would save no work")
     return _for_entries(program, apply, column, parts, context)
 

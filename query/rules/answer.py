@@ -82,6 +82,7 @@ def answer_by_scans(
     if plan.needs_literals:
         return None
     execution.declines += plan.declines
+    execution.scan_context.has_other_tables = len(tables) > 1
     runner = Runner(tables, execution.parameters, execution.scan_context)
     attempts: list[Attempt] = [] if plan.whole is None else [_whole]
     attempts += [partial(_in_part, help_=each) for each in plan.helps if may_leave_rest]

@@ -66,3 +66,12 @@ def test_a_function_is_worked_out_only_for_the_rows_that_need_it(
     monkeypatch.setattr(unique_text, "results_for", counting)
     oracle.assert_same(database.run(sql), sql)
     assert sum(map(len, results)) <= values_max
+
+
+def test_a_function_of_unique_text_does_not_send_a_join_to_duckdb(both):
+    database, oracle = both
+    for run in (database.run, oracle.execute):
+        run("CREATE TABLE kinds AS SELECT i AS kind, i % 3 AS family FROM range(40) t(i)")
+    sql = "SELECT note[:2], family, count(*) FROM notes JOIN kinds USING (kind) GROUP BY ALL"
+    oracle.assert_same(database.run(sql), sql)
+    assert "DuckDB" not in database.explain(sql)
