@@ -44,7 +44,7 @@ def test_a_search(both, pattern):
     [
         (f"SELECT count(*) FROM notes WHERE kind = 7 AND {MATCHES}", 4100),
         (f"SELECT count(*) FROM notes WHERE kind = 7 AND id % 2 = 0 AND {MATCHES}", 4100),
-        ("SELECT note[:2], max(length(note)) FROM notes WHERE kind < 3 GROUP BY 1", 25_000),
+        ("SELECT left(note, 2), max(length(note)) FROM notes WHERE kind < 3 GROUP BY 1", 25_000),
         ("SELECT sum(id), sum(length(note)) FROM notes WHERE kind < 3", 12_100),
         ("SELECT id % 9973, sum(id), max(length(note)) FROM notes WHERE kind = 7 GROUP BY 1", 4100),
         (f"SELECT id * id, count(*) FILTER ({MATCHES}) FROM notes WHERE kind = 7 GROUP BY 1", 4100),
@@ -72,6 +72,6 @@ def test_a_function_of_unique_text_does_not_send_a_join_to_duckdb(both):
     database, oracle = both
     for run in (database.run, oracle.execute):
         run("CREATE TABLE kinds AS SELECT i AS kind, i % 3 AS family FROM range(40) t(i)")
-    sql = "SELECT note[:2], family, count(*) FROM notes JOIN kinds USING (kind) GROUP BY ALL"
+    sql = "SELECT left(note, 2), family, count(*) FROM notes JOIN kinds USING (kind) GROUP BY ALL"
     oracle.assert_same(database.run(sql), sql)
     assert "DuckDB" not in database.explain(sql)
