@@ -20,12 +20,13 @@ from stylobate.query.rules.remainder import Help, Remainder, find_remainder
 from stylobate.query.rules.runner import Runner
 from stylobate.query.rules.streams import stream
 from stylobate.query.rules.terms import Select
-from stylobate.query.select.analysis import nodes_of, parse
+from stylobate.query.select.analysis import parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.plan import with_estimates
 from stylobate.query.select.run import Rows, output_schema, run_plain, shape_of, with_literals
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.select.templates import put_back
+from stylobate.query.semistructured.tree import has_window
 from stylobate.runtime.lazy import lazy
 from stylobate.scan.run import Declined
 from stylobate.scan.vectors import Relation
@@ -169,8 +170,7 @@ def _plan(execution: Execution, query: Query) -> Plan:
     try:
         select = read_select(tree["node"], names_in(execution, query))
     except Declined as why:
-        has_windows = any(part.get("class") == "WINDOW" for part in nodes_of(tree))
-        return Plan(schema, declines=(str(why),), has_windows=has_windows)
+        return Plan(schema, declines=(str(why),), has_windows=has_window(tree))
     may_vary = bool(query.original) and _names_may_vary(select)
     return Plan(schema, None if may_vary else select, needs_literals=may_vary)
 

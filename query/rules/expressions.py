@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from stylobate.query.rules.conditions import compare_rows
 from stylobate.query.rules.functions import deterministic_functions
-from stylobate.query.rules.terms import NULL, TRUE, Term, operator
+from stylobate.query.rules.terms import NULL, TRUE, Ordering, Term, operator
 from stylobate.query.select.analysis import Node
 from stylobate.scan.request import UNMERGEABLE
 from stylobate.scan.run import Declined
@@ -142,6 +142,11 @@ class ExpressionReader:
                 Term("cast", ("CAST", "TINYINT"), truth) if is_counted else truth
             ]
         return (_AGGREGATES[name], args) if len(args) <= 1 else None
+
+
+def ordering_by(term: Term, order: Node) -> Ordering:
+    """With the direction, and the place of NULLs, that this key of an ORDER BY has."""
+    return Ordering(term, not _ascends(order), order["null_order"] == "NULLS FIRST")
 
 
 def _ascends(order: Node) -> bool:

@@ -11,12 +11,7 @@ from stylobate.query.rules.expressions import ExpressionReader
 from stylobate.query.rules.listed_rows import listed_input
 from stylobate.query.rules.names import Names
 from stylobate.query.rules.scope import Scope
-from stylobate.query.rules.terms import (
-    Input,
-    Select,
-    Term,
-    operator,
-)
+from stylobate.query.rules.terms import Input, Select, Term, operator
 from stylobate.query.select.analysis import Node, as_sql
 from stylobate.query.select.tables import TableRelation
 from stylobate.query.semistructured.tree import column_reference, select_all

@@ -7,10 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from stylobate.query.relations import Relation
-from stylobate.query.rules.terms import (
-    Input,
-    Origin,
-)
+from stylobate.query.rules.terms import Input, Origin
 from stylobate.query.select.analysis import Node
 
 

@@ -15,13 +15,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from stylobate.query.rules.expressions import ordering_by
 from stylobate.query.rules.functions import unnesting_functions
 from stylobate.query.rules.names import Names
 from stylobate.query.rules.reader import OPAQUE, read_leniently
-from stylobate.query.rules.terms import Input, Ordering, Select, Term, aggregate, operator
+from stylobate.query.rules.terms import Input, Select, Term, aggregate, operator
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.select.tables import ChosenRows, with_row_ids
-from stylobate.query.semistructured.tree import outside_subqueries
+from stylobate.query.semistructured.tree import function_name, outside_subqueries
 from stylobate.scan.request import ROW_ID
 from stylobate.scan.run import Declined
 
@@ -135,7 +136,7 @@ def find_pick(node: Node, names: Names, from_outside: list[Node]) -> Pick:
     if not is_plain or not node.keys().isdisjoint(_GROUPING_PARTS):
         raise Declined("its rows are not a table's")
     parts = outside_subqueries({**node, "cte_map": {}, "from_table": {}})
-    if any(part.get("function_name", "").lower() in unnesting_functions() for part in parts):
+    if any(function_name(part) in unnesting_functions() for part in parts):
         raise Declined("a row may give several, or none")
     modifiers = {each["type"]: each for each in node.get("modifiers", ())}
     distinct = modifiers.pop("DISTINCT_MODIFIER", None)
@@ -162,7 +163,7 @@ def _ascending(key: Node) -> Node:
 
 def _of_ranking(node: Node, names: Names, window: Node, from_outside: list[Node]) -> Pick:
     keys, orders = window.get("partitions", []), window.get("orders")
-    if window["function_name"].lower() not in _RANKINGS or "arg_orders" in window or not orders:
+    if function_name(window) not in _RANKINGS or "arg_orders" in window or not orders:
         raise Declined("its window needs all the rows")
     outputs = [each for each in node["select_list"] if each == window]
     alias = outputs[0].get("alias", "").lower() if outputs else ""
@@ -179,9 +180,8 @@ def _of_ranking(node: Node, names: Names, window: Node, from_outside: list[Node]
             if is_named and [name.lower() for name in known].count(alias) > 1:
                 break
             *partition, key, rank_max, _ = rows.outputs[-len(keys) - 3 :]
-            ways = orders[0]["type"] == "DESCENDING", orders[0]["null_order"] == "NULLS FIRST"
-            ranking = replace(rows, order=[Ordering(key, *ways)])
-            is_dense = window["function_name"].lower() == "dense_rank"
+            ranking = replace(rows, order=[ordering_by(key, orders[0])])
+            is_dense = function_name(window) == "dense_rank"
             pick = replace(pick, rows=ranking, rank_max=rank_max, is_dense=is_dense)
             return _partitioned(pick, partition)
     raise Declined("nothing limits the rank")

@@ -110,7 +110,7 @@ def _over_groups(pivot: Node) -> tuple[dict[str, Any], list[Node]]:
         return tree.column_reference(name)
 
     def of_its_group(part: Node) -> Node | None:
-        if not is_aggregate(name := part.get("function_name", "").lower()):
+        if not is_aggregate(name := tree.function_name(part)):
             return None
         if "filter" in part:
             raise Declined("PIVOT has filters of its own")

@@ -9,22 +9,27 @@ from typing import Literal
 
 from stylobate.query.rules import stars, subqueries
 from stylobate.query.rules.conditions import simplified
-from stylobate.query.rules.expressions import CLOCK, ExpressionReader, is_membership, listed_in
+from stylobate.query.rules.expressions import (
+    CLOCK,
+    ExpressionReader,
+    is_membership,
+    listed_in,
+    ordering_by,
+)
 from stylobate.query.rules.from_clause import FromReader
 from stylobate.query.rules.names import Names
 from stylobate.query.rules.scope import Scope
 from stylobate.query.rules.terms import (
     NULL,
     Input,
-    Ordering,
     Select,
     Term,
     groupings_in,
     operator,
 )
 from stylobate.query.rules.unions import require_few_rows, whole_union
-from stylobate.query.select.analysis import Node, nodes_of
-from stylobate.query.semistructured.tree import parse_select
+from stylobate.query.select.analysis import Node
+from stylobate.query.semistructured.tree import has_subquery, has_window, parse_select
 from stylobate.scan.run import Declined
 
 _SELECT_PARTS = {
@@ -211,7 +216,7 @@ class _SelectReader:
 
     def _read_or_opaque(self, node: Node) -> Term:
         with suppress(Declined):
-            if not any("subquery" in part or "WINDOW" in part.values() for part in nodes_of(node)):
+            if not (has_subquery(node) or has_window(node)):
                 return self._expressions.read(node)
         return OPAQUE
 
@@ -267,9 +272,7 @@ class _SelectReader:
                 is_distinct = True
             elif node["type"] == "ORDER_MODIFIER":
                 select.order = [
-                    Ordering(
-                        term, each["type"] == "DESCENDING", each["null_order"] == "NULLS FIRST"
-                    )
+                    ordering_by(term, each)
                     for each in node["orders"]
                     for term in self._sorted_by(each["expression"])
                 ]

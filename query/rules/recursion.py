@@ -6,13 +6,12 @@ from stylobate.client.quoting import quote_name
 from stylobate.query.rules.names import Names
 from stylobate.query.select.analysis import Node, nodes_of
 from stylobate.query.select.tables import TableRelation
-from stylobate.query.semistructured.tree import parse_select
+from stylobate.query.semistructured.tree import cte_names, parse_select
 
 
 def hold_repeated_tables(root: Node, names: Names, rename: Callable[[Node, str], str]) -> bool:
     """Make each a materialised common table expression, and say whether there were any."""
-    nodes = list(nodes_of(root))
-    ctes = {entry["key"].lower() for node in nodes for entry in node.get("map", ())}
+    nodes, ctes = nodes_of(root), cte_names(root)
     rounds = (node["right"] for node in nodes if "cte_name" in node and "right" in node)
     places = {id(part): part for each in rounds for part in nodes_of(each) if "table_name" in part}
     held = []

@@ -31,7 +31,7 @@ from stylobate.query.rules.terms import NULL, Input, Select
 from stylobate.query.rules.windows import split_windows
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.tables import TableRelation
-from stylobate.query.semistructured.tree import expression_text, table_reference
+from stylobate.query.semistructured.tree import expression_text, rename_table, table_reference
 from stylobate.scan.request import And
 from stylobate.scan.run import Declined
 
@@ -132,8 +132,7 @@ class _Finder:
         return name
 
     def rename(self, table: Node, stem: str) -> str:
-        table.setdefault("alias", table["table_name"])
-        table |= table_reference(name := self.new_name(stem))
+        rename_table(table, name := self.new_name(stem))
         return name
 
     def visit(self, node: Node, names: Names) -> None:
@@ -225,9 +224,8 @@ class _Finder:
             self.remainder.parts[name] = inner
         else:
             self.remainder.windows[name] = windowed
-        tree, _ = parse(self._database, f"FROM {quote_name(name)}")
         node.clear()
-        node.update(outer, from_table=tree["node"]["from_table"], cte_map={})
+        node.update(outer, from_table=table_reference(name), cte_map={})
         return True
 
     def _windows_over(self, node: Node, names: Names, outer: Node, rows: Select) -> Windowed | None:

@@ -10,7 +10,7 @@ import numpy as np
 from stylobate.query.select.analysis import Node, as_sql, nodes_of, parse
 from stylobate.query.select.binding import Query
 from stylobate.query.select.tables import ChosenRows, TableRelation
-from stylobate.query.semistructured.tree import table_reference
+from stylobate.query.semistructured.tree import cte_names, rename_table
 from stylobate.query.summaries.spelling import is_plain
 from stylobate.scan.run import row_ids_at
 
@@ -33,7 +33,7 @@ def draw_samples(execution: Execution, query: Query) -> Query | None:
     nodes, relations = list(nodes_of(root)), dict(query.relations)
     if any("cte_name" in node for node in nodes):  # Each round of a recursion draws afresh.
         return None
-    ctes = {each["key"].lower() for node in nodes for each in node.get("map", ())}
+    ctes = cte_names(root)
     for node in nodes:
         place = node.get("from_table", node)
         if "sample" not in node or place.get("type") != "BASE_TABLE":
@@ -47,7 +47,7 @@ def draw_samples(execution: Execution, query: Query) -> Query | None:
                 rows = ChosenRows(table, row_ids_at(table.row_id_route.sources, ranks))
                 relations[drawn := f"{_STEM}{len(relations)}"] = rows
                 del node["sample"]
-                place.update(table_reference(drawn), alias=place.get("alias", place["table_name"]))
+                rename_table(place, drawn)
     if len(relations) == len(query.relations):
         return None
     return replace(query, sql=as_sql(root), relations=relations)

@@ -15,9 +15,16 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from stylobate.format.types import BLOB
+from stylobate.query.rules.expressions import ordering_by
 from stylobate.query.rules.terms import NULL, Ordering, Select, Term, columns_in
 from stylobate.query.select.analysis import Node, nodes_of
-from stylobate.query.semistructured.tree import column_reference
+from stylobate.query.semistructured.tree import (
+    arguments,
+    column_reference,
+    function_name,
+    has_window,
+    nodes_outside,
+)
 from stylobate.runtime.pool import parallel_map
 from stylobate.scan.ordering import SortKey
 from stylobate.scan.request import Aggregate, Column
@@ -120,22 +127,17 @@ def take_windows(outer: Node, rows: Select) -> Windowed:
     for window in [part for part in _own_nodes(outer) if part.get("class") == "WINDOW"]:
         partition = tuple(map(term_of, window.get("partitions", ())))
         order = tuple(
-            Ordering(
-                term_of(each["expression"]),
-                each["type"] == "DESCENDING",
-                each["null_order"] == "NULLS FIRST",
-            )
-            for each in window.get("orders", ())
+            ordering_by(term_of(each["expression"]), each) for each in window.get("orders", ())
         )
         orders.add((partition, order))
-        arguments = [each["expression"] for each in window.get("arguments", ())]
-        number = _number(arguments.pop()) if arguments and "literal" in arguments[-1] else None
-        if not (order and _is_known(window, len(arguments), number is not None)):
+        operands = arguments(window)
+        number = _number(operands.pop()) if operands and "literal" in operands[-1] else None
+        if not (order and _is_known(window, len(operands), number is not None)):
             raise Declined("the scan has no such window")
         name = f"c{len(known)}"
         known[name] = _Call(
-            window["function_name"].lower(),
-            term_of(arguments[0]) if arguments else None,
+            function_name(window),
+            term_of(operands[0]) if operands else None,
             number or 1,
             window["end"] == "CURRENT_ROW_RANGE",
         )
@@ -164,7 +166,7 @@ def _number(constant: Node) -> int:
 
 def _is_known(window: Node, column_count: int, has_number: bool) -> bool:
     return (
-        (column_count, has_number) in _SHAPES.get(window["function_name"].lower(), ())
+        (column_count, has_number) in _SHAPES.get(function_name(window), ())
         and not any(map(window.get, _UNKNOWN_PARTS))
         and not any("name" in each for each in window.get("arguments", ()))
         and (window["start"], window["exclude_clause"]) == ("UNBOUNDED_PRECEDING", "NO_OTHER")
@@ -176,13 +178,8 @@ def is_worth_taking(node: Node, windowed: Windowed, root: Node) -> bool:
     """DuckDB drops a window that nothing reads, and filters on its partition's key before it."""
     if node is root:
         return True
-    own = set(map(id, nodes_of(node)))
-    outside = [part for part in nodes_of(root) if id(part) not in own]
-    late = {
-        output.get("alias", "").lower()
-        for output in node["select_list"]
-        if any(part.get("class") == "WINDOW" for part in nodes_of(output))
-    }
+    outside = nodes_outside(node, root)
+    late = {output.get("alias", "").lower() for output in node["select_list"] if has_window(output)}
     is_read = "qualify" in node or any(part.get("class") == "STAR" for part in outside)
     if not is_read and late.isdisjoint(_names_in(outside)):
         return False

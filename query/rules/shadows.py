@@ -5,6 +5,7 @@ A SELECT where that may happen looks as if it stood alone, and does not.
 
 from stylobate.query.rules.names import Names
 from stylobate.query.select.analysis import Node, nodes_of
+from stylobate.query.semistructured.tree import nodes_outside
 
 _ALIAS_LISTS = ("column_name_alias", "aliases")
 
@@ -31,8 +32,7 @@ def _may_be_shadowed(select: Node, root: Node, names: Names) -> bool:
     }
     if not (used := aliases & read):
         return False
-    own = set(map(id, nodes_of(select)))
-    outside = [part for part in nodes_of(root) if id(part) not in own]
+    outside = nodes_outside(select, root)
     given = [column.name for each in names.relations.values() for column in each.columns]
     for part in outside:
         given += [part.get("alias", ""), part.get("table_name", "")]

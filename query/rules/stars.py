@@ -4,8 +4,13 @@ from collections.abc import Callable
 
 from stylobate.query.rules.scope import Scope
 from stylobate.query.rules.terms import Term
-from stylobate.query.select.analysis import Node, nodes_of
-from stylobate.query.semistructured.tree import outside_subqueries, transform
+from stylobate.query.select.analysis import Node
+from stylobate.query.semistructured.tree import (
+    has_subquery,
+    has_window,
+    outside_subqueries,
+    transform,
+)
 from stylobate.scan.run import Declined
 
 _BARE_PARTS = {"class", "type", "query_location", "query_location_length", "columns"}
@@ -28,7 +33,7 @@ def expanded(output: Node, scope: Scope, read: Read) -> list[tuple[str, Term]] |
         return None
     if len(stars) > 1 or not stars[0]["columns"] or "alias" in output:
         raise Declined("the scan expands only one COLUMNS, without an alias")
-    if any("subquery" in part or part.get("class") == "WINDOW" for part in nodes_of(output)):
+    if has_subquery(output) or has_window(output):
         raise Declined("the scan has no COLUMNS beside a subquery or a window")
 
     def for_column(term: Term) -> Term:

@@ -17,9 +17,9 @@ import pyarrow as pa
 from stylobate.format.types import sql_name
 from stylobate.query.rules.constants import Constants, reads_varying
 from stylobate.query.rules.finish import Finish
+from stylobate.query.rules.partials import Pieces, add_up, regroup
 from stylobate.query.rules.stages import Derived
 from stylobate.query.rules.terms import NULL, Input, Select, Term, columns_in
-from stylobate.scan.request import UNMERGEABLE, ScanRequest, rolled_up
 from stylobate.scan.run import Declined, can_filter
 from stylobate.scan.vectors import Relation
 
@@ -28,14 +28,12 @@ if TYPE_CHECKING:
 
 _ROWS_MAX = 1 << 16  # DuckDB streams more of a branch's rows than this, with less copying.
 _PAST_ROWS_MAX = Term("number", str(_ROWS_MAX + 1))
-_COPY_COUNT = 3  # Rows are held by branch, then joined, and once more when they are sorted.
 
 
 def runs_in_branches(select: Select) -> bool:
     if len(select.inputs) != 1 or not select.inputs[0].branches or select.sets:
         return False
-    functions = (measure.name for measure in select.measures)
-    return not any(is_distinct or name in UNMERGEABLE for name, is_distinct in functions)
+    return add_up(select.measures)
 
 
 def require_few_rows(select: Select) -> None:
@@ -60,11 +58,7 @@ def run_in_branches(runner: Runner, select: Select, filters: Sequence[Term]) -> 
             select.memo["branches"] = parts
     relation = _joined(runner, parts)
     if keys is not None:
-        partials = Derived(relation, runner.context)
-        measured = zip(select.measures, partials.columns[len(keys) :], strict=True)
-        aggregates = tuple(rolled_up(measure.name[0], column) for measure, column in measured)
-        key_columns = tuple(partials.columns[: len(keys)])
-        relation = partials.collect(ScanRequest(key_columns, aggregates=aggregates))
+        relation = regroup(Derived(relation, runner.context), select.measures, range(len(keys)))
     return Finish(relation, terms, runner.constants, runner.context).run(select)
 
 
@@ -110,14 +104,10 @@ def _as_type(term: Term, type_: pa.DataType, constants: Constants) -> Term:
 
 
 def _joined(runner: Runner, parts: list[Select]) -> Relation:
-    pieces, row_count, held_bytes = [], 0, 0
+    pieces = Pieces("the branches of a union", runner.context.memory_bytes)
     for part in parts:
         rows = runner.run(part)
         if part.limit is _PAST_ROWS_MAX and rows.row_count > _ROWS_MAX:
             raise Declined("a branch of a UNION ALL has many rows")
-        pieces.append(rows.to_arrow())
-        row_count += rows.row_count
-        held_bytes += sum(array.nbytes for array in pieces[-1])
-        if held_bytes * _COPY_COUNT > runner.context.memory_bytes:
-            raise Declined("the branches of a union do not fit in memory")
-    return Relation.of_pieces(row_count, pieces)
+        pieces.add(rows.row_count, rows.to_arrow())
+    return pieces.joined()

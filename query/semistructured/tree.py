@@ -100,6 +100,17 @@ def table_reference(name: str) -> Node:
     return {"type": "BASE_TABLE", "table_name": name, "qualified_name": {"path": [name]}}
 
 
+def rename_table(reference: Node, name: str) -> None:
+    """Have it read another relation. The query still calls it as before."""
+    reference.setdefault("alias", reference["table_name"])
+    reference |= table_reference(name)
+
+
+def cte_names(root: Node) -> set[str]:
+    """Of all the common table expressions in it, in lower case."""
+    return {entry["key"].lower() for node in nodes_of(root) for entry in node.get("map", ())}
+
+
 def subquery_reference(query: Node, alias: str, column_names: list[str]) -> Node:
     names = {"alias": alias, "column_name_alias": column_names}
     return {"type": "SUBQUERY", "subquery": {"node": query}, **names}
@@ -111,6 +122,15 @@ def outside_subqueries(node: Node) -> list[Node]:
 
 def has_subquery(node: Node) -> bool:
     return any("subquery" in part for part in nodes_of(node))
+
+
+def has_window(node: Node) -> bool:
+    return any(part.get("class") == "WINDOW" for part in nodes_of(node))
+
+
+def nodes_outside(inner: Node, root: Node) -> list[Node]:
+    own = set(map(id, nodes_of(inner)))
+    return [part for part in nodes_of(root) if id(part) not in own]
 
 
 def named(node: Node, alias: str | None) -> Node:

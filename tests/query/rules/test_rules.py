@@ -201,7 +201,7 @@ def test_volatile_functions_are_not_tabulated(both):
 
 
 def test_grouping_sets_that_outgrow_memory_are_left_to_duckdb(both, monkeypatch):
-    monkeypatch.setattr("stylobate.query.rules.grouping_sets._COPY_COUNT", 1 << 40)
+    monkeypatch.setattr("stylobate.query.rules.partials._COPY_COUNT", 1 << 40)
     database, oracle = both
     sql = "SELECT tag, flag, count(*) FROM facts GROUP BY CUBE (tag, flag)"
     assert "all the sets do not fit in memory" in explain(database, sql)
